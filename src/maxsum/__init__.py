@@ -1,0 +1,76 @@
+"""Max-sum classifiers: learn on any graph without inference, predict with a bound."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from maxsum.core.errors import InputError as InputError
+    from maxsum.core.errors import NoLabellingError as NoLabellingError
+    from maxsum.core.errors import UnprovedWarning as UnprovedWarning
+    from maxsum.core.errors import UnseenInputWarning as UnseenInputWarning
+    from maxsum.core.graph import Graph as Graph
+    from maxsum.core.problem import Problem as Problem
+    from maxsum.core.properties import is_acyclic as is_acyclic
+    from maxsum.core.properties import is_strictly_trivial as is_strictly_trivial
+    from maxsum.core.properties import is_supermodular as is_supermodular
+    from maxsum.core.reparametrisation import are_equivalent as are_equivalent
+    from maxsum.core.reparametrisation import energy as energy
+    from maxsum.core.reparametrisation import reparametrise as reparametrise
+    from maxsum.core.result import Result as Result
+    from maxsum.core.result import Solutions as Solutions
+    from maxsum.core.result import Verdict as Verdict
+    from maxsum.core.terms import Potts as Potts
+    from maxsum.core.verify import Report as Report
+    from maxsum.core.verify import verify as verify
+    from maxsum.inference.csp import solve_csp as solve_csp
+    from maxsum.inference.solve import solve as solve
+    from maxsum.inference.triviality import (
+        has_strictly_trivial_equivalent as has_strictly_trivial_equivalent,
+    )
+    from maxsum.inference.triviality import has_trivial_equivalent as has_trivial_equivalent
+    from maxsum.inference.triviality import is_trivial as is_trivial
+    from maxsum.inference.triviality import trivial_labellings as trivial_labellings
+    from maxsum.learning.classifier import MaxSumClassifier as MaxSumClassifier
+    from maxsum.learning.classifier import load as load
+    from maxsum.learning.joint import JointFeatures as JointFeatures
+    from maxsum.learning.samples import Sample as Sample
+
+# Names load on first use, so that `import maxsum` pays for neither Numba nor scikit-learn.
+_EXPORTS = {
+    "core.errors": ["InputError", "NoLabellingError", "UnprovedWarning", "UnseenInputWarning"],
+    "core.graph": ["Graph"],
+    "core.problem": ["Problem"],
+    "core.properties": ["is_acyclic", "is_strictly_trivial", "is_supermodular"],
+    "core.reparametrisation": ["are_equivalent", "energy", "reparametrise"],
+    "core.result": ["Result", "Solutions", "Verdict"],
+    "core.terms": ["Potts"],
+    "core.verify": ["Report", "verify"],
+    "inference.csp": ["solve_csp"],
+    "inference.solve": ["solve"],
+    "inference.triviality": [
+        "has_strictly_trivial_equivalent",
+        "has_trivial_equivalent",
+        "is_trivial",
+        "trivial_labellings",
+    ],
+    "learning.classifier": ["MaxSumClassifier", "load"],
+    "learning.joint": ["JointFeatures"],
+    "learning.samples": ["Sample"],
+}
+_HOME = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOME)  # noqa: PLE0605
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOME:
+            raise AttributeError(f"module 'maxsum' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"maxsum.{_HOME[name]}"), name)
+        return value

@@ -1,0 +1,1 @@
+"""Graphs, problems, reparametrisations, results and their certificates."""

@@ -1,0 +1,97 @@
+"""A graph as the arrays that kernels read.
+
+Edge e has two arcs, 2e at its first node and 2e + 1 at its second, so `arc ^ 1` is the other
+end and `arc >> 1` is the edge.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Ints
+from maxsum.core.jit import kernel
+
+NO_ARC = -1
+_UNSEEN = -2
+
+
+class Adjacency(NamedTuple):
+    ends: Ints  # (2m,) the node of each arc
+    start: Ints  # (n + 1,) node v owns arcs[start[v]:start[v + 1]]
+    split: Ints  # (n,) of those, the ones before split[v] lead to nodes earlier in `order`
+    arcs: Ints  # (2m,)
+    order: Ints  # (n,) the order of a sweep; in a forest, children come before their parent
+    is_forest: bool
+
+
+def build_adjacency(n_nodes: int, ends: Ints) -> Adjacency:
+    """Index checked edges, given as flat 32-bit pairs. Parallel edges count as a cycle here."""
+    order = np.arange(n_nodes, dtype=np.int32)
+    start, split = np.zeros(n_nodes + 1, np.int64), np.empty(n_nodes, np.int64)
+    graph = Adjacency(ends, start, split, np.empty_like(ends), order, False)
+    rank = order.copy()
+    _group_arcs(graph, rank)
+    if len(ends) // 2 > max(n_nodes - 1, 0):
+        return graph
+    roots_first, _, closing_edge = spanning_forest(graph)
+    if closing_edge >= 0:
+        return graph
+    order[:] = roots_first[::-1]
+    rank[order] = np.arange(n_nodes)
+    _group_arcs(graph, rank)
+    return graph._replace(is_forest=True)
+
+
+def spanning_forest(graph: Adjacency) -> tuple[Ints, Ints, int]:
+    """The nodes in breadth-first order, each one's arc to its parent, and an edge on a cycle.
+
+    Roots have `NO_ARC`, and the edge is -1 if there is no cycle.
+    """
+    visit = np.empty_like(graph.order)
+    parent_arc = np.full_like(graph.order, _UNSEEN)
+    return visit, parent_arc, _breadth_first(graph, visit, parent_arc)
+
+
+@kernel
+def _group_arcs(graph: Adjacency, rank: Ints) -> None:
+    """Counting sort of the arcs by node, with those to earlier nodes first."""
+    ends, start, cursor = graph.ends, graph.start, graph.split
+    for v in range(len(cursor)):
+        cursor[v] = 0
+    for v in ends:
+        cursor[v] += 1
+    for v in range(len(cursor)):
+        start[v + 1] = start[v] + cursor[v]
+        cursor[v] = start[v + 1]
+    for to_earlier in (False, True):
+        for arc in range(len(ends) - 1, -1, -1):
+            if (rank[ends[arc ^ 1]] < rank[ends[arc]]) == to_earlier:
+                cursor[ends[arc]] -= 1
+                graph.arcs[cursor[ends[arc]]] = arc
+    for arc in range(len(ends)):
+        cursor[ends[arc]] += rank[ends[arc ^ 1]] < rank[ends[arc]]
+
+
+@kernel
+def _breadth_first(graph: Adjacency, visit: Ints, parent_arc: Ints) -> int:
+    closing_edge = -1
+    head = tail = 0
+    # The last node is the first root, so a chain is swept from its start.
+    for root in range(len(visit) - 1, -1, -1):
+        if parent_arc[root] != _UNSEEN:
+            continue
+        parent_arc[root] = NO_ARC
+        visit[tail] = root
+        tail += 1
+        while head < tail:
+            v = visit[head]
+            head += 1
+            for arc in graph.arcs[graph.start[v] : graph.start[v + 1]]:
+                u = graph.ends[arc ^ 1]
+                if parent_arc[u] == _UNSEEN:
+                    parent_arc[u] = arc ^ 1
+                    visit[tail] = u
+                    tail += 1
+                elif arc != parent_arc[v] and closing_edge < 0:
+                    closing_edge = arc >> 1
+    return closing_edge

@@ -1,0 +1,66 @@
+"""Array types, and the conversions that guard the door."""
+
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maxsum.core.errors import InputError
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.signedinteger[Any]]
+Flags = NDArray[np.bool_]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+_Array = TypeVar("_Array", bound=NDArray[Any])
+
+
+def as_floats(values: Any, what: str) -> Floats:
+    """Copy `values` into a C-ordered array of doubles."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biufO":
+            return np.array(array, dtype=np.float64, order="C")
+        cause = f"its type is {array.dtype}"
+    except (TypeError, ValueError, OverflowError) as error:
+        cause = str(error)
+    raise InputError(f"{what} must be a rectangular array of real numbers ({cause})")
+
+
+def as_integers(values: Any, what: str) -> Ints:
+    """Copy `values` into a C-ordered array of integers. Whole floats are accepted."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "i":
+        return np.array(values, dtype=np.int64, order="C")
+    array = as_floats(values, what)
+    unfit = ~(np.abs(array) < 2.0**53) | (array != np.floor(array))
+    if unfit.any():
+        place = tuple(np.argwhere(unfit)[0].tolist())
+        raise InputError(f"{what} must hold integers, but {what}{list(place)} is {array[place]}")
+    return array.astype(np.int64)
+
+
+def as_count(value: Any, what: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{what} must be an integer of at least {least}, not {value!r}")
+    return int(value)
+
+
+def starts_of(sizes: Any) -> Ints:
+    """Where each piece starts when pieces of these sizes lie end to end, and then the total."""
+    starts = np.zeros(len(sizes) + 1, dtype=np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def piece_at(starts: Ints, position: int) -> int:
+    """The piece that holds a flat position."""
+    return int(np.searchsorted(starts, position, side="right")) - 1
+
+
+def read_only(array: _Array) -> _Array:
+    """A view for users. Kernels keep the writable array: Numba would compile each kind anew."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,108 @@
+"""Undirected graphs."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from maxsum.core.adjacency import Adjacency, build_adjacency
+from maxsum.core.arrays import Ints, as_count, as_integers, read_only
+from maxsum.core.errors import InputError
+
+_MOST_NODES = 2**31 - 1
+
+
+class Graph:
+    """Nodes 0 to `n_nodes` - 1, and `edges`, an (m, 2) array of node pairs. Immutable.
+
+    The order within a pair says which node a table's rows belong to. A pair may be listed more
+    than once, in either direction.
+    """
+
+    def __init__(self, n_nodes: int, edges: ArrayLike = ()) -> None:
+        self._n_nodes = as_count(n_nodes, "n_nodes")
+        if self._n_nodes > _MOST_NODES:
+            raise InputError(f"a graph has at most {_MOST_NODES:,} nodes, not {n_nodes:,}")
+        pairs = as_integers(edges, "edges")
+        if pairs.size and (pairs.ndim != 2 or pairs.shape[1] != 2):
+            raise InputError(f"edges must have shape (m, 2), not {pairs.shape}")
+        pairs = pairs.reshape(-1, 2)
+        if pairs.size and not 0 <= pairs.min() <= pairs.max() < self._n_nodes:
+            edge = np.argmax(((pairs < 0) | (pairs >= self._n_nodes)).any(axis=1))
+            raise InputError(
+                f"{name_edge(pairs, edge)} names a node that does not exist: "
+                f"the graph has {n_nodes} nodes, numbered from 0"
+            )
+        loops = pairs[:, 0] == pairs[:, 1]
+        if loops.any():
+            raise InputError(f"{name_edge(pairs, np.argmax(loops))} joins a node to itself")
+        self._edges = pairs.astype(np.int32)
+
+    @classmethod
+    def chain(cls, n: int) -> "Graph":
+        """Edges (0, 1), (1, 2) and so on."""
+        nodes = np.arange(as_count(n, "n"))
+        return cls(n, np.column_stack([nodes[:-1], nodes[1:]]))
+
+    @classmethod
+    def grid(cls, h: int, w: int) -> "Graph":
+        """Pixels numbered row by row: every (left, right) edge, then every (upper, lower) one."""
+        pixels = np.arange(as_count(h, "h") * as_count(w, "w")).reshape(h, w)
+        first = np.concatenate([pixels[:, :-1], pixels[:-1]], axis=None)
+        second = np.concatenate([pixels[:, 1:], pixels[1:]], axis=None)
+        return cls(pixels.size, np.column_stack([first, second]))
+
+    @classmethod
+    def complete(cls, n: int) -> "Graph":
+        """Every pair (u, v) with u < v, in lexicographic order."""
+        return cls(n, np.column_stack(np.triu_indices(as_count(n, "n"), 1)))
+
+    @property
+    def n_nodes(self) -> int:
+        return self._n_nodes
+
+    @property
+    def n_edges(self) -> int:
+        return len(self._edges)
+
+    @property
+    def edges(self) -> Ints:
+        return read_only(self._edges)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Graph):
+            return NotImplemented
+        return self._n_nodes == other._n_nodes and np.array_equal(self._edges, other._edges)
+
+    def __hash__(self) -> int:
+        return hash((self._n_nodes, self._edges.tobytes()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._n_nodes, self._edges)
+
+    def __repr__(self) -> str:
+        return f"Graph({self.n_nodes} nodes, {self.n_edges} edges)"
+
+    @cached_property
+    def _adjacency(self) -> Adjacency:
+        return build_adjacency(self._n_nodes, self._edges.reshape(-1))
+
+    @cached_property
+    def _merged(self) -> "tuple[Graph, Ints] | None":
+        """If a pair repeats: the graph of first listings, and each edge's number in it."""
+        u, v = self._edges.T
+        keys = np.minimum(u, v).astype(np.int64) * self._n_nodes + np.maximum(u, v)
+        if np.diff(np.sort(keys)).all():
+            return None
+        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+        kept = np.sort(first)
+        return Graph(self._n_nodes, self._edges[kept]), np.searchsorted(kept, first[group])
+
+    @property
+    def _simple(self) -> "Graph":
+        return self if self._merged is None else self._merged[0]
+
+
+def name_edge(edges: Ints, edge: Any) -> str:
+    return f"edge {edge} ({edges[edge, 0]}, {edges[edge, 1]})"

@@ -1,0 +1,81 @@
+"""How functions become machine code.
+
+Kernels never allocate: callers hand them every buffer. That lets Numba drop reference
+counting, which makes slices free and compiling much quicker.
+"""
+
+import hashlib
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first call, release the GIL, and cache on disk where that is possible."""
+    # Numba names cache files after the function, and watches only the file that defines it.
+    function.__qualname__ += "_" + _fingerprint(function.__module__)
+    options = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # no writable cache folder
+        return numba.njit(**options)(function)
+
+
+def inline(function: _Function) -> _Function:
+    """A piece of a kernel, compiled into each kernel that calls it."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+@cache
+def _fingerprint(name: str) -> str:
+    """A hash of a module's source and of every maxsum module that it imports from."""
+    module = sys.modules[name]
+    digest = hashlib.sha256(Path(module.__file__ or "").read_bytes())
+    homes = {getattr(value, "__module__", None) or "" for value in vars(module).values()}
+    for home in sorted(homes - {name}):
+        if home.startswith("maxsum."):
+            digest.update(_fingerprint(home).encode())
+    return digest.hexdigest()[:8]
+
+
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """Times the compiler, and explains the wait once on a terminal. Numba holds a lock here."""
+
+    seconds = 0.0
+    _depth = 0
+    _began = 0.0
+    _announced = threading.Event()
+
+    def on_start(self, happening: Any) -> None:
+        if self._depth == 0:
+            self._began = time.perf_counter()
+        self._depth += 1
+        ours = str(happening.data["dispatcher"].py_func.__module__).startswith("maxsum.")
+        if ours and not self._announced.is_set() and sys.stderr and sys.stderr.isatty():
+            self._announced.set()
+            print("maxsum: compiling kernels on first use; later runs are quick", file=sys.stderr)
+
+    def on_end(self, happening: Any) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self.seconds += time.perf_counter() - self._began
+
+
+_compiling = _Compiling()
+event.register("numba:compile", _compiling)
+
+
+def clock() -> float:
+    """Seconds, on a clock that stands still while Numba compiles."""
+    return time.perf_counter() - _compiling.seconds

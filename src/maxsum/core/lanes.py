@@ -1,0 +1,180 @@
+"""Eight doubles as one value in a kernel.
+
+Label counts are small and known only at run time, and LLVM's loop vectoriser leaves such
+loops to their scalar remainder. So the inner loops step through a vector `LANES` entries at a
+time, and mask the last step. LLVM maps the lanes to whatever registers the processor has.
+Lanes support + - * / with each other and with numbers.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from maxsum.core.jit import inline
+
+LANES = 8
+Lanes = Any
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_INTEGERS = ir.VectorType(_INT64, LANES)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__(name="Lanes")
+
+
+_lanes = _LanesType()
+
+
+@register_model(_LanesType)  # type: ignore[untyped-decorator]
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _DOUBLES)
+
+
+def _call(builder: Any, name: str, returns: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(returns, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def _shuffle(builder: Any, vector: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, LANES)(places))
+
+
+def _spread(builder: Any, scalar: Any) -> Any:
+    vector = ir.VectorType(scalar.type, LANES)(ir.Undefined)
+    return _shuffle(builder, builder.insert_element(vector, scalar, _INT32(0)), [0] * LANES)
+
+
+def _operand(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
+    if numba_type == _lanes:
+        return value
+    return _spread(builder, context.cast(builder, value, numba_type, types.float64))
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(signature.args, args, strict=True)
+        return emit(builder, *(_operand(context, builder, *pair) for pair in pairs))
+
+    return lower
+
+
+def _operation(emit: Callable[..., Any], returns: Any = _lanes) -> Any:
+    """Make `emit(builder, *vectors)` callable in kernels, on lanes or on numbers."""
+    typers = [
+        lambda _, a: (returns(a), _lowering(emit)),
+        lambda _, a, b: (returns(a, b), _lowering(emit)),
+        lambda _, a, b, c: (returns(a, b, c), _lowering(emit)),
+        lambda _, a, b, c, d: (returns(a, b, c, d), _lowering(emit)),
+    ]
+    return intrinsic(typers[emit.__code__.co_argcount - 2])
+
+
+def _arithmetic(instruction: str, *functions: Any) -> None:
+    lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    for function in functions:
+        type_callable(function)(lambda _: lambda a, b: _lanes if _lanes in (a, b) else None)
+        for operands in [(_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes)]:
+            lower_builtin(function, *operands)(lower)
+
+
+_arithmetic("fadd", operator.add, operator.iadd)
+_arithmetic("fsub", operator.sub, operator.isub)
+_arithmetic("fmul", operator.mul, operator.imul)
+_arithmetic("fdiv", operator.truediv)
+
+
+def _if_greater(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+def _maximum(builder: Any, a: Any, b: Any) -> Any:
+    return _if_greater(builder, a, b, a, b)
+
+
+def _fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
+    """Combine lanes pairwise, in an order that is the same on every processor."""
+    for distance in (4, 2, 1):
+        partners = _shuffle(builder, vector, [lane ^ distance for lane in range(LANES)])
+        vector = combine(builder, vector, partners)
+    return builder.extract_element(vector, _INT32(0))
+
+
+def _power_of_two(builder: Any, exponents: Any) -> Any:
+    # Adding 2^52 leaves the biased exponent in the low bits.
+    biased = builder.fadd(exponents, _DOUBLES([2.0**52 + 1023] * LANES))
+    bits = builder.shl(builder.bitcast(biased, _INTEGERS), _INTEGERS([52] * LANES))
+    return builder.bitcast(bits, _DOUBLES)
+
+
+def _binary_exponent(builder: Any, values: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(values, _INTEGERS), _INTEGERS([52] * LANES))
+    narrow = builder.trunc(biased, ir.VectorType(_INT32, LANES))
+    return builder.fsub(builder.sitofp(narrow, _DOUBLES), _DOUBLES([1023.0] * LANES))
+
+
+splat = _operation(lambda builder, a: a)
+maximum = _operation(_maximum)
+if_greater = _operation(_if_greater)  # (a, b, x, y): x where a > b, and y elsewhere
+multiply_add = _operation(lambda ir_, a, b, c: _call(ir_, "llvm.fmuladd.v8f64", _DOUBLES, a, b, c))
+greatest = _operation(lambda builder, a: _fold(builder, a, _maximum), types.float64)
+total = _operation(lambda builder, a: _fold(builder, a, ir.IRBuilder.fadd), types.float64)
+power_of_two = _operation(_power_of_two)  # of whole numbers from -1022 to 1023
+binary_exponent = _operation(_binary_exponent)  # floor(log2) of positive normal numbers
+
+
+def _window(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
+    """The address of `array[start]`, and the mask of the first `count` lanes."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    start, count = (context.cast(builder, args[i], signature.args[i], types.int64) for i in (1, 2))
+    if context.enable_boundscheck:
+        used = builder.select(builder.icmp_signed("<", count, _INT64(LANES)), count, _INT64(LANES))
+        for index in (start, builder.add(start, builder.sub(used, _INT64(1)))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    mask = builder.icmp_signed("<", _INTEGERS(list(range(LANES))), _spread(builder, count))
+    return builder.bitcast(builder.gep(array.data, [start]), _DOUBLES.as_pointer()), mask
+
+
+def _is_vector(array: Any) -> bool:
+    return bool(array.dtype == types.float64 and array.ndim == 1 and array.layout == "C")
+
+
+def _load(_: Any, array: Any, start: Any, count: Any, fill: Any) -> Any:
+    """`array[start:]` in the first `count` lanes, and `fill` in the rest."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, mask = _window(context, builder, signature, args)
+        rest = _operand(context, builder, fill, args[3])
+        return _call(builder, "llvm.masked.load.v8f64.p0", _DOUBLES, address, _INT32(8), mask, rest)
+
+    return (_lanes(array, start, count, fill), lower) if _is_vector(array) else None
+
+
+def _store(_: Any, array: Any, start: Any, count: Any, lanes: Any) -> Any:
+    """Write the first `count` lanes to `array[start:]`."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, mask = _window(context, builder, signature, args)
+        name = "llvm.masked.store.v8f64.p0"
+        _call(builder, name, ir.VoidType(), args[3], address, _INT32(8), mask)
+        return context.get_dummy_value()
+
+    return (types.void(array, start, count, _lanes), lower) if _is_vector(array) else None
+
+
+load = intrinsic(_load)
+store = intrinsic(_store)
+
+
+@inline
+def raised(values: Lanes, share: float) -> Lanes:
+    """Each value plus a share of its own magnitude. Infinities stay as they are."""
+    return maximum(values * (1 + share), values * (1 - share))

@@ -1,0 +1,148 @@
+"""The max-sum problem."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from maxsum.core.arrays import Floats, Ints, as_count, as_integers, read_only, starts_of
+from maxsum.core.errors import InputError
+from maxsum.core.graph import Graph
+from maxsum.core.layout import Layout, chosen_entries
+from maxsum.core.terms import pack_pairwise, pack_unary
+
+
+class Problem:
+    """Maximise f(y) = Σ_v q_v(y_v) + Σ_uv g_uv(y_u, y_v). A score of -inf forbids. Immutable.
+
+    Args:
+        graph: The nodes and edges. Scores of a pair that is listed more than once are added,
+            and `problem.graph` keeps only its first listing.
+        unary: q, as an (n, k) array, or a list of vectors where label counts differ.
+        pairwise: g, as one (k, k) table for all edges, an (m, k, k) array, a list of tables,
+            or `Potts`. `table[a, b]` scores label a at an edge's first node with label b at
+            its second. `None` scores every pair 0.
+    """
+
+    def __init__(self, graph: Graph, unary: Any, pairwise: Any = None) -> None:
+        self._pack(graph, unary, pairwise, sign=1.0)
+
+    @classmethod
+    def from_costs(cls, graph: Graph, unary: Any, pairwise: Any = None) -> "Problem":
+        """The problem of minimising these costs, in which +inf forbids.
+
+        Its scores are minus the costs, and `Potts` is still a penalty.
+        """
+        problem = cls.__new__(cls)
+        problem._pack(graph, unary, pairwise, sign=-1.0)
+        return problem
+
+    def _pack(self, graph: Graph, unary: Any, pairwise: Any, sign: float) -> None:
+        if not isinstance(graph, Graph):
+            raise InputError(f"graph must be a maxsum.Graph, not {type(graph).__name__}")
+        label_start, values = pack_unary(unary, graph.n_nodes, sign)
+        counts = np.diff(label_start)
+        tables = pack_pairwise(pairwise, graph, counts, sign)
+        self._graph = graph._simple
+        adjacency = self._graph._adjacency
+        slot_start = starts_of(counts[adjacency.ends])
+        self._layout = Layout(adjacency, label_start, slot_start, values, *tables)
+
+    @classmethod
+    def _from_layout(cls, graph: Graph, layout: Layout) -> "Problem":
+        problem = cls.__new__(cls)
+        problem._graph, problem._layout = graph, layout
+        return problem
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    @property
+    def n_labels(self) -> Ints:
+        """The number of labels of each node."""
+        return np.diff(self._layout.label_start)
+
+    @property
+    def unary(self) -> Any:
+        """The node scores: an (n, k) array, or a list of vectors where label counts differ."""
+        return self._per_node(read_only(self._layout.unary))
+
+    def table(self, edge: int) -> Floats:
+        """A copy of the scores of edge number `edge` of `self.graph`."""
+        if as_count(edge, "edge") >= self._graph.n_edges:
+            raise InputError(f"there is no edge {edge}: the graph has {self._graph.n_edges} edges")
+        layout = self._layout
+        first, last = layout.table_start[layout.table[edge] :][:2]
+        shape = np.diff(layout.slot_start[2 * edge : 2 * edge + 3])
+        return layout.weight[edge] * layout.pool[first:last].reshape(shape)
+
+    def score(self, labels: ArrayLike) -> float:
+        """f(labels), which is -inf if the labelling is forbidden."""
+        chosen = as_integers(labels, "labels")
+        if chosen.shape != (self._graph.n_nodes,):
+            raise InputError(f"labels must have shape ({self._graph.n_nodes},), not {chosen.shape}")
+        self._check_labels(np.arange(len(chosen)), chosen)
+        return float(chosen_entries(self._layout, chosen).sum())
+
+    def condition(self, evidence: Mapping[int, int]) -> "Problem":
+        """The same problem, with every other label forbidden at the nodes of `{node: label}`."""
+        if not isinstance(evidence, Mapping):
+            raise InputError(f"evidence must map nodes to labels, not be {type(evidence).__name__}")
+        nodes, labels = as_integers(list(evidence.items()), "evidence").reshape(-1, 2).T
+        for v in nodes[(nodes < 0) | (nodes >= self._graph.n_nodes)]:
+            raise InputError(f"there is no node {v}: the graph has {self._graph.n_nodes} nodes")
+        self._check_labels(nodes, labels)
+        observed = np.zeros(self._graph.n_nodes, dtype=bool)
+        observed[nodes] = True
+        forbidden = np.repeat(observed, self.n_labels)
+        forbidden[self._layout.label_start[nodes] + labels] = False
+        return self._with(unary=np.where(forbidden, -np.inf, self._layout.unary))
+
+    def with_unary(self, unary: Any) -> "Problem":
+        """The problem with other node scores. It shares this one's graph and tables."""
+        label_start, values = pack_unary(unary, self._graph.n_nodes, 1.0)
+        for v in np.flatnonzero(np.diff(label_start) != self.n_labels):
+            raise InputError(
+                f"node {v} has {self.n_labels[v]} labels, "
+                f"but its new unary has {np.diff(label_start)[v]}"
+            )
+        return self._with(unary=values)
+
+    def __repr__(self) -> str:
+        counts = self.n_labels if self._graph.n_nodes else np.zeros(1, np.int64)
+        labels = " to ".join(map(str, sorted({counts.min(), counts.max()})))
+        return f"Problem({self._graph.n_nodes} nodes, {self._graph.n_edges} edges, {labels} labels)"
+
+    def _with(self, **fields: Any) -> "Problem":
+        return self._from_layout(self._graph, self._layout._replace(**fields))
+
+    def _check_labels(self, nodes: Ints, labels: Ints) -> None:
+        counts = self.n_labels[nodes]
+        for i in np.flatnonzero((labels < 0) | (labels >= counts)):
+            raise InputError(f"node {nodes[i]} has labels 0 to {counts[i] - 1}, not {labels[i]}")
+
+    def _common_count(self) -> int | None:
+        counts = self.n_labels
+        most = int(counts.max(initial=0))
+        return most if (counts == most).all() else None
+
+    def _per_node(self, flat: Floats) -> Any:
+        if (k := self._common_count()) is not None:
+            return flat.reshape(self._graph.n_nodes, k)
+        return np.split(flat, self._layout.label_start[1:-1])
+
+    def _per_arc(self, flat: Floats) -> Any:
+        """A flat φ as users see it: `phi[e][0]` at edge e's first node, `[1]` at its second."""
+        if (k := self._common_count()) is not None:
+            return flat.reshape(self._graph.n_edges, 2, k)
+        vectors = np.split(flat, self._layout.slot_start[1:-1])
+        return list(zip(vectors[:-1:2], vectors[1::2], strict=True))
+
+    def _per_edge(self, flat: Floats) -> Any:
+        if (k := self._common_count()) is not None:
+            return flat.reshape(self._graph.n_edges, k, k)
+        shapes = self.n_labels[self._graph.edges]
+        starts = starts_of(shapes.prod(axis=1))
+        return [flat[starts[e] : starts[e + 1]].reshape(shape) for e, shape in enumerate(shapes)]

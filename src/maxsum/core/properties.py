@@ -1,0 +1,79 @@
+"""Properties of a problem that can be read off without solving it."""
+
+import numpy as np
+
+from maxsum.core.arrays import EPSILON, Floats, Ints
+from maxsum.core.graph import Graph
+from maxsum.core.jit import inline, kernel
+from maxsum.core.layout import Layout, chosen_entries, levelled, n_slots
+from maxsum.core.problem import Problem
+from maxsum.core.result import Verdict
+
+
+def is_acyclic(graph: Graph | Problem) -> bool:
+    """Whether the graph is a forest. A pair listed twice makes no cycle."""
+    return (graph.graph if isinstance(graph, Problem) else graph)._simple._adjacency.is_forest
+
+
+def is_supermodular(problem: Problem) -> bool:
+    """Whether g(a, b) + g(a', b') ≥ g(a, b') + g(a', b) for all a > a', b > b', on every edge.
+
+    A shortfall within the rounding of those four entries is forgiven.
+    """
+    return first_non_supermodular_edge(problem._layout) < 0
+
+
+def is_strictly_trivial(problem: Problem) -> Verdict:
+    """Whether each node and edge has one maximal entry, and one labelling takes them all.
+
+    On "yes", `verdict.labels` is that labelling. Ties are exact, with no tolerance.
+    """
+    layout = levelled(problem._layout)
+    at_peak = layout.unary == 0
+    per_node = np.add.reduceat(at_peak, layout.label_start[:-1], dtype=np.int64)
+    per_table = np.add.reduceat(layout.pool == 0, layout.table_start[:-1], dtype=np.int64)
+    if (per_node != 1).any() or (per_table[layout.table] != 1).any():
+        return Verdict("no")
+    labels = np.flatnonzero(at_peak) - layout.label_start[:-1]
+    return Verdict("no") if chosen_entries(layout, labels).any() else Verdict("yes", labels)
+
+
+def first_non_supermodular_edge(layout: Layout) -> int:
+    """Its number, or -1. Each shared table is read once."""
+    return _first_failure(layout, np.zeros(len(layout.table_start), np.int64))
+
+
+@kernel
+def _first_failure(layout: Layout, seen: Ints) -> int:
+    for e in range(len(layout.table)):
+        t = layout.table[e]
+        if not seen[t]:
+            seen[t] = 1
+            table = layout.pool[layout.table_start[t] : layout.table_start[t + 1]]
+            if not _table_is_supermodular(table, n_slots(layout, 2 * e + 1)):
+                return e
+    return -1
+
+
+@inline
+def _table_is_supermodular(table: Floats, columns: int) -> bool:
+    rows = len(table) // columns
+    # Neighbouring rows and columns suffice only if nothing is forbidden.
+    reach = 1
+    for entry in table:
+        if entry == -np.inf:
+            reach = max(rows, columns)
+    for a in range(rows):
+        for b in range(columns):
+            if table[a * columns + b] == -np.inf:
+                continue
+            for above in range(max(a - reach, 0), a):
+                for right in range(b + 1, min(b + reach + 1, columns)):
+                    p, q = table[a * columns + b], table[above * columns + right]
+                    r, s = table[above * columns + b], table[a * columns + right]
+                    if q == -np.inf:
+                        continue
+                    noise = 2 * EPSILON * (abs(p) + abs(q) + abs(r) + abs(s))
+                    if r + s == -np.inf or r + s < p + q - noise:
+                        return False
+    return True

@@ -1,0 +1,120 @@
+"""Reparametrisations, which move score between nodes and edges and change no labelling's total."""
+
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.adjacency import NO_ARC, spanning_forest
+from maxsum.core.arrays import EPSILON, Floats, as_floats, piece_at
+from maxsum.core.errors import InputError
+from maxsum.core.graph import name_edge
+from maxsum.core.layout import Layout, factor_peaks, reduce_factors, slot_labels, unshared
+from maxsum.core.problem import Problem
+from maxsum.core.result import Verdict
+
+
+def reparametrise(problem: Problem, phi: Any) -> Problem:
+    """The equivalent problem (q^φ, g^φ). Forbidden entries stay forbidden.
+
+        g^φ_uv(a, b) = g_uv(a, b) + φ_uv(a) + φ_vu(b)
+        q^φ_v(a)     = q_v(a) − Σ_u φ_vu(a)
+
+    `phi[e][0]` is the vector at the first node of edge e, and `phi[e][1]` at its second.
+    """
+    return Problem._from_layout(problem.graph, unshared(problem._layout, _flat(problem, phi)))
+
+
+def energy(problem: Problem, phi: Any = None) -> float:
+    """Σ_v max q_v + Σ_uv max g_uv, under `phi` if given. No labelling scores more."""
+    if phi is None:
+        return float(reduce_factors(problem._layout, np.maximum).sum())
+    return float(factor_peaks(problem._layout, _flat(problem, phi)).sum())
+
+
+def are_equivalent(first: Problem, second: Problem) -> Verdict:
+    """Whether two problems with finite scores, on one graph, score every labelling alike.
+
+    On "yes", `second` is `reparametrise(first, verdict.phi)` with `verdict.shift[v]` added to
+    node v. The shifts add up to 0. They carry constants between components, which no φ can
+    do, and are all 0 on a connected graph.
+
+    Entries count as equal when they differ by no more than rounding could explain.
+    """
+    if first.graph != second.graph or not np.array_equal(first.n_labels, second.n_labels):
+        raise InputError("the two problems must have the same edges and the same label counts")
+    before, after = unshared(first._layout), unshared(second._layout)
+    for name, layout in [("first", before), ("second", after)]:
+        _require_finite(layout, name)
+    change = before._replace(unary=after.unary - before.unary, pool=after.pool - before.pool)
+    phi = _first_rows_and_columns(change)
+    rest = unshared(change, -phi)
+
+    # Each edge's rest must vanish, and each node's must be a constant.
+    n = first.graph.n_nodes
+    size = reduce_factors(_magnitudes(before), np.maximum)
+    size += reduce_factors(_magnitudes(after), np.maximum)
+    size[:n] += np.bincount(before.graph.ends, np.repeat(size[n:], 2), minlength=n)
+    noise = 64 * EPSILON * size
+    shift = rest.unary[rest.label_start[:-1]]
+    rest = rest._replace(unary=rest.unary - np.repeat(shift, first.n_labels))
+    if (reduce_factors(_magnitudes(rest), np.maximum) > noise).any():
+        return Verdict("no")
+    if abs(shift.sum()) > noise.sum():
+        return Verdict("no")
+    _carry_to_roots(change, phi, shift)
+    shift[np.abs(shift) <= noise.sum()] = 0.0
+    return Verdict("yes", phi=first._per_arc(phi), shift=shift)
+
+
+def _magnitudes(layout: Layout) -> Layout:
+    return layout._replace(unary=np.abs(layout.unary), pool=np.abs(layout.pool))
+
+
+def _require_finite(layout: Layout, name: str) -> None:
+    n = len(layout.graph.order)
+    for factor in np.flatnonzero(reduce_factors(layout, np.minimum) == -np.inf):
+        edges = layout.graph.ends.reshape(-1, 2)
+        place = f"node {factor}" if factor < n else name_edge(edges, factor - n)
+        raise InputError(f"equivalence needs finite scores: the {name} problem has -inf at {place}")
+
+
+def _first_rows_and_columns(change: Layout) -> Floats:
+    """φ_uv(a) = d(a, 0) and φ_vu(b) = d(0, b) − d(0, 0), which add up to d if any φ does."""
+    sizes = np.diff(change.slot_start)
+    arc = np.repeat(np.arange(len(sizes)), sizes)
+    label = slot_labels(change) - change.label_start[change.graph.ends[arc]]
+    corner = change.table_start[arc >> 1]
+    stride = np.where(arc & 1, 1, sizes[arc | 1])
+    return change.pool[corner + label * stride] - (arc & 1) * change.pool[corner]
+
+
+def _carry_to_roots(layout: Layout, phi: Floats, shift: Floats) -> None:
+    """Pass each node's constant to its parent through φ, leaving one for each component."""
+    visit, parent_arc, _ = spanning_forest(layout.graph)
+    for v in visit[::-1]:
+        if (arc := parent_arc[v]) != NO_ARC:
+            phi[layout.slot_start[arc] : layout.slot_start[arc + 1]] -= shift[v]
+            phi[layout.slot_start[arc ^ 1] : layout.slot_start[(arc ^ 1) + 1]] += shift[v]
+            shift[layout.graph.ends[arc ^ 1]] += shift[v]
+            shift[v] = 0.0
+
+
+def _flat(problem: Problem, phi: Any) -> Floats:
+    edges, slot_start = problem.graph.edges, problem._layout.slot_start
+    if not hasattr(phi, "__len__") or len(phi) != len(edges):
+        raise InputError(f"phi must hold a pair of vectors for each of the {len(edges)} edges")
+    if isinstance(phi, np.ndarray) and phi.shape == (len(edges), 2, problem._common_count()):
+        flat = as_floats(phi, "phi").reshape(-1)
+    else:
+        flat = np.empty(slot_start[-1])
+        for e, (pair, counts) in enumerate(zip(phi, problem.n_labels[edges], strict=True)):
+            vectors = [as_floats(item, f"phi[{e}]") for item in pair] if np.iterable(pair) else []
+            if [vector.shape for vector in vectors] != [(count,) for count in counts]:
+                raise InputError(
+                    f"phi of {name_edge(edges, e)} must be two vectors, "
+                    f"of {counts[0]} and {counts[1]} numbers"
+                )
+            flat[slot_start[2 * e] : slot_start[2 * e + 2]] = np.concatenate(vectors)
+    for slot in np.flatnonzero(~np.isfinite(flat)):
+        raise InputError(f"phi of {name_edge(edges, piece_at(slot_start, slot) // 2)} is not finite")
+    return flat

@@ -1,0 +1,77 @@
+"""What solvers and tests return."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from maxsum.core.arrays import Floats, Ints
+
+Status = Literal["optimal", "feasible", "infeasible", "unknown"]
+StopReason = Literal["proved", "converged", "work_limit", "time_limit"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """The outcome of `solve`.
+
+    Attributes:
+        status: "optimal" and "infeasible" are proved. "feasible" is an allowed labelling with
+            no such proof, and "unknown" means that none was found and none was ruled out.
+        labels: The best labelling found, or `None`.
+        score: Its score, or -inf.
+        bound: No labelling scores more than this.
+        method: The solver that ran.
+        stop_reason: "proved", "converged" (the method can do no more), "work_limit" or
+            "time_limit".
+        seconds: The time taken, compiling aside.
+        phi: The reparametrisation that proves `bound`, or `None` where that rests on a search.
+            `phi[e][0]` is the vector at the first node of edge e, and `phi[e][1]` at its second.
+        mu: From "lp" only: the relaxation's optimum, as (node vectors, edge tables).
+    """
+
+    status: Status
+    labels: Ints | None
+    score: float
+    bound: float
+    method: str
+    stop_reason: StopReason
+    seconds: float = field(repr=False)
+    phi: Any = field(default=None, repr=False)
+    mu: tuple[Any, Any] | None = field(default=None, repr=False)
+
+    @property
+    def cost(self) -> float:
+        """Minus the score, for people who minimise."""
+        return 0.0 - self.score
+
+
+@dataclass(frozen=True, eq=False)
+class Solutions:
+    """Labellings that satisfy some constraints.
+
+    Attributes:
+        labellings: An array with a row for each one found.
+        complete: Whether it is proved that there are no others.
+    """
+
+    labellings: Ints
+    complete: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """The answer to a question about a problem, with its evidence. True only for "yes".
+
+    Attributes:
+        answer: "yes", "no" or "unknown".
+        labels: The labelling that shows a "yes", where one does.
+        phi: The reparametrisation that shows a "yes", where one does.
+        shift: From `are_equivalent` only: a constant for each node, to add after `phi`.
+    """
+
+    answer: Literal["yes", "no", "unknown"]
+    labels: Ints | None = None
+    phi: Any = field(default=None, repr=False)
+    shift: Floats | None = field(default=None, repr=False)
+
+    def __bool__(self) -> bool:
+        return self.answer == "yes"

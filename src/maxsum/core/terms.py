@@ -1,0 +1,184 @@
+"""Node and edge scores as users give them, checked and packed into flat arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from maxsum.core.arrays import Floats, Ints, as_floats, piece_at, starts_of
+from maxsum.core.errors import InputError
+from maxsum.core.graph import Graph, name_edge
+
+# Leaves room to add up every score, and to stand in for -inf, without overflow.
+_LARGEST_SCORE = 1e250
+
+
+@dataclass(frozen=True, eq=False)
+class Potts:
+    """A penalty of `weight` on an edge whose ends have different labels.
+
+    `weight` is one number, or one for each edge. A negative weight rewards a difference, and
+    an infinite one forbids it.
+    """
+
+    weight: ArrayLike = 1.0
+
+
+class Tables(NamedTuple):
+    """The edge fields of a `Layout`."""
+
+    table: Ints
+    weight: Floats
+    table_start: Ints
+    pool: Floats
+
+
+def pack_unary(unary: Any, n_nodes: int, sign: float) -> tuple[Ints, Floats]:
+    """Returns `label_start` and the flat scores. `sign` is -1 for costs."""
+    rows = _block_or_pieces(unary, "unary")
+    if isinstance(rows, np.ndarray) and rows.ndim != 2 and rows.shape != (0,):
+        raise InputError(f"unary must have shape (nodes, labels), not {rows.shape}")
+    if len(rows) != n_nodes:
+        raise InputError(f"unary has {len(rows)} rows, but the graph has {n_nodes} nodes")
+    if isinstance(rows, np.ndarray):
+        counts, values = np.full(n_nodes, rows.shape[-1]), rows.reshape(-1)
+    else:
+        for v, row in enumerate(rows):
+            if row.ndim != 1:
+                raise InputError(f"unary of node {v} must be a vector, but has shape {row.shape}")
+        counts, values = np.array([len(row) for row in rows]), np.concatenate(rows)
+    if not counts.all():
+        raise InputError(f"node {np.argmin(counts)} has no labels")
+    label_start = starts_of(counts)
+    if fault := _make_scores(values, sign):
+        v = piece_at(label_start, fault[0])
+        raise InputError(f"unary of node {v}, label {fault[0] - label_start[v]}, {fault[1]}")
+    return label_start, values
+
+
+def pack_pairwise(pairwise: Any, graph: Graph, counts: Ints, sign: float) -> Tables:
+    """Tables for the edges of `graph._simple`, whose nodes have `counts` labels."""
+    shapes = counts[graph.edges]
+    if isinstance(pairwise, Potts):
+        tables = _pack_potts(pairwise, graph, shapes)
+    elif pairwise is None:
+        tables = _pack_potts(Potts(0.0), graph, shapes)
+    else:
+        tables = _pack_tables(pairwise, graph, shapes, sign)
+    return tables if graph._merged is None else _add_repeats(tables, graph, *graph._merged, shapes)
+
+
+def _block_or_pieces(values: Any, what: str) -> Floats | list[Floats]:
+    """One array if the values are rectangular, and otherwise an array for each item."""
+    try:
+        return as_floats(values, what)
+    except InputError:
+        is_object_vector = getattr(values, "dtype", None) == np.object_ and values.ndim == 1
+        if isinstance(values, str) or not (isinstance(values, Sequence) or is_object_vector):
+            raise
+    return [as_floats(piece, f"{what}[{i}]") for i, piece in enumerate(values)]
+
+
+def _make_scores(values: Floats, sign: float) -> tuple[int, str] | None:
+    """Apply the sign in place. Returns the position and fault of the first bad value, if any."""
+    if sign < 0:
+        np.subtract(0.0, values, out=values)
+    usable = (np.abs(values) <= _LARGEST_SCORE) | (values == -np.inf)
+    if usable.all():
+        return None
+    position = int(np.argmin(usable))
+    value = "NaN" if np.isnan(values[position]) else f"{sign * values[position]:+}"
+    rule = f"use numbers within ±{_LARGEST_SCORE}, or {-sign * np.inf:+} to forbid"
+    return position, f"is {value}: {rule}"
+
+
+def _pack_tables(pairwise: Any, graph: Graph, shapes: Ints, sign: float) -> Tables:
+    m = graph.n_edges
+    is_list = isinstance(pairwise, list | tuple) and len(pairwise) > 0
+    if is_list and all(isinstance(item, np.ndarray) and item.ndim == 2 for item in pairwise):
+        # The same array listed for many edges is stored once.
+        numbers: dict[int, int] = {}
+        table = np.array([numbers.setdefault(id(item), len(numbers)) for item in pairwise])
+        first_uses = np.unique(table, return_index=True)[1]
+        given: Any = [as_floats(pairwise[e], f"pairwise[{e}]") for e in first_uses]
+    else:
+        given = _block_or_pieces(pairwise, "pairwise")
+        if isinstance(given, list) or given.ndim == 3 or given.shape == (0,):
+            table = np.arange(len(given))
+        elif given.ndim == 2:
+            given, table = given[None], np.zeros(m, np.int32)
+        else:
+            raise InputError(
+                "pairwise must be one table, a table for each edge, or Potts, "
+                f"but has shape {given.shape}"
+            )
+    if len(table) != m:
+        raise InputError(f"pairwise has {len(table)} tables, but the graph has {m} edges")
+    if m == 0:
+        return Tables(np.empty(0, np.int32), np.empty(0), starts_of([]), np.empty(0))
+    if isinstance(given, list):
+        found = np.array([item.shape if item.ndim == 2 else (0, 0) for item in given])
+        pool = np.concatenate(given, axis=None)
+    else:
+        found, pool = np.tile(given.shape[1:], (len(given), 1)), given.reshape(-1)
+    misfits = (found[table] != shapes).any(axis=1)
+    if misfits.any():
+        e = np.argmax(misfits)
+        raise InputError(
+            f"{name_edge(graph.edges, e)} needs a table of shape {tuple(shapes[e].tolist())}, "
+            f"not {given[table[e]].shape}"
+        )
+    table_start = starts_of(found.prod(axis=1))
+    if fault := _make_scores(pool, sign):
+        t = piece_at(table_start, fault[0])
+        entry = divmod(fault[0] - int(table_start[t]), int(found[t, 1]))
+        edge = name_edge(graph.edges, np.argmax(table == t))
+        raise InputError(f"pairwise of {edge}, entry {entry}, {fault[1]}")
+    return Tables(table.astype(np.int32), np.ones(m), table_start, pool)
+
+
+def _pack_potts(potts: Potts, graph: Graph, shapes: Ints) -> Tables:
+    penalty = as_floats(potts.weight, "the Potts weight")
+    if penalty.shape not in [(), (graph.n_edges,)]:
+        raise InputError(
+            f"Potts takes one weight, or one for each of the {graph.n_edges} edges, "
+            f"not an array of shape {penalty.shape}"
+        )
+    score = np.full(graph.n_edges, penalty)
+    if fault := _make_scores(score, -1.0):
+        raise InputError(f"the Potts weight of {name_edge(graph.edges, fault[0])} {fault[1]}")
+    # Weights stay positive and finite: the sign, a zero or a ban goes into the table.
+    levels = np.array([-np.inf, -1.0, 0.0, 1.0])
+    level = np.searchsorted(levels, np.where(np.isinf(score), score, np.sign(score)))
+    space = (len(levels), *(shapes.max(axis=0, initial=0) + 1))
+    kinds, table = np.unique(np.ravel_multi_index((level, *shapes.T), space), return_inverse=True)
+    tables = [
+        np.where(np.eye(rows, columns, dtype=bool), 0.0, levels[i]).ravel()
+        for i, rows, columns in zip(*np.unravel_index(kinds, space), strict=True)
+    ]
+    return Tables(
+        table.astype(np.int32),
+        np.where(np.isinf(score) | (score == 0), 1.0, np.abs(score)),
+        starts_of([len(entries) for entries in tables]),
+        np.concatenate([np.empty(0), *tables]),
+    )
+
+
+def _add_repeats(tables: Tables, graph: Graph, simple: Graph, home: Ints, shapes: Ints) -> Tables:
+    """Give each pair that is listed more than once one new table, the sum of its listings."""
+    first_listing = np.unique(home, return_index=True)[1]
+    table, weight = tables.table[first_listing], tables.weight[first_listing]
+    sums: dict[int, Floats] = {}
+    for e in np.flatnonzero(np.bincount(home)[home] > 1):
+        t = tables.table[e]
+        entries = tables.pool[tables.table_start[t] : tables.table_start[t + 1]].reshape(shapes[e])
+        if graph.edges[e, 0] != simple.edges[home[e], 0]:
+            entries = entries.T
+        sums[home[e]] = sums.get(home[e], 0.0) + tables.weight[e] * entries
+    table[list(sums)] = len(tables.table_start) - 1 + np.arange(len(sums))
+    weight[list(sums)] = 1.0
+    sizes = np.concatenate([np.diff(tables.table_start), [item.size for item in sums.values()]])
+    pool = np.concatenate([tables.pool, *sums.values()], axis=None)
+    return Tables(table, weight, starts_of(sizes), pool)

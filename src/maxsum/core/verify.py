@@ -1,0 +1,138 @@
+"""Checks a result against its problem, in plain NumPy that shares nothing with the solvers."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from maxsum.core.arrays import EPSILON, Floats, Ints
+from maxsum.core.problem import Problem
+from maxsum.core.result import Result
+
+_BLOCK_ENTRIES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `verify` established. True only when the result's status is proved.
+
+    Attributes:
+        verdict: "proved", "score only" (nothing is wrong, but nothing more is proved) or
+            "rejected".
+        reason: Which proof was checked, or what is missing or wrong.
+    """
+
+    verdict: Literal["proved", "score only", "rejected"]
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.verdict == "proved"
+
+
+def verify(problem: Problem, result: Result) -> Report:
+    """Check a result's score, and its bound and status against its certificate φ."""
+    counts = problem.n_labels
+    has_labels = result.status in ("optimal", "feasible")
+    labels = np.asarray(result.labels) if has_labels else np.zeros_like(counts)
+    if labels.shape != counts.shape or (labels.size and labels.dtype.kind not in "iu"):
+        return Report("rejected", f"the labels are not {len(counts)} integers")
+    for v in np.flatnonzero((labels < 0) | (labels >= counts)):
+        return Report("rejected", f"node {v} has no label {labels[v]}")
+    phi = _flat_phi(result.phi, counts[problem.graph.edges])
+    if phi is None:
+        return Report("rejected", "phi is not a pair of finite vectors for each edge")
+
+    # Each total is taken below the factors' own maxima, so that offsets cost no precision.
+    top = loss = size = ceiling = lowest = 0.0
+    whole = True
+    for scores, moved, moved_size, places in _factors(problem, labels.astype(np.int64), phi):
+        peak = scores.max(axis=1, keepdims=True)
+        if (peak == -np.inf).any():
+            if result.status == "infeasible":
+                return Report("proved", "a node or an edge forbids all of its entries")
+            return Report("rejected" if has_labels else "score only", "no labelling is allowed")
+        below = scores - peak
+        finite = np.where(below > -np.inf, below, 0.0)
+        rounding = EPSILON * (moved_size - finite)
+        top += peak.sum()
+        loss -= below[np.arange(len(below)), places].sum()
+        size += np.abs(scores[np.arange(len(below)), places]).sum()
+        ceiling += (below + moved + rounding).max(axis=1).sum()
+        lowest += finite.min(axis=1).sum()
+        whole &= bool((scores == np.floor(scores)).all())
+
+    if not has_labels:
+        if result.status != "infeasible":
+            return Report("score only", "the result has no labelling and claims nothing")
+        if ceiling < lowest * (1 + 1e-9):
+            return Report("proved", "the energy under phi is below any allowed labelling's score")
+        if result.phi is not None:
+            return Report("rejected", "phi does not show that no labelling is allowed")
+        return Report("score only", "infeasibility rests on the solver's word")
+    if loss == np.inf:
+        return Report("rejected", "the labelling is forbidden")
+    score, gap = problem.score(labels), ceiling + loss
+    allowed = 1e-9 * loss + 4 * EPSILON * size
+    if not abs(result.score - score) <= 16 * EPSILON * size:
+        return Report("rejected", f"the labelling scores {score}, not {result.score}")
+    if not result.bound >= score - allowed:
+        return Report("rejected", f"the bound {result.bound} is below the score {score}")
+    closed = gap < 1 if whole and size + loss < 2.0**46 else gap <= allowed
+    if result.status == "optimal" and closed:
+        return Report("proved", "the energy under phi meets the labelling's score")
+    if result.phi is None:
+        return Report("score only", "the score is right; the bound rests on the solver's word")
+    if result.status == "optimal" or result.bound < score + gap - allowed - 1e-9 * gap:
+        return Report("rejected", f"phi proves only the bound {top + ceiling}")
+    return Report("score only", "the score and the bound are right; optimality is not claimed")
+
+
+def _flat_phi(phi: Any, shapes: Ints) -> Floats | None:
+    if phi is None:
+        return np.zeros(shapes.sum())
+    try:
+        if isinstance(phi, np.ndarray) and phi.ndim == 3:
+            found, flat = np.full(phi.shape[:2], phi.shape[2]), phi.astype(float).reshape(-1)
+        else:
+            found = np.array([[len(first), len(second)] for first, second in phi]).reshape(-1, 2)
+            flat = np.concatenate([[], *(vector for pair in phi for vector in pair)], dtype=float)
+    except (TypeError, ValueError):
+        return None
+    return flat if np.array_equal(found, shapes) and np.isfinite(flat).all() else None
+
+
+def _factors(problem: Problem, labels: Ints, phi: Floats) -> Iterator[tuple[Any, ...]]:
+    """Blocks of like-sized factors, a row each: their scores, what φ adds to them, the
+    magnitude of what it adds, and the place of the labelling's entry."""
+    data, counts, edges = problem._layout, problem.n_labels, problem.graph.edges
+    taken, taken_size = np.zeros((2, len(data.unary)))
+    for shape, block in _blocks(counts[edges]):
+        first, second = (
+            phi[data.slot_start[2 * block + side, None] + np.arange(shape[side])] for side in (0, 1)
+        )
+        for nodes, vectors in zip(edges[block].T, (first, second), strict=True):
+            places = data.label_start[nodes, None] + np.arange(vectors.shape[1])
+            np.add.at(taken, places, vectors)
+            np.add.at(taken_size, places, np.abs(vectors))
+        entries = data.table_start[data.table[block], None] + np.arange(shape.prod())
+        yield (
+            data.weight[block, None] * data.pool[entries],
+            (first[:, :, None] + second[:, None, :]).reshape(entries.shape),
+            (np.abs(first)[:, :, None] + np.abs(second)[:, None, :]).reshape(entries.shape),
+            labels[edges[block, 0]] * shape[1] + labels[edges[block, 1]],
+        )
+    for shape, block in _blocks(counts[:, None]):
+        places = data.label_start[block, None] + np.arange(shape[0])
+        yield data.unary[places], -taken[places], taken_size[places], labels[block]
+
+
+def _blocks(shapes: Ints) -> Iterator[tuple[Ints, Ints]]:
+    keys = shapes[:, 0] * (shapes.max(initial=0) + 1) + shapes[:, -1]
+    order = np.argsort(keys, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        if len(members):
+            shape = shapes[members[0]]
+            step = max(_BLOCK_ENTRIES // shape.prod(), 1)
+            for first in range(0, len(members), step):
+                yield shape, members[first : first + step]

@@ -1,0 +1,1 @@
+"""The solvers, and the questions about a problem that need one."""

@@ -1,0 +1,61 @@
+"""Limits on work and time.
+
+Work is counted, not timed, so a run that a work limit ends is repeatable. A unit is about a
+nanosecond on a current core.
+"""
+
+import math
+from numbers import Real
+from typing import Any
+
+from maxsum.core.errors import InputError
+from maxsum.core.jit import clock
+from maxsum.core.result import StopReason
+
+DEFAULT_WORK = 2e9
+# Kernels cannot be interrupted, so they hand back control after this much.
+_SLICE = 5e6
+
+
+class Budget:
+    def __init__(self, time_limit: float | None, work_limit: float | None) -> None:
+        self.began = clock()
+        self.spent = 0.0
+        self._deadline = self.began + check_limit(time_limit, "time_limit")
+        self._work_limit = check_limit(work_limit, "work_limit")
+        self._has_no_limit = time_limit is None and work_limit is None
+
+    def set_default(self, work: float = DEFAULT_WORK) -> "Budget":
+        """Allow this much more work, unless the caller gave a limit."""
+        if self._has_no_limit:
+            self._work_limit = self.spent + work
+        return self
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - clock()
+
+    @property
+    def work_left(self) -> float:
+        return self._work_limit - self.spent
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        """The limit that has been reached, if any."""
+        if self.work_left <= 0:
+            return "work_limit"
+        return "time_limit" if self.seconds_left <= 0 else None
+
+    def next_slice(self, until: float = math.inf) -> int:
+        """The work for one kernel call, or 0 at a limit or once `until` units are spent."""
+        if self.stop_reason:
+            return 0
+        return max(math.ceil(min(_SLICE, self.work_left, until - self.spent)), 0)
+
+
+def check_limit(limit: Any, name: str) -> float:
+    if limit is None:
+        return math.inf
+    if isinstance(limit, bool) or not isinstance(limit, Real) or not float(limit) >= 0:
+        raise InputError(f"{name} must be a number of at least 0, or None, not {limit!r}")
+    return float(limit)

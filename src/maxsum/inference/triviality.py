@@ -1,0 +1,121 @@
+"""Whether a problem, or an equivalent of it, is trivial."""
+
+import numpy as np
+
+from maxsum.core.arrays import Ints
+from maxsum.core.layout import Layout, levelled, unshared
+from maxsum.core.problem import Problem
+from maxsum.core.properties import is_strictly_trivial
+from maxsum.core.result import Solutions, Verdict
+from maxsum.inference.budget import Budget
+from maxsum.inference.csp import list_solutions
+from maxsum.inference.lp import heaviest_labels, relax, solve_lp, typical_distance
+from maxsum.inference.run import RELATIVE_GAP, Run
+
+# The margins tried for a strictly trivial equivalent, as shares of a typical score.
+_MARGINS = (1e-2, 1e-5, 1e-8)
+
+
+def trivial_labellings(
+    problem: Problem,
+    *,
+    max_solutions: int | None = None,
+    time_limit: float | None = None,
+    work_limit: float | None = None,
+) -> Solutions:
+    """The labellings that take a maximal entry of every node and edge. Ties are exact.
+
+    The options are those of `solve_csp`, but all labellings are listed by default.
+    """
+    budget = Budget(time_limit, work_limit).set_default()
+    return list_solutions(levelled(problem._layout), 0.0, max_solutions, budget)
+
+
+def is_trivial(
+    problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
+) -> Verdict:
+    """Whether one labelling takes a maximal entry of every node and edge. Ties are exact.
+
+    On "yes", `verdict.labels` is such a labelling. The question is NP-complete, and the answer
+    is "unknown" at a limit.
+    """
+    found = trivial_labellings(
+        problem, max_solutions=1, time_limit=time_limit, work_limit=work_limit
+    )
+    if len(found.labellings):
+        return Verdict("yes", found.labellings[0])
+    return Verdict("no" if found.complete else "unknown")
+
+
+def has_trivial_equivalent(
+    problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
+) -> Verdict:
+    """Whether some φ makes the problem trivial, which is to say that its relaxation is tight.
+
+    On "yes", the energy under `verdict.phi` is the score of `verdict.labels`, to the relative
+    tolerance of "optimal". The question is NP-complete, and the answer is "unknown" at a limit.
+    """
+    run = Run(problem, Budget(time_limit, work_limit))
+    solve_lp(run)
+    if run.is_proved and run.labels is None:
+        return Verdict("no")
+    if run.mu is None or run.phi is None:
+        return Verdict("unknown")
+    noise = RELATIVE_GAP * (typical_distance(run.layout) - run.ceiling)
+    if run.gap > noise:
+        # Under an optimal φ, a labelling that meets the bound takes only maximal entries.
+        moved = levelled(unshared(run.layout, run.phi))
+        found = list_solutions(moved, noise, 1, run.budget.set_default())
+        if not len(found.labellings):
+            is_optimal = run.ceiling - _relaxed_value(run) <= noise
+            return Verdict("no" if found.complete and is_optimal else "unknown")
+        run.offer_labels(found.labellings[0])
+    if run.gap > noise:
+        return Verdict("unknown")
+    return Verdict("yes", run.labels, problem._per_arc(run.phi))
+
+
+def has_strictly_trivial_equivalent(
+    problem: Problem, *, time_limit: float | None = None
+) -> Verdict:
+    """Whether some φ makes the problem strictly trivial, by linear programming.
+
+    On "yes", `reparametrise(problem, verdict.phi)` has been checked to be strictly trivial at
+    `verdict.labels`. "no" means that no φ gives a margin above 1e-8 of a typical score. The
+    answer is "unknown" only at the time limit, or if the LP solver fails.
+    """
+    run = Run(problem, Budget(time_limit, None))
+    solve_lp(run)
+    if run.mu is None:
+        return Verdict("no" if run.is_proved else "unknown")
+    layout = unshared(run.layout)
+    labels = heaviest_labels(layout, np.concatenate([[], *run.mu[0]]))
+    is_rival = _rivals(layout, labels)
+    scores, scale = np.concatenate([layout.unary, layout.pool]), typical_distance(layout)
+    for margin in _MARGINS:
+        # A φ that keeps the labelling on top while all other entries get a bonus has that margin.
+        unary, pool = np.split(scores + margin * scale * is_rival, [len(layout.unary)])
+        mu, phi = relax(layout._replace(unary=unary, pool=pool), run.budget, scale)
+        if mu is None or phi is None:
+            return Verdict("unknown")
+        moved = Problem._from_layout(problem.graph, unshared(problem._layout, phi))
+        if strict := is_strictly_trivial(moved):
+            return Verdict("yes", strict.labels, problem._per_arc(phi))
+    # The last μ is another point of the polytope that does as well, to within the margin.
+    return Verdict("no" if mu is not None and mu[is_rival].sum() > 1e-6 else "unknown")
+
+
+def _rivals(layout: Layout, labels: Ints) -> np.ndarray:
+    """Which entries of an unshared layout, nodes first, the labelling does not take."""
+    first, second = labels[layout.graph.ends].reshape(-1, 2).T
+    pairs = layout.table_start[:-1] + first * np.diff(layout.slot_start)[1::2] + second
+    is_rival = np.ones(len(layout.unary) + len(layout.pool), dtype=bool)
+    is_rival[layout.label_start[:-1] + labels] = is_rival[len(layout.unary) + pairs] = False
+    return is_rival
+
+
+def _relaxed_value(run: Run) -> float:
+    assert run.mu is not None
+    layout = unshared(run.layout)
+    mu = np.concatenate([[], *run.mu[0], *run.mu[1]], axis=None)
+    return float(mu[mu > 0] @ np.concatenate([layout.unary, layout.pool])[mu > 0])
