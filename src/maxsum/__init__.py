@@ -60,7 +60,7 @@ _EXPORTS = {
     "learning.samples": ["Sample"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = sorted(_HOME)  # noqa: PLE0605
+__all__ = sorted(_HOME)
 
 
 def __dir__() -> list[str]:

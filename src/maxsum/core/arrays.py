@@ -47,6 +47,11 @@ def as_count(value: Any, what: str, least: int = 0) -> int:
     return int(value)
 
 
+def first_true(flags: Any) -> int | None:
+    """The first place at which a check has found something."""
+    return int(np.argmax(flags)) if flags.any() else None
+
+
 def starts_of(sizes: Any) -> Ints:
     """Where each piece starts when pieces of these sizes lie end to end, and then the total."""
     starts = np.zeros(len(sizes) + 1, dtype=np.int64)

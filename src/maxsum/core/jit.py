@@ -17,8 +17,10 @@ import numba
 from numba.core import event
 from numba.extending import register_jitable
 
+from maxsum.core.compiler import Compiler
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "pipeline_class": Compiler}
 
 
 def kernel(function: _Function) -> _Function:

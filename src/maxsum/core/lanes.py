@@ -33,7 +33,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
 _lanes = _LanesType()
 
 
-@register_model(_LanesType)  # type: ignore[untyped-decorator]
+@register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _DOUBLES)
@@ -137,8 +137,9 @@ def _window(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any,
     start, count = (context.cast(builder, args[i], signature.args[i], types.int64) for i in (1, 2))
     if context.enable_boundscheck:
         used = builder.select(builder.icmp_signed("<", count, _INT64(LANES)), count, _INT64(LANES))
-        for index in (start, builder.add(start, builder.sub(used, _INT64(1)))):
-            cgutils.do_boundscheck(context, builder, index, array.nitems)
+        with builder.if_then(builder.icmp_signed(">", used, _INT64(0))):
+            for index in (start, builder.add(start, builder.sub(used, _INT64(1)))):
+                cgutils.do_boundscheck(context, builder, index, array.nitems)
     mask = builder.icmp_signed("<", _INTEGERS(list(range(LANES))), _spread(builder, count))
     return builder.bitcast(builder.gep(array.data, [start]), _DOUBLES.as_pointer()), mask
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from maxsum.core.arrays import Floats, Ints, as_count, as_integers, read_only, starts_of
+from maxsum.core.arrays import Floats, Ints, as_count, as_integers, first_true, read_only, starts_of
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.layout import Layout, chosen_entries
@@ -91,8 +91,9 @@ class Problem:
         if not isinstance(evidence, Mapping):
             raise InputError(f"evidence must map nodes to labels, not be {type(evidence).__name__}")
         nodes, labels = as_integers(list(evidence.items()), "evidence").reshape(-1, 2).T
-        for v in nodes[(nodes < 0) | (nodes >= self._graph.n_nodes)]:
-            raise InputError(f"there is no node {v}: the graph has {self._graph.n_nodes} nodes")
+        n = self._graph.n_nodes
+        if (i := first_true((nodes < 0) | (nodes >= n))) is not None:
+            raise InputError(f"there is no node {nodes[i]}: the graph has {n} nodes")
         self._check_labels(nodes, labels)
         observed = np.zeros(self._graph.n_nodes, dtype=bool)
         observed[nodes] = True
@@ -103,7 +104,7 @@ class Problem:
     def with_unary(self, unary: Any) -> "Problem":
         """The problem with other node scores. It shares this one's graph and tables."""
         label_start, values = pack_unary(unary, self._graph.n_nodes, 1.0)
-        for v in np.flatnonzero(np.diff(label_start) != self.n_labels):
+        if (v := first_true(np.diff(label_start) != self.n_labels)) is not None:
             raise InputError(
                 f"node {v} has {self.n_labels[v]} labels, "
                 f"but its new unary has {np.diff(label_start)[v]}"
@@ -120,7 +121,7 @@ class Problem:
 
     def _check_labels(self, nodes: Ints, labels: Ints) -> None:
         counts = self.n_labels[nodes]
-        for i in np.flatnonzero((labels < 0) | (labels >= counts)):
+        if (i := first_true((labels < 0) | (labels >= counts))) is not None:
             raise InputError(f"node {nodes[i]} has labels 0 to {counts[i] - 1}, not {labels[i]}")
 
     def _common_count(self) -> int | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.adjacency import NO_ARC, spanning_forest
-from maxsum.core.arrays import EPSILON, Floats, as_floats, piece_at
+from maxsum.core.arrays import EPSILON, Floats, as_floats, first_true, piece_at
 from maxsum.core.errors import InputError
 from maxsum.core.graph import name_edge
 from maxsum.core.layout import Layout, factor_peaks, reduce_factors, slot_labels, unshared
@@ -72,7 +72,7 @@ def _magnitudes(layout: Layout) -> Layout:
 
 def _require_finite(layout: Layout, name: str) -> None:
     n = len(layout.graph.order)
-    for factor in np.flatnonzero(reduce_factors(layout, np.minimum) == -np.inf):
+    if (factor := first_true(reduce_factors(layout, np.minimum) == -np.inf)) is not None:
         edges = layout.graph.ends.reshape(-1, 2)
         place = f"node {factor}" if factor < n else name_edge(edges, factor - n)
         raise InputError(f"equivalence needs finite scores: the {name} problem has -inf at {place}")
@@ -115,6 +115,8 @@ def _flat(problem: Problem, phi: Any) -> Floats:
                     f"of {counts[0]} and {counts[1]} numbers"
                 )
             flat[slot_start[2 * e] : slot_start[2 * e + 2]] = np.concatenate(vectors)
-    for slot in np.flatnonzero(~np.isfinite(flat)):
-        raise InputError(f"phi of {name_edge(edges, piece_at(slot_start, slot) // 2)} is not finite")
+    if (slot := first_true(~np.isfinite(flat))) is not None:
+        raise InputError(
+            f"phi of {name_edge(edges, piece_at(slot_start, slot) // 2)} is not finite"
+        )
     return flat

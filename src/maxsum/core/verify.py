@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from maxsum.core.arrays import EPSILON, Floats, Ints
+from maxsum.core.arrays import EPSILON, Floats, Ints, first_true
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 
@@ -37,7 +37,7 @@ def verify(problem: Problem, result: Result) -> Report:
     labels = np.asarray(result.labels) if has_labels else np.zeros_like(counts)
     if labels.shape != counts.shape or (labels.size and labels.dtype.kind not in "iu"):
         return Report("rejected", f"the labels are not {len(counts)} integers")
-    for v in np.flatnonzero((labels < 0) | (labels >= counts)):
+    if (v := first_true((labels < 0) | (labels >= counts))) is not None:
         return Report("rejected", f"node {v} has no label {labels[v]}")
     phi = _flat_phi(result.phi, counts[problem.graph.edges])
     if phi is None:

@@ -13,7 +13,15 @@ from maxsum.core.jit import inline, kernel
 from maxsum.core.layout import Layout, n_labels, pair_score
 from maxsum.inference.network import TRAIL, WORK, Network, has_label
 from maxsum.inference.propagation import assign, best_label, mask_unary, propagate, remove, undo
-from maxsum.inference.sweep import Sweeper, decode, sweep, sweep_work, sweeper_for
+from maxsum.inference.sweep import (
+    BACKWARD,
+    FORWARD,
+    Sweeper,
+    decode,
+    sweep,
+    sweep_work,
+    sweeper_for,
+)
 
 PAUSED, IMPROVED, EXHAUSTED = range(3)
 _SAVED_PHI_BYTES = 1 << 27
@@ -66,7 +74,7 @@ def explore(layout: Layout, net: Network, tree: Tree, target: float, allowance: 
             earlier, bound = _tighten(net, tree, target, allowance)
             tree.bounds[depth] = min(tree.bounds[depth], bound)
             if bound > target:
-                decode(tree.layout, tree.phi, np.bool_(False), tree.labels, tree.work)
+                decode(tree.layout, tree.phi, BACKWARD, tree.labels, tree.work)
                 if _value(tree.layout, tree.labels) > target:
                     return IMPROVED
                 if _prune(layout, net, tree.work.rise, target - earlier):
@@ -86,11 +94,11 @@ def _tighten(net: Network, tree: Tree, target: float, allowance: int) -> tuple[f
     """Sweep while it pays. Returns the bounds after the last forward and backward sweeps."""
     earlier = bound = np.inf
     for _ in range(_MOST_SWEEP_PAIRS):
-        earlier = sweep(tree.layout, tree.phi, np.bool_(True), tree.work)
+        earlier = sweep(tree.layout, tree.phi, FORWARD, tree.work)
         net.counters[WORK] += 2 * tree.sweep_cost
         if earlier <= target:
             return earlier, earlier
-        bound = sweep(tree.layout, tree.phi, np.bool_(False), tree.work)
+        bound = sweep(tree.layout, tree.phi, BACKWARD, tree.work)
         net.counters[WORK] += tree.sweep_cost
         if bound <= target or earlier - bound < _LEAST_PROGRESS * (bound - target):
             break

@@ -106,7 +106,11 @@ def _allow(layout: Layout, theta: float, net: Network) -> None:
             _set_bit(net.domain, v * net.words, a, allowed)
     for e in range(len(layout.table)):
         first, last = layout.slot_start[2 * e] * net.words, layout.slot_start[2 * e + 2] * net.words
-        if e and layout.table[e] == layout.table[e - 1] and layout.weight[e] == layout.weight[e - 1]:
+        if (
+            e
+            and layout.table[e] == layout.table[e - 1]
+            and layout.weight[e] == layout.weight[e - 1]
+        ):
             for word in range(first, last):
                 net.support[word] = net.support[word - (last - first)]
             continue

@@ -2,7 +2,8 @@
 
 They pull and push as in `sweep`. On a forest, one sweep each way gives the log-partition
 function and the exact marginals at temperature τ. Elsewhere they minimise a convex upper bound
-on it, and the marginals are that bound's gradient. Edge weights must be 1.
+on it, and the marginals are that bound's gradient. Every node must have the same number of labels,
+and every edge a weight of 1.
 """
 
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from maxsum.core.lanes import (
     total,
 )
 from maxsum.core.layout import Layout, n_labels, n_slots
-from maxsum.core.vectors import add_scaled, dot, highest
+from maxsum.core.vectors import dot, highest
 from maxsum.inference.sweep import arc_ranges, gather_belief, node_at
 
 # A table may span this many temperatures before its exponentials lose entries to underflow.
@@ -36,6 +37,7 @@ class Smoother(NamedTuple):
     """The buffers of a smooth sweep."""
 
     powers: Floats  # like pool: exp((g − top) / τ)
+    transposed: Floats  # the same, with each table transposed
     top: Floats  # (tables,) each table's maximum
     node_mu: Floats  # like unary: the marginals
     pair_mu: Floats  # like pool: times `powers`, the marginals summed over a table's edges
@@ -45,14 +47,15 @@ class Smoother(NamedTuple):
 
 
 def new_smoother(n_all_labels: int, n_tables: int, pool_size: int, k: int) -> Smoother:
-    powers, pair_mu = np.zeros((2, pool_size))
-    return Smoother(powers, np.empty(n_tables), np.empty(n_all_labels), pair_mu, *np.empty((3, k)))
+    powers, transposed, pair_mu = np.zeros((3, pool_size))
+    top, node_mu = np.empty(n_tables), np.empty(n_all_labels)
+    return Smoother(powers, transposed, top, node_mu, pair_mu, *np.empty((3, k + LANES))[:, :k])
 
 
 @kernel
 def exponentiate_tables(layout: Layout, temperature: float, work: Smoother) -> float:
     """Fill `powers` and `top`. Returns the temperature used, which is higher if it has to be."""
-    starts, pool = layout.table_start, layout.pool
+    starts, pool, k = layout.table_start, layout.pool, len(work.own)
     for t in range(len(starts) - 1):
         size = starts[t + 1] - starts[t]
         work.top[t] = top = highest(pool, starts[t], size)
@@ -66,6 +69,9 @@ def exponentiate_tables(layout: Layout, temperature: float, work: Smoother) -> f
         for i in range(0, size, LANES):
             below = load(pool, starts[t] + i, size - i, 0.0) - work.top[t]
             store(work.powers, starts[t] + i, size - i, exp(below * (1 / temperature)))
+        for a in range(k):
+            for b in range(k):
+                work.transposed[starts[t] + b * k + a] = work.powers[starts[t] + a * k + b]
     return temperature
 
 
@@ -90,25 +96,24 @@ def _pull(
     layout: Layout, phi: Floats, arc: int, temperature: float, collect: bool, work: Smoother
 ) -> None:
     t = layout.table[arc >> 1]
-    first, rows, columns = layout.table_start[t], n_slots(layout, arc & ~1), n_slots(layout, arc | 1)
+    first, k = layout.table_start[t], n_slots(layout, arc)
     offset = work.top[t] + _exponentiate(layout, phi, arc ^ 1, 1 / temperature, work.sent)
-    if arc & 1:
-        for b in range(0, columns, LANES):
-            sums = splat(0.0)
-            for a in range(rows):
-                row = load(work.powers, first + a * columns + b, columns - b, 0.0)
-                sums = multiply_add(work.sent[a], row, sums)
-            store(work.pulled, b, columns - b, sums)
-    else:
-        for a in range(rows):
-            work.pulled[a] = dot(work.powers, first + a * columns, work.sent, 0, columns)
-    k = n_slots(layout, arc)
+    powers = work.powers if arc & 1 else work.transposed
+    for b in range(0, k, LANES):
+        sums = splat(0.0)
+        for a in range(k):
+            sums = multiply_add(work.sent[a], load(powers, first + a * k + b, k - b, 0.0), sums)
+        store(work.pulled, b, k - b, sums)
     if collect:
         _exponentiate(layout, phi, arc, 1 / temperature, work.own)
         scale = 1 / max(dot(work.own, 0, work.pulled, 0, k), _TINY)
         by_row, by_column = (work.sent, work.own) if arc & 1 else (work.own, work.sent)
-        for a in range(rows):
-            add_scaled(work.pair_mu, first + a * columns, scale * by_row[a], by_column, 0, columns)
+        for b in range(0, k, LANES):
+            column = load(by_column, b, k - b, 0.0) * scale
+            for a in range(k):
+                place = first + a * k + b
+                sums = multiply_add(by_row[a], column, load(work.pair_mu, place, k - b, 0.0))
+                store(work.pair_mu, place, k - b, sums)
     for b in range(0, k, LANES):
         logs = log(maximum(load(work.pulled, b, k - b, 1.0), _TINY))
         store(phi, layout.slot_start[arc] + b, k - b, multiply_add(-temperature, logs, -offset))

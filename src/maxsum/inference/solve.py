@@ -52,22 +52,30 @@ def solve(
         raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")
     if method not in ("auto", *_SOLVERS):
         raise InputError(f"method must be one of {['auto', *_SOLVERS]}, not {method!r}")
-    run = Run(problem, Budget(time_limit, work_limit))
+    budget = Budget(time_limit, work_limit)
     if method == "auto":
-        method = "tree" if is_acyclic(problem) else "cut" if is_supermodular(problem) else "search"
-        if method != "search":
-            _solve_precisely(run, method)
-            if run.is_over:
-                return run.result(method)
-        # Also reached if rounding left "tree" or "cut" just short of a proof.
-        run.budget.set_default(max(DEFAULT_WORK, _DEFAULT_SWEEPS * sweep_work(run.layout)))
-        method = "search"
+        return solve_auto(problem, budget, DEFAULT_WORK)
+    run = Run(problem, budget)
     _solve_precisely(run, method)
     return run.result(method)
 
 
+def solve_auto(problem: Problem, budget: Budget, default_work: float) -> Result:
+    """`default_work` limits a search if the budget does not, and grows with a large problem."""
+    run = Run(problem, budget)
+    method = "tree" if is_acyclic(problem) else "cut" if is_supermodular(problem) else None
+    if method:
+        _solve_precisely(run, method)
+        if run.is_over:
+            return run.result(method)
+    # Also reached if rounding left "tree" or "cut" just short of a proof.
+    budget.set_default(max(default_work, _DEFAULT_SWEEPS * sweep_work(run.layout)))
+    _solve_precisely(run, "search")
+    return run.result("search")
+
+
 def _solve_precisely(run: Run, method: str) -> None:
-    """Solve, and if the rounding of huge penalties may have spoilt the proof, do so without them."""
+    """Solve, and if rounding huge penalties may have spoilt the proof, try without them."""
     _SOLVERS[method](run)
     huge = -_HUGE * run.value
     if run.is_over or run.depth <= huge:

@@ -12,7 +12,7 @@ A label whose unary score is -inf is dead: sweeps ignore it and leave its φ alo
 label must have a live, allowed partner across each of its edges.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from maxsum.inference.message import message, message_work
 # Amounts are rounded in the safe direction by this share, so that the rounding error of a huge
 # penalty cannot lift its entry above the factor's maximum.
 _SLACK = 8 * EPSILON
+# For calls from other kernels, where a plain True would compile a copy of its own.
+FORWARD: Any = np.True_
+BACKWARD: Any = np.False_
 
 
 class Sweeper(NamedTuple):
@@ -38,7 +41,8 @@ class Sweeper(NamedTuple):
 
 
 def new_sweeper(n_nodes: int, n_all_labels: int, k: int) -> Sweeper:
-    vector, pulled, belief = np.empty((3, k))
+    # Apart, since a masked store stalls any load from the lanes that it spans.
+    vector, pulled, belief = np.empty((3, k + LANES))
     return Sweeper(vector, pulled, belief, np.zeros(n_nodes), np.zeros(n_all_labels))
 
 

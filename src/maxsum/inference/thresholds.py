@@ -1,9 +1,11 @@
 """Good labellings from the θ-CSP, which allows the entries within θ of their factor's maximum."""
 
+import itertools
+
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.layout import Layout, factor_peaks
+from maxsum.core.layout import zero_phi
 from maxsum.inference.csp import Backtracking
 from maxsum.inference.network import FINITE, Network, build_network, building_work, restrict
 from maxsum.inference.run import Run
@@ -11,7 +13,7 @@ from maxsum.inference.sweep import climb, sweep_work, sweeper_for
 
 _ALLOWANCE = 3e6
 _MOST_CLIMBS = 10
-_MOST_BREAKS = 3
+_MOST_BREAKS = 2
 _MOST_SAMPLED = 100_000
 
 
@@ -34,15 +36,20 @@ def try_breaks(run: Run) -> None:
     A learned model is often hard constraints plus noise. Its relaxation says little, but its
     scores fall into clusters, and a θ between two of them recovers the constraints.
     """
-    for theta in _breaks(run.layout):
-        if run.is_over or _offer_solution(run, build_network(run.layout, theta)):
-            return
+    layout = run.layout
+    solved = FINITE, FINITE
+    for thetas in itertools.product(_breaks(layout.unary), _breaks(layout.pool)):
+        is_tighter = thetas != solved and thetas[0] <= solved[0] and thetas[1] <= solved[1]
+        if is_tighter and not run.is_over:
+            unary = np.where(layout.unary < -thetas[0], -np.inf, 0.0)
+            if _offer_solution(run, build_network(layout._replace(unary=unary), thetas[1])):
+                solved = thetas
 
 
 def try_near_maxima(run: Run) -> None:
     """Try a growing θ under the best φ. The first try is step (B): only maximal entries."""
-    phi = np.zeros(run.layout.slot_start[-1]) if run.phi is None else run.phi
-    n_factors = len(factor_peaks(run.layout, phi))
+    phi = zero_phi(run.layout) if run.phi is None else run.phi
+    n_factors = run.problem.graph.n_nodes + run.problem.graph.n_edges
     widest = min(run.gap, run.depth)
     tight = 1e-10 * (max(-run.ceiling, 0.0) or widest) / n_factors
     for theta in [tight, *(widest * np.geomspace(0.1 / n_factors, 0.3, 5) if widest else [])]:
@@ -65,15 +72,10 @@ def _offer_solution(run: Run, network: Network) -> bool:
     return False
 
 
-def _breaks(layout: Layout) -> Floats:
-    """Distances below the maximum after which the next one is far greater, in rising order."""
-    samples = [values[: _MOST_SAMPLED] for values in (layout.unary, layout.pool)]
-    distances = np.unique(-np.concatenate(samples))
+def _breaks(scores: Floats) -> list[float]:
+    """Distances below the maximum after which the next is far greater, clearest first."""
+    distances = np.unique(-scores[:_MOST_SAMPLED])
     distances = distances[distances < np.inf]
-    if len(distances) < 2:
-        return np.empty(0)
-    # The offset keeps tiny distances, whose ratios mean nothing, from counting as breaks.
-    ratios = distances[1:] / (distances[:-1] + np.median(distances) + 1e-3 * distances[1:])
-    jumps = ratios * (1 - distances[:-1] / distances[1:])
-    chosen = np.sort(np.argsort(-jumps, kind="stable")[:_MOST_BREAKS])
-    return distances[chosen[distances[chosen + 1] > 1.5 * distances[chosen]]]
+    widest = np.argsort(-np.diff(distances), kind="stable")[:_MOST_BREAKS]
+    below, above = distances[widest], distances[widest + 1]
+    return ((below + above) / 2)[above > 1.5 * below].tolist() or [FINITE]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maxsum.core.arrays import Ints
+from maxsum.core.arrays import Flags, Ints
 from maxsum.core.layout import Layout, levelled, unshared
 from maxsum.core.problem import Problem
 from maxsum.core.properties import is_strictly_trivial
@@ -105,7 +105,7 @@ def has_strictly_trivial_equivalent(
     return Verdict("no" if mu is not None and mu[is_rival].sum() > 1e-6 else "unknown")
 
 
-def _rivals(layout: Layout, labels: Ints) -> np.ndarray:
+def _rivals(layout: Layout, labels: Ints) -> Flags:
     """Which entries of an unshared layout, nodes first, the labelling does not take."""
     first, second = labels[layout.graph.ends].reshape(-1, 2).T
     pairs = layout.table_start[:-1] + first * np.diff(layout.slot_start)[1::2] + second

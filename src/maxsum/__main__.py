@@ -1,0 +1,3 @@
+from maxsum.cli.app import main
+
+main()

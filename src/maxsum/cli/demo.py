@@ -1,0 +1,64 @@
+"""`maxsum demo`: learn Sudoku from one generated puzzle, and solve others."""
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from maxsum.cli.printing import grid_text
+from maxsum.core.arrays import Floats
+from maxsum.tasks import sudoku
+
+_NEW_PUZZLES = 5
+
+
+def run_demo(seed: int | None) -> None:
+    console, rng = Console(highlight=False, markup=False), np.random.default_rng(seed)
+    puzzle, solution = sudoku.generate(clues=30, random_state=rng)
+    console.print(
+        "One solved puzzle. The learner is told which cells interact, but not the rule.\n"
+    )
+    console.print(_side_by_side(grid_text(puzzle, puzzle), grid_text(puzzle, solution)))
+
+    model = sudoku.learn([puzzle], [solution])
+    last = model.history_[-1] if model.history_ else {"seconds": 0.0, "epoch": 0}
+    console.print(
+        f"\nLearned in {last['seconds']:.2f} s ({last['epoch']} epochs), without solving anything."
+        "\nIts scores for the digits in two interacting cells:\n"
+    )
+    console.print(_table_text(model.pairwise_weights_))
+
+    unseen = [sudoku.generate(clues=0, random_state=rng) for _ in range(_NEW_PUZZLES)]
+    results = model.predict_results([clues for clues, _ in unseen])
+    answers = [model.classes_[result.labels] for result in results]
+    console.print("\nPuzzles that it has never seen, the first with its answer:\n")
+    first = unseen[0][0]
+    console.print(_side_by_side(grid_text(first, first), grid_text(first, answers[0])), "")
+    solved = 0
+    for (clues, truth), answer, result in zip(unseen, answers, results, strict=True):
+        is_right = np.array_equal(answer, truth)
+        solved += is_right
+        console.print(
+            f"  {np.count_nonzero(clues)} clues: {'right' if is_right else 'WRONG'} "
+            f"in {1000 * result.seconds:.0f} ms, status {result.status}"
+        )
+    console.print(f"\nSolved {solved} of {len(unseen)}.")
+    if any(result.status != "optimal" for result in results):
+        console.print('"feasible" means not proved to be the best grid under the learned scores.')
+
+
+def _side_by_side(left: Text, right: Text) -> Table:
+    table = Table.grid(padding=(0, 3), pad_edge=True)
+    table.add_row(left, "\n" * 5 + "->", right)
+    return table
+
+
+def _table_text(table: Floats) -> Text:
+    """The scores below the best one, with the heavy penalties picked out."""
+    below = table - table.max()
+    text = Text().append("    " + "".join(f"{digit:>6}" for digit in range(1, 10)), "dim")
+    for digit, row in enumerate(below, start=1):
+        text.append(f"\n{digit:>4}", "dim")
+        for score in row:
+            text.append(f"{score:>z6.1f}", "bold red" if score < below.min() / 2 else "")
+    return text

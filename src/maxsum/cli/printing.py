@@ -1,0 +1,51 @@
+"""What the commands share: messages, grids, and a check on output paths."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from maxsum.core.arrays import Ints
+from maxsum.core.errors import InputError
+
+
+def say(message: str) -> None:
+    """Messages go to standard error, after any results that came before them."""
+    sys.stdout.flush()
+    print(message, file=sys.stderr)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def check_output(output: Path, inputs: Iterable[Path]) -> None:
+    """Fail before the work is done, and never replace an input."""
+    if output.is_dir():
+        raise InputError(f"cannot write {output}: it is a folder")
+    if not output.parent.is_dir():
+        raise InputError(f"cannot write {output}: the folder {output.parent} does not exist")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"cannot write {output}: it is also an input")
+
+
+def as_line(grid: Ints) -> str:
+    return "".join(map(str, grid.tolist()))
+
+
+def grid_text(clues: Ints, grid: Ints) -> Text:
+    """Eleven lines, with the clues in bold and the other digits in colour."""
+    text = Text()
+    for cell, (clue, digit) in enumerate(zip(clues, grid, strict=True)):
+        text.append(str(digit or "."), "bold" if clue else "cyan" if digit else "dim")
+        if cell % 9 < 8:
+            text.append(" | " if cell % 3 == 2 else " ", "dim")
+        elif cell < 80:
+            text.append("\n------+-------+------\n" if cell % 27 == 26 else "\n", "dim")
+    return text
+
+
+def draw_grid(title: str, clues: Ints, grid: Ints) -> None:
+    Console().print(Text(title), grid_text(clues, grid), "", sep="\n")

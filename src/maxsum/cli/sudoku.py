@@ -1,0 +1,101 @@
+"""The `maxsum sudoku` commands."""
+
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import maxsum as ms
+from maxsum.cli.printing import as_line, check_output, draw_grid, plural, say
+from maxsum.core.arrays import Ints
+from maxsum.formats.text import name_of
+from maxsum.tasks import sudoku
+
+_Answer = tuple[Ints | None, str]
+_PUZZLES_AT_ONCE = 50
+
+
+def learn(examples: Path, output: Path) -> None:
+    check_output(output, inputs=[examples])
+    puzzles, answers = sudoku.read(examples), []
+    for puzzle in puzzles:
+        if puzzle.solution is None or not puzzle.solution.all():
+            fault = "no solution" if puzzle.solution is None else "a solution with blanks"
+            raise ms.InputError(
+                f"{name_of(examples)}, line {puzzle.line}: this puzzle has {fault}. "
+                "Learning needs lines of the form puzzle,solution"
+            )
+        answers.append(puzzle.solution)
+    model = sudoku.learn([puzzle.clues for puzzle in puzzles], answers)
+    if unseen := sorted(set(range(10)) - set(model.inputs_.tolist())):
+        names = " or ".join(f"the clue {digit}" if digit else "a blank" for digit in unseen)
+        say(f"warning: no example has {names}, so the model cannot know what that means")
+    model.save(output)
+    seconds = model.history_[-1]["seconds"] if model.history_ else 0.0
+    say(f"learned from {plural(len(puzzles), 'example')} in {seconds:.1f} s, and wrote {output}")
+
+
+def solve(path: Path, model_path: Path | None) -> None:
+    puzzles = sudoku.read(path)
+    answers = _by_rules(puzzles) if model_path is None else _by_model(puzzles, _load(model_path))
+    outcomes: Counter[str] = Counter()
+    for number, (puzzle, (grid, outcome)) in enumerate(zip(puzzles, answers, strict=True), start=1):
+        outcomes[outcome] += 1
+        title = f"puzzle {number} (line {puzzle.line}): {outcome}"
+        if sys.stdout.isatty():
+            draw_grid(title, puzzle.clues, puzzle.clues if grid is None else grid)
+            continue
+        print(outcome if grid is None else as_line(grid))
+        if model_path is None and outcome != "one solution":
+            say(title)
+    counts = "; ".join(f"{count} with {outcome}" for outcome, count in outcomes.most_common())
+    say(f"{plural(len(puzzles), 'puzzle')}: {counts}")
+
+
+def generate(count: int, clues: int, seed: int | None) -> None:
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        puzzle, solution = sudoku.generate(clues=clues, random_state=rng)
+        print(f"{as_line(puzzle)},{as_line(solution)}")
+
+
+def _by_rules(puzzles: list[sudoku.Puzzle]) -> Iterator[_Answer]:
+    for puzzle in puzzles:
+        found = sudoku.solutions(puzzle.clues)
+        outcome = ("no solution", "one solution", "several solutions")[len(found)]
+        yield found[0] if len(found) else None, outcome
+
+
+def _by_model(puzzles: list[sudoku.Puzzle], model: "ms.MaxSumClassifier") -> Iterator[_Answer]:
+    known = model.inputs_.tolist()
+    for digit in sorted(set(range(10)) - set(known)):
+        if lines := [puzzle.line for puzzle in puzzles if digit in puzzle.clues]:
+            say(
+                f"warning: the input {digit} was never seen in training, so the model ignores it "
+                f"in {plural(len(lines), 'puzzle')}, first on line {lines[0]}"
+            )
+    for first in range(0, len(puzzles), _PUZZLES_AT_ONCE):
+        with warnings.catch_warnings(action="ignore", category=ms.UnseenInputWarning):
+            some = puzzles[first : first + _PUZZLES_AT_ONCE]
+            results = model.predict_results([puzzle.clues for puzzle in some])
+        for result in results:
+            if result.labels is None:
+                yield None, "no answer"
+            else:
+                note = "proved" if result.status == "optimal" else "not proved"
+                yield (
+                    model.classes_[result.labels],
+                    f"status {result.status} ({note} the model's best)",
+                )
+
+
+def _load(path: Path) -> "ms.MaxSumClassifier":
+    model = ms.load(path)
+    labels = model.classes_.tolist()
+    has_digits = all(isinstance(label, int) and 1 <= label <= 9 for label in labels)
+    if getattr(model.graph, "n_nodes", 0) != 81 or not has_digits or not hasattr(model, "inputs_"):
+        raise ms.InputError(f"{path} is a maxsum model, but not one of Sudoku")
+    return model

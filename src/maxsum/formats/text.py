@@ -1,0 +1,66 @@
+"""Text files as people save them: compressed or not, in any common encoding."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import sys
+import zlib
+from pathlib import Path
+
+from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike
+
+_MOST_UNPACKED_BYTES = 1 << 30
+_UNPACKERS = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\x00": lzma.open, b"BZh": bz2.open}
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def name_of(path: PathLike) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
+def read_lines(path: PathLike) -> list[str]:
+    """The lines of a file, or of standard input for "-", without their ends."""
+    data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
+    text = _decode(_unpack(data, name_of(path)), name_of(path))
+    # A byte-order mark can also stand where files were joined.
+    return re.split(r"\r*\n|\r", text.replace("\ufeff", ""))
+
+
+def _unpack(data: bytes, name: str) -> bytes:
+    for magic, unpacker in _UNPACKERS.items():
+        if data.startswith(magic):
+            try:
+                with unpacker(io.BytesIO(data)) as file:  # type: ignore[operator]
+                    data = file.read(_MOST_UNPACKED_BYTES + 1)
+            except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+                raise InputError(f"{name} is a damaged compressed file ({error})") from None
+            if len(data) > _MOST_UNPACKED_BYTES:
+                raise InputError(f"{name} unpacks to more than the limit of 1 GiB")
+            break
+    return data
+
+
+def _decode(data: bytes, name: str) -> str:
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    if encoding is None and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        if encoding:
+            raise InputError(
+                f"{name} is not valid {encoding} text, at byte {error.start}"
+            ) from None
+        text = data.decode("latin-1")
+    if "\0" in text:
+        raise InputError(f"{name} is not a text file")
+    return text

@@ -1,0 +1,1 @@
+"""The learners, the estimator and its model file."""

@@ -1,0 +1,178 @@
+"""Many samples as flat arrays, and the linear map from weights to their scores.
+
+Weights come in *groups* of consecutive entries, and every parametrisation is a sparse sum of
+groups. A node's scores are Σ_j x_j w_j, with a group of k weights for each feature j; a table
+is such a sum of groups of k² weights; and the general form has a row for each single score,
+over groups of one. Learners know nothing else about a model.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.adjacency import Adjacency
+from maxsum.core.arrays import Flags, Floats, Ints, starts_of
+from maxsum.core.graph import Graph
+from maxsum.core.jit import inline, kernel
+from maxsum.core.lanes import LANES, load, multiply_add, splat, store
+from maxsum.core.layout import Layout
+from maxsum.core.problem import Problem
+
+
+class Rows(NamedTuple):
+    """Compressed rows. Each gives `width` scores: Σ_i value[i] × the weights of group[i]."""
+
+    start: Ints
+    group: Ints
+    value: Floats
+    width: int
+
+
+class Graphs(NamedTuple):
+    """The `Adjacency` of each distinct graph, end to end."""
+
+    node_start: Ints
+    arc_start: Ints
+    ends: Ints
+    start: Ints
+    split: Ints
+    arcs: Ints
+    order: Ints
+    is_forest: Flags
+
+
+class Batch(NamedTuple):
+    k: int  # labels at every node
+    group_start: Ints  # (groups + 1,) group j is weights[group_start[j]:group_start[j + 1]]
+    tie: Ints  # (groups,) the symmetry that a group's table keeps
+    unary_rows: Rows
+    unary_start: Ints  # (samples + 1,) the rows that give a sample's node scores
+    table_rows: Rows
+    table_span: Ints  # (samples, 2) the rows that give its tables; samples may share them
+    table: Ints  # (edges,) each edge's table, among those of its sample
+    node_start: Ints  # (samples + 1,)
+    edge_start: Ints  # (samples + 1,)
+    graph: Ints  # (samples,) each one's place in `graphs`
+    graphs: Graphs
+
+
+class Scores(NamedTuple):
+    """Room for the scores of any one sample, and the parts of a `Layout` that all share."""
+
+    unary: Floats
+    pool: Floats
+    label_steps: Ints  # 0, k, 2k, ...
+    table_steps: Ints  # 0, k², 2k², ...
+    ones: Floats
+
+
+def pack_graphs(graphs: list[Graph]) -> tuple[Ints, Graphs]:
+    numbers: dict[int, int] = {}
+    place = np.array([numbers.setdefault(id(graph), len(numbers)) for graph in graphs], np.int64)
+    distinct = [graphs[i]._adjacency for i in np.unique(place, return_index=True)[1]]
+    ends, start, split, arcs, order, is_forest = zip(*distinct, strict=True)
+    return place, Graphs(
+        starts_of([len(nodes) for nodes in order]),
+        starts_of([len(nodes) for nodes in ends]),
+        *map(np.concatenate, (ends, start, split, arcs, order, [is_forest])),
+    )
+
+
+def new_scores(batch: Batch) -> Scores:
+    k, n, m = batch.k, np.diff(batch.node_start).max(), np.diff(batch.edge_start).max()
+    pool_size = np.diff(batch.table_span).max() * batch.table_rows.width
+    return Scores(
+        unary=np.zeros(n * k),
+        pool=np.zeros(pool_size),
+        label_steps=np.arange(max(n, 2 * m) + 1) * k,
+        table_steps=np.arange(pool_size // k**2 + 1) * k**2,
+        ones=np.ones(m),
+    )
+
+
+def samples_per_call(batch: Batch) -> int:
+    """Kernels cannot be interrupted, so one call covers about 10 ms of samples."""
+    rows = batch.unary_rows
+    work = len(rows.group) * (2 + rows.width / 4) + batch.edge_start[-1] * (50 + batch.k**2 / 3)
+    return int(np.ceil(1e7 / (200 + work / len(batch.graph))))
+
+
+@inline
+def layout_of(batch: Batch, i: int, scores: Scores) -> Layout:
+    """Sample i as a problem whose scores are whatever `scores` holds."""
+    graphs, g = batch.graphs, batch.graph[i]
+    node, last_node = graphs.node_start[g], graphs.node_start[g + 1]
+    arc, last_arc = graphs.arc_start[g], graphs.arc_start[g + 1]
+    pool_size = (batch.table_span[i, 1] - batch.table_span[i, 0]) * batch.table_rows.width
+    graph = Adjacency(
+        graphs.ends[arc:last_arc],
+        graphs.start[node + g : last_node + g + 1],
+        graphs.split[node:last_node],
+        graphs.arcs[arc:last_arc],
+        graphs.order[node:last_node],
+        graphs.is_forest[g],
+    )
+    return Layout(
+        graph,
+        scores.label_steps[: last_node - node + 1],
+        scores.label_steps[: last_arc - arc + 1],
+        scores.unary[: (last_node - node) * batch.k],
+        batch.table[batch.edge_start[i] : batch.edge_start[i + 1]],
+        scores.ones[: (last_arc - arc) // 2],
+        scores.table_steps[: pool_size // batch.k**2 + 1],
+        scores.pool[:pool_size],
+    )
+
+
+@kernel
+def apply_rows(rows: Rows, first: int, last: int, starts: Ints, w: Floats, out: Floats) -> None:
+    """Write the scores of these rows to `out`. `starts` is the batch's `group_start`."""
+    width = rows.width
+    for r in range(first, last):
+        at, entries = (r - first) * width, range(rows.start[r], rows.start[r + 1])
+        # Four sums at once share the work of reading the row, and hide each other's latency.
+        for a in range(0, width, 4 * LANES):
+            b, c, d = a + LANES, a + 2 * LANES, a + 3 * LANES
+            sum_a = sum_b = sum_c = sum_d = splat(0.0)
+            for i in entries:
+                value, group = rows.value[i], starts[rows.group[i]]
+                sum_a = multiply_add(value, load(w, group + a, width - a, 0.0), sum_a)
+                if b < width:
+                    sum_b = multiply_add(value, load(w, group + b, width - b, 0.0), sum_b)
+                    sum_c = multiply_add(value, load(w, group + c, width - c, 0.0), sum_c)
+                    sum_d = multiply_add(value, load(w, group + d, width - d, 0.0), sum_d)
+            store(out, at + a, width - a, sum_a)
+            store(out, at + b, width - b, sum_b)
+            store(out, at + c, width - c, sum_c)
+            store(out, at + d, width - d, sum_d)
+
+
+@inline
+def score_nodes(batch: Batch, i: int, w: Floats, scores: Scores) -> None:
+    first, last = batch.unary_start[i], batch.unary_start[i + 1]
+    apply_rows(batch.unary_rows, first, last, batch.group_start, w, scores.unary)
+
+
+@inline
+def score_tables(batch: Batch, i: int, w: Floats, scores: Scores) -> None:
+    first, last = batch.table_span[i, 0], batch.table_span[i, 1]
+    apply_rows(batch.table_rows, first, last, batch.group_start, w, scores.pool)
+
+
+@inline
+def share_tables(batch: Batch, i: int, j: int) -> bool:
+    span = batch.table_span
+    return span[i, 0] == span[j, 0] and span[i, 1] == span[j, 1]
+
+
+def problem_of(batch: Batch, i: int, graph: Graph, w: Floats) -> Problem:
+    """Sample i as a `Problem` that owns its scores."""
+    k, (first, last) = batch.k, batch.table_span[i]
+    unary, pool = np.empty(graph.n_nodes * k), np.empty((last - first) * batch.table_rows.width)
+    first_row, last_row = batch.unary_start[i : i + 2]
+    apply_rows(batch.unary_rows, first_row, last_row, batch.group_start, w, unary)
+    apply_rows(batch.table_rows, first, last, batch.group_start, w, pool)
+    table = batch.table[batch.edge_start[i] : batch.edge_start[i + 1]]
+    tables = pool.reshape(-1, k, k)
+    is_shared = len(tables) == 1
+    return Problem(graph, unary.reshape(-1, k), tables[0] if is_shared else tables[table])

@@ -1,0 +1,107 @@
+"""Step sizes, the default penalty, and a basis in which stochastic descent converges quickly."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from maxsum.core.arrays import Floats
+from maxsum.core.jit import kernel
+from maxsum.learning.batch import Batch, Rows
+
+# How far a score may move in the first step, in mistakes. Decorrelated features can take more.
+_RATE, _DECORRELATED_RATE = 0.4, 1.2
+# The default penalty is the Gaussian prior under which a score has this variance.
+_PRIOR_VARIANCE = 5.0
+_LEAST_VARIANCE = 0.1
+_MOST_ROTATED = 1024
+_ROWS_AT_ONCE = 4096
+
+
+class Conditioned(NamedTuple):
+    batch: Batch
+    rates: Floats  # (groups,)
+    penalties: Floats  # (groups,) the objective has ½ penalty × ‖group‖²
+    basis: Floats  # (d, d) turns the first d groups, as learned, into the model's; d may be 0
+
+    def model_weights(self, w: Floats) -> Floats:
+        d, width = len(self.basis), self.batch.unary_rows.width
+        return np.concatenate(
+            [self.basis @ w[: d * width].reshape(d, width), w[d * width :]], axis=None
+        )
+
+
+def condition(batch: Batch, alpha: float | None) -> Conditioned:
+    """Scale each group's steps, and its penalty if `alpha` is `None`, to its feature's size."""
+    n_groups, n = len(batch.tie), len(batch.graph)
+    sums = np.zeros((n_groups, 3))
+    for rows in (batch.unary_rows, batch.table_rows):
+        _add_up(rows, len(rows.group) / max(len(rows.start) - 1, 1), sums)
+    counts, squares, lengths = np.where(sums[:, 1:2] > 0, sums, 1.0).T
+    # A score is a sum over a row, so each of its weights should move less if the row is long.
+    sizes, lengths = np.sqrt(squares / counts), np.maximum(lengths / counts, 1.0)
+    rates = _RATE / (sizes * np.sqrt(lengths))
+    penalties = (
+        sizes**2 * lengths / (_PRIOR_VARIANCE * n) if alpha is None else np.full(n_groups, alpha)
+    )
+
+    rows = batch.unary_rows
+    d, n_rows = int(rows.group.max(initial=-1)) + 1, len(rows.start) - 1
+    is_apart = d <= batch.table_rows.group.min(initial=d)
+    if not (is_apart and 1 < d <= _MOST_ROTATED and len(rows.group) > d * n_rows / 2):
+        return Conditioned(batch, rates, penalties, np.empty((0, 0)))
+    rows, basis, spreads = _decorrelate(rows, d, standardise=alpha is None)
+    rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))
+    penalties[:d] = d / (_PRIOR_VARIANCE * n) if alpha is None else alpha
+    return Conditioned(batch._replace(unary_rows=rows), rates, penalties, basis)
+
+
+@kernel
+def _add_up(rows: Rows, mean_length: float, sums: Floats) -> None:
+    for i, group in enumerate(rows.group):
+        sums[group, 0] += 1
+        sums[group, 1] += rows.value[i] ** 2
+        sums[group, 2] += mean_length
+
+
+def _decorrelate(rows: Rows, d: int, standardise: bool) -> tuple[Rows, Floats, Floats]:
+    """Dense features along their principal axes, the basis, and the spread along each axis.
+
+    Dense features are correlated, which steps taken one feature at a time cannot undo. A
+    rotation leaves ‖w‖, and so the objective, as it was.
+    """
+    n_rows = len(rows.start) - 1
+    dense = sparse.csr_array((rows.value, rows.group, rows.start), (n_rows, d)).toarray()
+    blocks = np.array_split(dense, -(-n_rows // _ROWS_AT_ONCE))
+    basis = _standardiser(dense) if standardise else np.eye(d)
+    moments = np.zeros((d, d))
+    for block in blocks:
+        block[:] = block @ basis
+        moments += block.T @ block
+    variances, axes = np.linalg.eigh(moments / n_rows)
+    for block in blocks:
+        block[:] = block @ axes
+    # Directions with next to no variance are noise, and must not get huge steps.
+    floor = (
+        _LEAST_VARIANCE
+        * np.min(np.diag(moments), where=np.diag(moments) > 0, initial=np.inf)
+        / n_rows
+    )
+    start, group = np.arange(n_rows + 1) * d, np.tile(np.arange(d, dtype=np.int32), n_rows)
+    return (
+        Rows(start, group, dense.reshape(-1), rows.width),
+        basis @ axes,
+        np.sqrt(np.abs(variances) + floor),
+    )
+
+
+def _standardiser(dense: Floats) -> Floats:
+    """The map to unit variance, and to zero mean if a constant feature can absorb the means."""
+    means = dense.mean(axis=0)
+    is_constant = (np.ptp(dense, axis=0) == 0) & (means != 0)
+    centres = np.where(is_constant, 0.0, means) * is_constant.any()
+    sizes = np.sqrt(np.mean((dense - centres) ** 2, axis=0))
+    basis = np.diag(1 / np.where(sizes > 0, sizes, 1.0))
+    for constant in np.flatnonzero(is_constant)[-1:]:
+        basis[constant] -= centres * np.diag(basis) / means[constant]
+    return basis

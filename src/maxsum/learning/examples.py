@@ -1,0 +1,61 @@
+"""A training set as every learner sees it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.graph import Graph
+from maxsum.core.jit import inline
+from maxsum.core.lanes import LANES, load, store
+from maxsum.core.layout import Layout, n_labels
+from maxsum.learning.batch import Batch, Scores, layout_of, new_scores
+from maxsum.learning.gradient import Gradient, new_gradient
+
+
+class Examples(NamedTuple):
+    batch: Batch
+    labels: Ints  # (nodes,) the true labellings, end to end
+    scores: Scores
+    gradient: Gradient
+
+
+def new_examples(batch: Batch, labels: Ints) -> Examples:
+    scores = new_scores(batch)
+    return Examples(batch, labels, scores, new_gradient(batch, scores.unary, scores.pool))
+
+
+def split_phi(batch: Batch, graphs: list[Graph], phi: Floats) -> list[Floats]:
+    """Each sample's φ, for the edges of its `Problem`, in which repeated pairs are merged."""
+    parts = np.split(phi.reshape(-1, 2, batch.k), batch.edge_start[1:-1])
+    for i, graph in enumerate(graphs):
+        if graph._merged is not None:
+            simple, home = graph._merged
+            is_reversed = graph.edges[:, 0] != simple.edges[home, 0]
+            aligned = np.where(is_reversed[:, None, None], parts[i][:, ::-1], parts[i])
+            parts[i] = np.zeros((simple.n_edges, 2, batch.k))
+            np.add.at(parts[i], home, aligned)
+    return parts
+
+
+@inline
+def example(examples: Examples, i: int) -> tuple[Layout, Ints]:
+    """Sample i, with whatever scores the buffers hold, and its true labelling."""
+    start = examples.batch.node_start
+    return layout_of(examples.batch, i, examples.scores), examples.labels[start[i] : start[i + 1]]
+
+
+@inline
+def slots_of(batch: Batch, i: int) -> slice:
+    """Sample i's part of an array that holds every sample's φ."""
+    return slice(2 * batch.k * batch.edge_start[i], 2 * batch.k * batch.edge_start[i + 1])
+
+
+@inline
+def add_mistake_cost(layout: Layout, truth: Ints, cost: float) -> None:
+    for v in range(len(truth)):
+        first, k = layout.label_start[v], n_labels(layout, v)
+        kept = layout.unary[first + truth[v]]
+        for a in range(0, k, LANES):
+            store(layout.unary, first + a, k - a, load(layout.unary, first + a, k - a, 0.0) + cost)
+        layout.unary[first + truth[v]] = kept

@@ -1,0 +1,71 @@
+"""Keeping learned tables supermodular, which is a set of linear inequalities in the weights."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from maxsum.core.arrays import Floats, starts_of
+from maxsum.core.jit import kernel
+from maxsum.learning.batch import Batch, Rows
+from maxsum.learning.gradient import SYMMETRIC
+
+_MOST_PASSES = 100_000
+NO_CONSTRAINTS = Rows(starts_of([]), np.empty(0, np.int32), np.empty(0), 1)
+
+
+def supermodular_constraints(batch: Batch) -> Rows:
+    """A row c for each second difference of each table. They are supermodular if every c·w ≥ 0."""
+    k, rows, n_weights = batch.k, batch.table_rows, batch.group_start[-1]
+    if k == 1 or not len(rows.group):
+        return NO_CONSTRAINTS
+    step = sparse.csr_array(np.diff(np.eye(k), axis=0))
+    bends = sparse.kron(step, step, "csr")
+    if rows.width == 1:
+        entries = sparse.csr_array(
+            (rows.value, rows.group, rows.start), (len(rows.start) - 1, n_weights)
+        )
+        matrix = sparse.kron(sparse.eye_array(entries.shape[0] // k**2), bends) @ entries
+    else:
+        matrix = sparse.vstack([_on_group(batch, g, bends) for g in np.unique(rows.group)])
+    matrix = sparse.csr_array(matrix)
+    matrix.eliminate_zeros()
+    return Rows(
+        np.unique(matrix.indptr).astype(np.int64), matrix.indices.astype(np.int32), matrix.data, 1
+    )
+
+
+def _on_group(batch: Batch, group: int, bends: Any) -> Any:
+    if batch.tie[group] == SYMMETRIC:
+        transposed = np.arange(batch.k**2).reshape(batch.k, batch.k).T.ravel()
+        bends = bends + bends[:, transposed]
+    columns = bends.indices + batch.group_start[group]
+    return sparse.csr_array(
+        (bends.data, columns, bends.indptr), (bends.shape[0], batch.group_start[-1])
+    )
+
+
+@kernel
+def restore(constraints: Rows, w: Floats, lag_scale: float, lag: Floats) -> None:
+    """Reflect w in each constraint that it breaks, until it breaks none.
+
+    A reflection keeps ‖w‖ and moves w no further from any supermodular solution, so the
+    perceptron's bound on its updates still holds. `lag` gets `lag_scale` times each change.
+    """
+    for _ in range(_MOST_PASSES):
+        is_restored = True
+        for r in range(len(constraints.start) - 1):
+            entries = range(constraints.start[r], constraints.start[r + 1])
+            value = norm = 0.0
+            for i in entries:
+                value += constraints.value[i] * w[constraints.group[i]]
+                norm += constraints.value[i] ** 2
+            if value >= 0:
+                continue
+            for i in entries:
+                j, change = constraints.group[i], -2 * value / norm * constraints.value[i]
+                is_restored &= w[j] + change == w[j]
+                w[j] += change
+                lag[j] += lag_scale * change
+        if is_restored:
+            return

@@ -1,0 +1,89 @@
+"""Numbers for the labels and the discrete inputs that users bring."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maxsum.core.arrays import Ints, piece_at, starts_of
+from maxsum.core.errors import InputError
+
+UNKNOWN = -1
+
+
+class Vocabulary:
+    """Distinct values in a fixed order: strings, numbers, booleans or tuples of these."""
+
+    def __init__(self, values: Iterable[Any], what: str) -> None:
+        self.values = [_plain(value, what) for value in values]
+        self._numbers = {value: i for i, value in enumerate(self.values)}
+        if len(self._numbers) < len(self.values):
+            twice = next(v for i, v in enumerate(self.values) if self._numbers[v] != i)
+            raise InputError(f"the {what} {twice!r} is listed twice")
+
+    @classmethod
+    def gather(cls, sequences: "Sequences") -> "Vocabulary":
+        """The values that occur, sorted if they can be, and otherwise as first met."""
+        distinct = sequences.distinct
+        try:
+            return cls(sorted(distinct), sequences.what)
+        except TypeError:
+            return cls(distinct, sequences.what)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def encode(self, sequences: "Sequences") -> Ints:
+        """The number of every item, end to end, with `UNKNOWN` for values not listed."""
+        numbers = (self._numbers.get(item, UNKNOWN) for item in sequences.items)
+        return np.fromiter(numbers, np.int64, len(sequences.items))
+
+    def as_array(self) -> NDArray[Any]:
+        """A plain array where one keeps every value's type, and one of objects otherwise."""
+        kinds = {type(value) for value in self.values}
+        if len(kinds) == 1 and tuple not in kinds:
+            array = np.array(self.values)
+            if array.tolist() == self.values:
+                return array
+        return np.fromiter(self.values, object, len(self.values))
+
+
+class Sequences:
+    """A sequence of labels or inputs for each sample, checked and laid end to end."""
+
+    def __init__(self, sequences: list[Any], what: str) -> None:
+        self.what, self.items = what, []
+        lengths = []
+        for i, sequence in enumerate(sequences):
+            if getattr(sequence, "ndim", 1) != 1 or not hasattr(sequence, "__len__"):
+                found = f"shape {sequence.shape}" if hasattr(sequence, "shape") else repr(sequence)
+                raise InputError(f"sample {i}: it needs one {what} for each node, but has {found}")
+            self.items.extend(sequence.tolist() if hasattr(sequence, "tolist") else sequence)
+            lengths.append(len(sequence))
+        self.start = starts_of(lengths)
+        try:
+            self.distinct = [_plain(value, what) for value in dict.fromkeys(self.items)]
+        except (TypeError, InputError):
+            for position, item in enumerate(self.items):
+                try:
+                    _plain(item, what)
+                except InputError as error:
+                    raise InputError(f"{self.place(position)}: {error}") from None
+            raise
+
+    def place(self, position: int) -> str:
+        i = piece_at(self.start, position)
+        return f"sample {i}, node {position - self.start[i]}"
+
+
+def _plain(value: Any, what: str) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, tuple):
+        return tuple(_plain(part, what) for part in value)
+    if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
+        return value
+    raise InputError(
+        f"each {what} must be a string, a finite number, a boolean or a tuple of these, "
+        f"not {value!r:.60}"
+    )

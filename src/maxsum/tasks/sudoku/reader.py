@@ -1,0 +1,92 @@
+"""Sudoku files: a puzzle on each line, perhaps with its solution, or nine lines to a puzzle."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from maxsum.core.arrays import Ints
+from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike
+from maxsum.formats.text import name_of, read_lines
+
+_CELL = "0-9._*"
+_SEPARATORS = re.compile(r"""[\s,;:|!"'\[\]\x1a\u2500-\u257f]+""")
+_RULE = re.compile(r"[-=+*.]*[-=+][-=+*.]*")
+_WORD = re.compile(r"[^\W\d_]{2}")
+_STRANGER = re.compile(f"[^{_CELL}]")
+_BLANKS_AS_ZERO = str.maketrans("._*", "000")
+
+
+@dataclass(frozen=True, eq=False)
+class Puzzle:
+    """A puzzle's 81 digits, its solution if the file gives one, and the line where it starts."""
+
+    clues: Ints
+    solution: Ints | None
+    line: int
+
+
+def read(path: PathLike) -> list[Puzzle]:
+    """Read a file of puzzles, plain or compressed, or standard input for "-".
+
+    A blank is `.`, `0`, `_` or `*`. Titles, headers, rules between rows, `#` comments and
+    further columns are skipped.
+    """
+    puzzles: list[Puzzle] = []
+    rows: list[str] = []
+    first_row = 0
+
+    def unfinished() -> InputError:
+        place = f"{name_of(path)}, line {first_row}"
+        return InputError(f"{place}: the grid that starts here has {len(rows)} rows, not 9")
+
+    for number, line in enumerate(read_lines(path), start=1):
+        try:
+            grids = _parse(line)
+        except InputError as error:
+            raise InputError(f"{name_of(path)}, line {number}: {error}") from None
+        if grids and len(grids[0]) == 9:
+            first_row = first_row if rows else number
+            rows += grids
+            if len(rows) == 9:
+                puzzles.append(Puzzle(_digits("".join(rows)), None, first_row))
+                rows = []
+        elif rows and grids is not None:
+            raise unfinished()
+        elif grids:
+            solution = _digits(grids[1]) if len(grids) > 1 else None
+            puzzles.append(Puzzle(_digits(grids[0]), solution, number))
+    if rows:
+        raise unfinished()
+    if not puzzles:
+        raise InputError(f"{name_of(path)} holds no puzzle")
+    return puzzles
+
+
+def _parse(line: str) -> list[str] | None:
+    """The whole grids on a line, or its one row. A title gives [], and filler gives `None`."""
+    fields = [field for field in _SEPARATORS.split(line.partition("#")[0]) if field]
+    cells = "".join(fields)
+    if not cells or _RULE.fullmatch(cells):
+        return None
+    grids = [field for field in fields if len(_STRANGER.sub("", field)) > 40]
+    if not grids:
+        if _WORD.search(cells) and len(_STRANGER.sub("", cells)) <= 40:
+            return []
+        grids = [cells[:81], cells[81:]] if len(cells) == 162 else [cells]
+    for grid in grids:
+        if stranger := _STRANGER.search(grid):
+            is_number = re.search(r"\dE\+\d", grid, re.IGNORECASE)
+            hint = ". A spreadsheet seems to have rounded the grid: store it as text"
+            raise InputError(
+                f"{stranger[0]!r} is not a digit or a blank{hint if is_number else ''}"
+            )
+        if len(grid) not in (9, 81):
+            raise InputError(f"found {len(grid)} cells, but a puzzle has 81 and a row has 9")
+    return grids
+
+
+def _digits(cells: str) -> Ints:
+    codes = np.frombuffer(cells.translate(_BLANKS_AS_ZERO).encode(), np.uint8)
+    return codes.astype(np.int64) - ord("0")
