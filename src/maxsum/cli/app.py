@@ -1,5 +1,6 @@
 """The commands and their flags. Each imports what it needs, so that `--help` is quick."""
 
+import gc
 import sys
 import warnings
 from pathlib import Path
@@ -92,6 +93,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    # Importing and compiling make millions of objects, and next to no garbage.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="maxsum")
     except (InputError, NoLabellingError, OSError) as error:

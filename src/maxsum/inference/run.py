@@ -7,7 +7,7 @@ import numpy as np
 
 from maxsum.core.arrays import EPSILON, Floats, Ints
 from maxsum.core.jit import clock
-from maxsum.core.layout import chosen_entries, factor_peaks, levelled, reduce_factors
+from maxsum.core.layout import chosen_entries, factor_peaks, levelled, reduce_factors, zero_phi
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result, Status
 from maxsum.inference.budget import Budget
@@ -29,9 +29,10 @@ class Run:
         self.layout = levelled(problem._layout)
         self.labels: Ints | None = None
         self.value = -np.inf
-        self.phi: Floats | None = None
+        self.phi = zero_phi(self.layout)
         self.mu: tuple[Any, Any] | None = None
         self.ceiling = float(reduce_factors(self.layout, np.maximum).sum())
+        self._phi_proves_ceiling = True
         self._score = -np.inf
         self._size = 0.0
 
@@ -46,12 +47,12 @@ class Run:
         if np.isfinite(phi).all():
             ceiling = float(factor_peaks(self.layout, phi, padding=2 * EPSILON).sum())
             if ceiling <= self.ceiling:
-                self.phi, self.ceiling = phi, ceiling
+                self.phi, self.ceiling, self._phi_proves_ceiling = phi, ceiling, True
 
     def offer_searched_bound(self, ceiling: float) -> None:
         """A bound on the labellings that beat the best one, for which no φ exists."""
         if max(ceiling, self.value) < self.ceiling and not self.is_proved:
-            self.phi, self.ceiling = None, max(ceiling, self.value)
+            self.ceiling, self._phi_proves_ceiling = max(ceiling, self.value), False
 
     @cached_property
     def depth(self) -> float:
@@ -107,9 +108,6 @@ class Run:
         else:
             peaks = reduce_factors(self.problem._layout, np.maximum)
             status, bound = "unknown", float(peaks.sum()) + self.ceiling
-        phi = self.phi
-        if phi is None and self.ceiling == 0:
-            phi = np.zeros(self.layout.slot_start[-1])
         return Result(
             status=status,
             labels=self.labels,
@@ -118,7 +116,7 @@ class Run:
             method=method,
             stop_reason="proved" if proved else self.budget.stop_reason or "converged",
             seconds=clock() - self.budget.began,
-            phi=None if phi is None else self.problem._per_arc(phi),
+            phi=self.problem._per_arc(self.phi) if self._phi_proves_ceiling else None,
             mu=self.mu,
         )
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from maxsum.core.arrays import Floats
-from maxsum.core.layout import without_hopeless, zero_phi
+from maxsum.core.layout import without_hopeless
 from maxsum.inference.branching import EXHAUSTED, IMPROVED, explore, new_tree
 from maxsum.inference.csp import Backtracking
 from maxsum.inference.dual import descend
@@ -22,9 +21,9 @@ def solve_search(run: Run) -> None:
         try_near_maxima(run)
     if run.labels is None and not run.is_over:
         _find_any_labelling(run)
-    phi, ceiling = zero_phi(run.layout) if run.phi is None else run.phi, run.ceiling
+    ceiling = run.ceiling
     while not run.is_over:
-        _branch_and_bound(run, phi, ceiling)
+        _branch_and_bound(run, ceiling)
 
 
 def _find_any_labelling(run: Run) -> None:
@@ -42,16 +41,16 @@ def _target(run: Run) -> float:
     return run.value + margin
 
 
-def _branch_and_bound(run: Run, phi: Floats, ceiling: float) -> None:
-    """Search to the end, to a limit, or until a restart pays. `ceiling` is φ's bound."""
+def _branch_and_bound(run: Run, ceiling: float) -> None:
+    """Search to the end, to a limit, or until a restart pays. `ceiling` is `run.phi`'s."""
     gap = ceiling - run.value
     # An entry further below its factor's maximum than the gap is in no better labelling.
     layout = without_hopeless(run.layout, -run.value)
     network = build_network(layout, -run.value)
-    restrict(network, run.layout, phi, gap)
+    restrict(network, run.layout, run.phi, gap)
     run.budget.spent += 2 * building_work(layout)
     # A φ that carries huge penalties would cost the search its precision.
-    tree = new_tree(layout, np.clip(phi, 1e3 * run.value, -1e3 * run.value), run.ceiling)
+    tree = new_tree(layout, np.clip(run.phi, 1e3 * run.value, -1e3 * run.value), run.ceiling)
     while not run.is_proved and (allowance := run.budget.next_slice()):
         outcome = explore(layout, network, tree, _target(run), allowance)
         run.budget.spent += network.counters[WORK] + 10_000

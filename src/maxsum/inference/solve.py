@@ -87,5 +87,4 @@ def _solve_precisely(run: Run, method: str) -> None:
     _SOLVERS[method](retry)
     if retry.labels is not None:
         run.offer_labels(retry.labels)
-    if retry.phi is not None:
-        run.offer_phi(retry.phi)
+    run.offer_phi(retry.phi)

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.layout import zero_phi
 from maxsum.inference.csp import Backtracking
 from maxsum.inference.network import FINITE, Network, build_network, building_work, restrict
 from maxsum.inference.run import Run
@@ -48,7 +47,6 @@ def try_breaks(run: Run) -> None:
 
 def try_near_maxima(run: Run) -> None:
     """Try a growing θ under the best φ. The first try is step (B): only maximal entries."""
-    phi = zero_phi(run.layout) if run.phi is None else run.phi
     n_factors = run.problem.graph.n_nodes + run.problem.graph.n_edges
     widest = min(run.gap, run.depth)
     tight = 1e-10 * (max(-run.ceiling, 0.0) or widest) / n_factors
@@ -56,7 +54,7 @@ def try_near_maxima(run: Run) -> None:
         if run.is_over:
             return
         network = build_network(run.layout, FINITE)
-        restrict(network, run.layout, phi, theta)
+        restrict(network, run.layout, run.phi, theta)
         if _offer_solution(run, network):
             return
 

@@ -59,7 +59,7 @@ def has_trivial_equivalent(
     solve_lp(run)
     if run.is_proved and run.labels is None:
         return Verdict("no")
-    if run.mu is None or run.phi is None:
+    if run.mu is None:
         return Verdict("unknown")
     noise = RELATIVE_GAP * (typical_distance(run.layout) - run.ceiling)
     if run.gap > noise:

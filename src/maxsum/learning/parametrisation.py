@@ -43,11 +43,11 @@ class NodeFeatures:
             start, group, value = stacked.indptr.astype(np.int64), stacked.indices, stacked.data
         else:
             start, group, value = _compress(matrices, self.intercept)
-        if (i := first_true(~(np.abs(value) < 1e100))) is not None:
-            node = piece_at(start, i)
+        if (bad := first_true(~(np.abs(value) < 1e100))) is not None:
+            node = piece_at(start, bad)
             sample = piece_at(node_start, node)
             place = f"sample {sample}, node {node - node_start[sample]}"
-            raise InputError(f"{place}: feature {group[i]} is {value[i]}")
+            raise InputError(f"{place}: feature {group[bad]} is {value[bad]}")
         return start, group.astype(np.int32, copy=False), value
 
 

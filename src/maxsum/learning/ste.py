@@ -112,7 +112,9 @@ def _curvatures(batch: Batch) -> Floats:
     n_tables = (len(batch.table_rows.start) - 1) // rows_per_table
     edges_per_table = np.bincount(first_rows // rows_per_table + batch.table, minlength=n_tables)
     groups = squares(batch.unary_rows, np.ones(len(batch.unary_rows.start) - 1))
-    groups += squares(batch.table_rows, np.repeat(edges_per_table, rows_per_table)) / batch.k
+    groups = (
+        groups + squares(batch.table_rows, np.repeat(edges_per_table, rows_per_table)) / batch.k
+    )
     weights = np.repeat(
         np.where(groups > 0, _SHARED_CURVATURE * groups, 1.0), np.diff(batch.group_start)
     )
