@@ -1,4 +1,4 @@
-"""The default ste solver on the reference Sudoku, beside the textbook perceptron on an easier one."""
+"""The default ste solver on a Sudoku, beside the textbook perceptron on an easier one."""
 
 import sys
 
