@@ -36,7 +36,7 @@ def test_layouts_give_the_same_puzzles(tmp_path, text):
     assert [puzzle.clues.tolist() for puzzle in puzzles] == [digits(PUZZLE).tolist()] * 2
 
 
-@pytest.mark.parametrize("line", ["{},{}", "{}, {}", '"{}";"{}"', "{}\t{}", "{}:1:{}"])
+@pytest.mark.parametrize("line", ["{},{}", "{}, {}", '"{}";"{}"', "{}\t{}", "{}:1:{}", "{1},{0}"])
 def test_solutions_are_read(tmp_path, line):
     (puzzle,) = read(tmp_path, "Puzzle,Solution\n" + line.format(PUZZLE, SOLUTION))
     assert (puzzle.line, puzzle.solution.tolist()) == (2, digits(SOLUTION).tolist())

@@ -1,6 +1,7 @@
 """Sudoku files: a puzzle on each line, perhaps with its solution, or nine lines to a puzzle."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from maxsum.core.files import PathLike
 from maxsum.formats.text import name_of, read_lines
 
 _CELL = "0-9._*"
-_SEPARATORS = re.compile(r"""[\s,;:|!"'\[\]\x1a\u2500-\u257f]+""")
+_SEPARATORS = re.compile(r"""[\s,;:|!"'`\[\]\x1a\u2500-\u257f]+""")
 _RULE = re.compile(r"[-=+*.]*[-=+][-=+*.]*")
 _WORD = re.compile(r"[^\W\d_]{2}")
 _STRANGER = re.compile(f"[^{_CELL}]")
@@ -55,8 +56,9 @@ def read(path: PathLike) -> list[Puzzle]:
         elif rows and grids is not None:
             raise unfinished()
         elif grids:
-            solution = _digits(grids[1]) if len(grids) > 1 else None
-            puzzles.append(Puzzle(_digits(grids[0]), solution, number))
+            # In either order, the puzzle is the grid with blanks.
+            clues, *solution = sorted(map(_digits, grids[:2]), key=lambda grid: bool(grid.all()))
+            puzzles.append(Puzzle(clues, solution[0] if solution else None, number))
     if rows:
         raise unfinished()
     if not puzzles:
@@ -66,7 +68,8 @@ def read(path: PathLike) -> list[Puzzle]:
 
 def _parse(line: str) -> list[str] | None:
     """The whole grids on a line, or its one row. A title gives [], and filler gives `None`."""
-    fields = [field for field in _SEPARATORS.split(line.partition("#")[0]) if field]
+    text = unicodedata.normalize("NFKC", line.partition("#")[0])
+    fields = [field for field in _SEPARATORS.split(text) if field]
     cells = "".join(fields)
     if not cells or _RULE.fullmatch(cells):
         return None
