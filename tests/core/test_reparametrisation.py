@@ -103,3 +103,20 @@ def test_potts_is_supermodular_only_with_two_labels():
 def test_acyclic():
     assert ms.is_acyclic(ms.Graph(4, [(0, 1), (1, 0), (0, 1), (3, 2)]))
     assert not ms.is_acyclic(ms.Graph(9, [(4, 5), (5, 6), (6, 4)]))
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_huge_entry_hides_no_difference(order):
+    first, second = (
+        ms.Problem(ms.Graph(1), [np.take(row, order)])
+        for row in ([0, 1e-3, -1e12], [1e-3, 0, -1e12])
+    )
+    assert ms.are_equivalent(first, second).answer == "no"
+
+
+def test_a_huge_row_hides_no_violation():
+    table = np.array([[0, 1], [-1e18, -1e18], [1, 0]])
+    for scores in (table, table.T):
+        assert not ms.is_supermodular(
+            ms.Problem(ms.Graph.chain(2), [np.zeros(k) for k in scores.shape], scores)
+        )

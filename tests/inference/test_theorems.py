@@ -103,3 +103,18 @@ def test_the_csp_solver_lists_each_solution_once(draw):
 def test_a_cut_short_listing_is_not_complete():
     found = ms.solve_csp(ms.Problem(TRIANGLE, np.zeros((3, 2))), max_solutions=3)
     assert (found.labellings.shape, found.complete) == ((3, 3), False)
+
+
+@pytest.mark.parametrize("penalty", [1e6, 1e9, 1e12])
+def test_huge_penalties_change_no_verdict(penalty):
+    rng = np.random.default_rng(0)
+    table = rng.random((4, 4)) - penalty
+    table[:2, :2] = [[0, 1], [1, 0]]
+    assert ms.has_trivial_equivalent(ms.Problem(TRIANGLE, np.zeros((3, 4)), table)).answer == "no"
+    table[1, 0] = 0.5
+    assert ms.has_strictly_trivial_equivalent(
+        ms.Problem(ms.Graph.chain(2), np.zeros((2, 4)), table)
+    )
+    for _ in range(30):
+        tables = rng.random((4, 3, 3)) - penalty * (rng.random((4, 3, 3)) < 0.3)
+        assert ms.has_trivial_equivalent(ms.Problem(ms.Graph.chain(5), rng.random((5, 3)), tables))

@@ -50,30 +50,32 @@ def _first_failure(layout: Layout, seen: Ints) -> int:
         if not seen[t]:
             seen[t] = 1
             table = layout.pool[layout.table_start[t] : layout.table_start[t + 1]]
-            if not _table_is_supermodular(table, n_slots(layout, 2 * e + 1)):
+            rows, columns = n_slots(layout, 2 * e), n_slots(layout, 2 * e + 1)
+            if not _slopes_rise(table, rows, columns, columns, 1):
+                return e
+            if not _slopes_rise(table, columns, rows, 1, columns):
                 return e
     return -1
 
 
 @inline
-def _table_is_supermodular(table: Floats, columns: int) -> bool:
-    rows = len(table) // columns
-    # Neighbouring rows and columns suffice only if nothing is forbidden.
-    reach = 1
-    for entry in table:
-        if entry == -np.inf:
-            reach = max(rows, columns)
-    for a in range(rows):
-        for b in range(columns):
-            if table[a * columns + b] == -np.inf:
-                continue
-            for above in range(max(a - reach, 0), a):
-                for right in range(b + 1, min(b + reach + 1, columns)):
-                    p, q = table[a * columns + b], table[above * columns + right]
-                    r, s = table[above * columns + b], table[a * columns + right]
-                    if q == -np.inf:
-                        continue
-                    noise = 2 * EPSILON * (abs(p) + abs(q) + abs(r) + abs(s))
-                    if r + s == -np.inf or r + s < p + q - noise:
-                        return False
+def _slopes_rise(table: Floats, n_rows: int, n_columns: int, down: int, across: int) -> bool:
+    """Whether the step from each column to the next never falls as the row grows, in O(k²).
+
+    Columns that forbid everything are passed over. A step is compared with all earlier ones,
+    so that a row of huge entries, whose steps are lost to rounding, hides nothing.
+    """
+    left = -1
+    for b in range(n_columns):
+        least, is_live = -np.inf, False
+        for a in range(n_rows):
+            is_live |= table[a * down + b * across] > -np.inf
+        for a in range(n_rows if is_live and left >= 0 else 0):
+            p, q = table[a * down + left * across], table[a * down + b * across]
+            if max(p, q) > -np.inf:
+                noise = 2 * EPSILON * (abs(p) + abs(q)) if min(p, q) > -np.inf else 0.0
+                if q - p + noise < least:
+                    return False
+                least = max(least, q - p - noise)
+        left = b if is_live else left
     return True

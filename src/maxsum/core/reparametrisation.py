@@ -12,6 +12,8 @@ from maxsum.core.layout import Layout, factor_peaks, reduce_factors, slot_labels
 from maxsum.core.problem import Problem
 from maxsum.core.result import Verdict
 
+_ROUNDING = 64 * EPSILON
+
 
 def reparametrise(problem: Problem, phi: Any) -> Problem:
     """The equivalent problem (q^φ, g^φ). Forbidden entries stay forbidden.
@@ -38,7 +40,8 @@ def are_equivalent(first: Problem, second: Problem) -> Verdict:
     node v. The shifts add up to 0. They carry constants between components, which no φ can
     do, and are all 0 on a connected graph.
 
-    Entries count as equal when they differ by no more than rounding could explain.
+    Entries count as equal when they differ by no more than rounding could explain. The answer
+    is "unknown" if huge entries leave that open for the small ones.
     """
     if first.graph != second.graph or not np.array_equal(first.n_labels, second.n_labels):
         raise InputError("the two problems must have the same edges and the same label counts")
@@ -46,28 +49,37 @@ def are_equivalent(first: Problem, second: Problem) -> Verdict:
     for name, layout in [("first", before), ("second", after)]:
         _require_finite(layout, name)
     change = before._replace(unary=after.unary - before.unary, pool=after.pool - before.pool)
-    phi = _first_rows_and_columns(change)
+    sizes = before._replace(
+        unary=np.abs(before.unary) + np.abs(after.unary),
+        pool=np.abs(before.pool) + np.abs(after.pool),
+    )
+    phi = _first_rows_and_columns(change, -1)
     rest = unshared(change, -phi)
+    noise = _ROUNDING * _with_phi(sizes, _first_rows_and_columns(sizes, 1))
 
-    # Each edge's rest must vanish, and each node's must be a constant.
-    n = first.graph.n_nodes
-    size = reduce_factors(_magnitudes(before), np.maximum)
-    size += reduce_factors(_magnitudes(after), np.maximum)
-    size[:n] += np.bincount(before.graph.ends, np.repeat(size[n:], 2), minlength=n)
-    noise = 64 * EPSILON * size
-    shift = rest.unary[rest.label_start[:-1]]
-    rest = rest._replace(unary=rest.unary - np.repeat(shift, first.n_labels))
-    if (reduce_factors(_magnitudes(rest), np.maximum) > noise).any():
+    # Each edge's rest must vanish. Each node's must be a constant, read where it is sharpest.
+    starts, counts = before.label_start[:-1], first.n_labels
+    node_noise = noise[: len(rest.unary)]
+    sharpest = np.lexsort((node_noise, np.repeat(starts, counts)))[starts]
+    shift = rest.unary[sharpest]
+    node_noise += np.repeat(node_noise[sharpest], counts)
+    errors = np.abs(
+        np.concatenate([rest.unary - np.repeat(shift, counts), rest.pool, [shift.sum()]])
+    )
+    if (errors > np.append(noise, node_noise[sharpest].sum())).any():
         return Verdict("no")
-    if abs(shift.sum()) > noise.sum():
-        return Verdict("no")
+    own = _with_phi(sizes, np.abs(phi))
+    small = np.quantile(own[own > 0], 0.1, method="lower") if own.any() else 0.0
+    if (errors > 1e-9 * (np.append(own, own[sharpest].sum()) + small)).any():
+        return Verdict("unknown")
     _carry_to_roots(change, phi, shift)
-    shift[np.abs(shift) <= noise.sum()] = 0.0
+    shift[np.abs(shift) <= node_noise[sharpest].sum()] = 0.0
     return Verdict("yes", phi=first._per_arc(phi), shift=shift)
 
 
-def _magnitudes(layout: Layout) -> Layout:
-    return layout._replace(unary=np.abs(layout.unary), pool=np.abs(layout.pool))
+def _with_phi(sizes: Layout, phi_sizes: Floats) -> Floats:
+    """For each entry, nodes first, the summed sizes of the terms that make it under some φ."""
+    return np.concatenate([unshared(sizes, -phi_sizes).unary, unshared(sizes, phi_sizes).pool])
 
 
 def _require_finite(layout: Layout, name: str) -> None:
@@ -78,14 +90,14 @@ def _require_finite(layout: Layout, name: str) -> None:
         raise InputError(f"equivalence needs finite scores: the {name} problem has -inf at {place}")
 
 
-def _first_rows_and_columns(change: Layout) -> Floats:
-    """φ_uv(a) = d(a, 0) and φ_vu(b) = d(0, b) − d(0, 0), which add up to d if any φ does."""
+def _first_rows_and_columns(change: Layout, sign: int) -> Floats:
+    """φ_uv(a) = d(a, 0) and φ_vu(b) = d(0, b) ± d(0, 0). With minus, they add up to d if any do."""
     sizes = np.diff(change.slot_start)
     arc = np.repeat(np.arange(len(sizes)), sizes)
     label = slot_labels(change) - change.label_start[change.graph.ends[arc]]
     corner = change.table_start[arc >> 1]
     stride = np.where(arc & 1, 1, sizes[arc | 1])
-    return change.pool[corner + label * stride] - (arc & 1) * change.pool[corner]
+    return change.pool[corner + label * stride] + sign * (arc & 1) * change.pool[corner]
 
 
 def _carry_to_roots(layout: Layout, phi: Floats, shift: Floats) -> None:

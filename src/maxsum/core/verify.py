@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from maxsum.core.arrays import EPSILON, Floats, Ints, first_true
+from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 
@@ -32,6 +33,8 @@ class Report:
 
 def verify(problem: Problem, result: Result) -> Report:
     """Check a result's score, and its bound and status against its certificate φ."""
+    if not isinstance(problem, Problem) or not isinstance(result, Result):
+        raise InputError("verify takes a Problem and the Result of solving it")
     counts = problem.n_labels
     has_labels = result.status in ("optimal", "feasible")
     labels = np.asarray(result.labels) if has_labels else np.zeros_like(counts)

@@ -46,6 +46,10 @@ class Budget:
             return "work_limit"
         return "time_limit" if self.seconds_left <= 0 else None
 
+    def give_up(self) -> None:
+        """Count the time as over, when the next step would overrun it by far."""
+        self._deadline = -math.inf
+
     def next_slice(self, until: float = math.inf) -> int:
         """The work for one kernel call, or 0 at a limit or once `until` units are spent."""
         if self.stop_reason:

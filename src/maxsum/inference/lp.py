@@ -9,13 +9,15 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.layout import Layout, factor_peaks, slot_labels, unshared
 from maxsum.inference.budget import Budget
+from maxsum.inference.dual import descend
 from maxsum.inference.run import Run
 from maxsum.inference.thresholds import offer_climbed, try_near_maxima
 
 _ITERATION_WORK = 50_000
-_LARGEST_COST = 1e15
-# Huge penalties can defeat HiGHS. Capping them changes nothing unless the optimum pays one.
-_SAFE_COST = 1e7
+# HiGHS heeds no limit while it takes in a model, which lasts about this long for each entry.
+_SET_UP_SECONDS = 3e-6
+# Huge penalties defeat HiGHS, so costs are capped. That is exact unless the optimum pays a cap.
+_CAPS = (1e4, 1e8, 1e15)
 
 
 class Relaxed(NamedTuple):
@@ -28,21 +30,38 @@ class Relaxed(NamedTuple):
 def solve_lp(run: Run) -> None:
     if run.is_proved:
         return
-    layout = unshared(run.layout)
-    scale = typical_distance(layout)
-    mu, phi = relax(layout, run.budget, scale)
-    if mu is None and not run.is_over:
-        _offer_ray(run, layout)
-    if mu is None and not run.is_over:
-        mu, phi = relax(layout, run.budget, scale, _SAFE_COST)
-    if phi is not None:
-        run.offer_phi(phi)
-    if mu is not None:
-        nodes, edges = np.split(mu, [len(layout.unary)])
-        run.mu = run.problem._per_node(nodes), run.problem._per_edge(edges)
-        offer_climbed(run, heaviest_labels(layout, nodes))
-    if not run.is_over:
-        try_near_maxima(run)
+    # Sweeps give the scale that HiGHS's tolerances need, and something to return at a limit.
+    swept = Run(run.problem, run.budget)
+    descend(swept, least_progress=1e-1)
+    if swept.labels is not None:
+        run.offer_labels(swept.labels)
+    layout, scale = unshared(run.layout), np.inf
+    while lp_scale(run) < 1e-3 * scale:
+        scale = lp_scale(run)
+        mu, phi = relax(layout, run.budget, scale)
+        if phi is not None:
+            run.offer_phi(phi)
+        if mu is not None:
+            nodes, edges = np.split(mu, [len(layout.unary)])
+            run.mu = run.problem._per_node(nodes), run.problem._per_edge(edges)
+            offer_climbed(run, heaviest_labels(layout, nodes))
+        elif run.labels is None:
+            _offer_ray(run, layout)
+        if not run.is_over:
+            try_near_maxima(run)
+    if run.budget.stop_reason:
+        run.offer_phi(swept.phi)
+
+
+def lp_scale(run: Run) -> float:
+    """What the best labelling loses at an average factor, which huge penalties do not move."""
+    if -np.inf < run.value < 0:
+        return -run.value / (run.problem.graph.n_nodes + run.problem.graph.n_edges)
+    distances = -np.concatenate([run.layout.unary, run.layout.pool])
+    distances = distances[(distances > 0) & (distances < np.inf)]
+    if not len(distances):
+        return 1.0
+    return float(distances.min() if run.value == 0 else np.median(distances))
 
 
 def heaviest_labels(layout: Layout, node_mu: Floats) -> Ints:
@@ -66,15 +85,25 @@ def _offer_ray(run: Run, layout: Layout) -> None:
         run.offer_phi(phi * (run.barrier / -slope))
 
 
-def typical_distance(layout: Layout) -> float:
-    """A scale for a levelled layout's scores that huge penalties do not move."""
-    distances = np.unique(-np.concatenate([layout.unary, layout.pool]))
-    distances = distances[(distances > 0) & (distances < np.inf)]
-    return float(distances[len(distances) // 4]) if len(distances) else 1.0
+def relax(layout: Layout, budget: Budget, scale: float) -> Relaxed:
+    """Solve the relaxation of an unshared layout, raising the cap on costs if that is needed."""
+    scores = np.concatenate([layout.unary, layout.pool])
+    phi = None
+    for cap in _CAPS:
+        if budget.seconds_left < _SET_UP_SECONDS * len(scores):
+            budget.give_up()
+        if budget.stop_reason:
+            break
+        is_capped = (scores < -cap * scale) & (scores > -np.inf)
+        mu, dual = _solve(layout, np.where(is_capped, -cap, scores / scale), budget)
+        phi = phi if dual is None else scale * dual
+        if mu is None or not (mu[is_capped] > 1e-12).any():
+            return Relaxed(mu, phi)
+    return Relaxed(None, phi)
 
 
-def relax(layout: Layout, budget: Budget, scale: float, cap: float = _LARGEST_COST) -> Relaxed:
-    """Maximise ⟨μ, scores⟩ over the local polytope of an unshared layout, in units of `scale`.
+def _solve(layout: Layout, scores: Floats, budget: Budget) -> Relaxed:
+    """Maximise ⟨μ, scores⟩ over the local polytope.
 
     There is a row for each slot, Σ_b μ_uv(a, b) − μ_u(a) = 0, whose multiplier is φ_uv(a), and
     then a row for each node, Σ_a μ_v(a) = 1.
@@ -82,11 +111,10 @@ def relax(layout: Layout, budget: Budget, scale: float, cap: float = _LARGEST_CO
     n, n_slots = len(layout.graph.order), int(layout.slot_start[-1])
     if n == 0:
         return Relaxed(np.empty(0), np.empty(0))
-    scores = np.concatenate([layout.unary, layout.pool])
     allowed = scores > -np.inf
     model = highspy.HighsLp()
     model.num_col_, model.num_row_ = len(scores), n_slots + n
-    model.col_cost_ = np.where(allowed, np.minimum(-scores / scale, cap), 0.0)
+    model.col_cost_ = np.where(allowed, -scores, 0.0)
     model.col_lower_ = np.zeros(len(scores))
     model.col_upper_ = np.where(allowed, np.inf, 0.0)
     model.row_lower_ = model.row_upper_ = np.repeat([0.0, 1.0], [n_slots, n])
@@ -108,10 +136,9 @@ def relax(layout: Layout, budget: Budget, scale: float, cap: float = _LARGEST_CO
     budget.spent += _ITERATION_WORK * max(highs.getInfo().simplex_iteration_count, 0)
     solution = highs.getSolution()
     is_solved = highs.getModelStatus() == highspy.HighsModelStatus.kOptimal
-    mu = np.clip(solution.col_value, 0.0, 1.0) + 0.0
     return Relaxed(
-        mu=mu if is_solved and not (mu[allowed & (scores < -cap * scale)] > 1e-12).any() else None,
-        phi=scale * np.array(solution.row_dual[:n_slots]) if solution.dual_valid else None,
+        mu=np.clip(solution.col_value, 0.0, 1.0) + 0.0 if is_solved else None,
+        phi=np.array(solution.row_dual[:n_slots]) if solution.dual_valid else None,
     )
 
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from maxsum.core.arrays import Flags, Ints
+from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.layout import Layout, levelled, unshared
 from maxsum.core.problem import Problem
 from maxsum.core.properties import is_strictly_trivial
 from maxsum.core.result import Solutions, Verdict
 from maxsum.inference.budget import Budget
 from maxsum.inference.csp import list_solutions
-from maxsum.inference.lp import heaviest_labels, relax, solve_lp, typical_distance
+from maxsum.inference.lp import heaviest_labels, lp_scale, relax, solve_lp
 from maxsum.inference.run import RELATIVE_GAP, Run
 
-# The margins tried for a strictly trivial equivalent, as shares of a typical score.
+# The margins tried for a strictly trivial equivalent, in units of `lp_scale`.
 _MARGINS = (1e-2, 1e-5, 1e-8)
 
 
@@ -61,13 +61,17 @@ def has_trivial_equivalent(
         return Verdict("no")
     if run.mu is None:
         return Verdict("unknown")
-    noise = RELATIVE_GAP * (typical_distance(run.layout) - run.ceiling)
+    noise = -RELATIVE_GAP * run.ceiling
     if run.gap > noise:
         # Under an optimal φ, a labelling that meets the bound takes only maximal entries.
         moved = levelled(unshared(run.layout, run.phi))
         found = list_solutions(moved, noise, 1, run.budget.set_default())
         if not len(found.labellings):
-            is_optimal = run.ceiling - _relaxed_value(run) <= noise
+            is_optimal = (
+                run.ceiling
+                - _value_of(np.concatenate([[], *run.mu[0], *run.mu[1]], axis=None), run.layout)
+                <= noise
+            )
             return Verdict("no" if found.complete and is_optimal else "unknown")
         run.offer_labels(found.labellings[0])
     if run.gap > noise:
@@ -81,8 +85,8 @@ def has_strictly_trivial_equivalent(
     """Whether some φ makes the problem strictly trivial, by linear programming.
 
     On "yes", `reparametrise(problem, verdict.phi)` has been checked to be strictly trivial at
-    `verdict.labels`. "no" means that no φ gives a margin above 1e-8 of a typical score. The
-    answer is "unknown" only at the time limit, or if the LP solver fails.
+    `verdict.labels`. On "no", the relaxation has a second optimum, or a fractional one. The
+    answer is "unknown" at the time limit, or if the margin is too thin for floating point.
     """
     run = Run(problem, Budget(time_limit, None))
     solve_lp(run)
@@ -91,7 +95,7 @@ def has_strictly_trivial_equivalent(
     layout = unshared(run.layout)
     labels = heaviest_labels(layout, np.concatenate([[], *run.mu[0]]))
     is_rival = _rivals(layout, labels)
-    scores, scale = np.concatenate([layout.unary, layout.pool]), typical_distance(layout)
+    scores, scale = np.concatenate([layout.unary, layout.pool]), lp_scale(run)
     for margin in _MARGINS:
         # A φ that keeps the labelling on top while all other entries get a bonus has that margin.
         unary, pool = np.split(scores + margin * scale * is_rival, [len(layout.unary)])
@@ -101,8 +105,11 @@ def has_strictly_trivial_equivalent(
         moved = Problem._from_layout(problem.graph, unshared(problem._layout, phi))
         if strict := is_strictly_trivial(moved):
             return Verdict("yes", strict.labels, problem._per_arc(phi))
-    # The last μ is another point of the polytope that does as well, to within the margin.
-    return Verdict("no" if mu is not None and mu[is_rival].sum() > 1e-6 else "unknown")
+    # A second point of the polytope that does as well rules out any positive margin.
+    assert mu is not None
+    own = scores[~is_rival].sum()
+    is_matched = mu[is_rival].sum() > 1e-6 and _value_of(mu, layout) >= own * (1 + 1e-13)
+    return Verdict("no" if is_matched else "unknown")
 
 
 def _rivals(layout: Layout, labels: Ints) -> Flags:
@@ -114,8 +121,6 @@ def _rivals(layout: Layout, labels: Ints) -> Flags:
     return is_rival
 
 
-def _relaxed_value(run: Run) -> float:
-    assert run.mu is not None
-    layout = unshared(run.layout)
-    mu = np.concatenate([[], *run.mu[0], *run.mu[1]], axis=None)
-    return float(mu[mu > 0] @ np.concatenate([layout.unary, layout.pool])[mu > 0])
+def _value_of(mu: Floats, layout: Layout) -> float:
+    layout, is_used = unshared(layout), mu > 1e-12
+    return float(mu[is_used] @ np.concatenate([layout.unary, layout.pool])[is_used])
