@@ -3,7 +3,7 @@
 from collections import Counter
 from functools import partial
 
-from common import data_folder, report, timed
+from common import arguments, report, timed
 
 # isort: split
 import numpy as np
@@ -64,6 +64,6 @@ def hand_written(folder):
 
 
 if __name__ == "__main__":
-    sudoku_folder = data_folder(__doc__) / "learning/sudoku"
+    sudoku_folder = arguments(__doc__).data / "learning/sudoku"
     learned(sudoku_folder)
     hand_written(sudoku_folder)

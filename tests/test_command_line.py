@@ -1,27 +1,10 @@
-import io
 import subprocess
 import sys
-import warnings
 
 import pytest
 from puzzles import PUZZLE, SOLUTION
 
 import maxsum as ms
-from maxsum.cli.app import main
-
-
-@pytest.fixture
-def maxsum(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, stdin=""):
-        monkeypatch.setattr(sys, "argv", ["maxsum", *arguments])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        with warnings.catch_warnings(), pytest.raises(SystemExit) as ending:
-            main()
-        return ending.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_the_demo_learns_and_solves(maxsum):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from maxsum import metrics as metrics
     from maxsum.core.errors import InputError as InputError
     from maxsum.core.errors import NoLabellingError as NoLabellingError
     from maxsum.core.errors import UnprovedWarning as UnprovedWarning
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from maxsum.learning.classifier import load as load
     from maxsum.learning.joint import JointFeatures as JointFeatures
     from maxsum.learning.samples import Sample as Sample
+    from maxsum.tasks.multilabel import MultiLabelClassifier as MultiLabelClassifier
+    from maxsum.tasks.superpixels import Superpixels as Superpixels
 
 # Names load on first use, so that `import maxsum` pays for neither Numba nor scikit-learn.
 _EXPORTS = {
@@ -58,18 +61,22 @@ _EXPORTS = {
     "learning.classifier": ["MaxSumClassifier", "load"],
     "learning.joint": ["JointFeatures"],
     "learning.samples": ["Sample"],
+    "tasks.multilabel": ["MultiLabelClassifier"],
+    "tasks.superpixels": ["Superpixels"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOME)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "metrics", "__version__"]
 
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
+        if name == "metrics":
+            return import_module("maxsum.metrics")
         if name not in _HOME:
             raise AttributeError(f"module 'maxsum' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"maxsum.{_HOME[name]}"), name)

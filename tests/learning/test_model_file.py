@@ -77,10 +77,11 @@ def test_what_cannot_be_stored_is_named(tmp_path):
 )
 def test_an_altered_header_is_refused(saved, change, message):
     with zipfile.ZipFile(saved) as archive:
-        header, weights = json.loads(archive.read("model.json")), archive.read("weights.npy")
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members["model.json"] = json.dumps(json.loads(members["model.json"]) | change)
     with zipfile.ZipFile(saved, "w") as archive:
-        archive.writestr("model.json", json.dumps(header | change))
-        archive.writestr("weights.npy", weights)
+        for name, content in members.items():
+            archive.writestr(name, content)
     with pytest.raises(ms.InputError, match=message):
         ms.load(saved)
 

@@ -4,7 +4,7 @@ import gc
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -23,6 +23,10 @@ sudoku = typer.Typer(help="Learn, solve and generate Sudoku puzzles.", **_SETTIN
 app.add_typer(sudoku, name="sudoku")
 
 _Seed = Annotated[int | None, typer.Option(min=0, help="Seed for the random puzzles.")]
+_Model = Annotated[Path, typer.Argument(help="A model that `maxsum train` wrote.")]
+_Data = Annotated[Path, typer.Argument(help="CoNLL columns, CoNLL-U or CRFsuite data, or -.")]
+_Output = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
+_Jobs = Annotated[int, typer.Option(help="Threads, or -1 for all cores.")]
 
 
 def _print_version(is_asked: bool) -> None:
@@ -49,10 +53,87 @@ def demo(seed: _Seed = 0) -> None:
     run_demo(seed)
 
 
+@app.command()
+def train(
+    data: _Data,
+    output: _Output,
+    file_format: Annotated[
+        Literal["conll", "conllu", "crfsuite"] | None,
+        typer.Option("--format", help="The format, if it is not recognised."),
+    ] = None,
+    label: Annotated[
+        str | None,
+        typer.Option(
+            help="The column to learn: its number (the last), or in CoNLL-U its name (upos)."
+        ),
+    ] = None,
+    validation: Annotated[
+        Path | None, typer.Option(help="Held-out data, for early stopping and calibration.")
+    ] = None,
+    constraints: Annotated[
+        Literal["auto", "none", "bio", "bioes"],
+        typer.Option(help="Rules on chunk labels. auto takes those that the data obeys."),
+    ] = "auto",
+    spelling: Annotated[bool, typer.Option(help="Use case, shape, prefixes and suffixes.")] = True,
+    learner: Annotated[
+        Literal["margin", "perceptron", "ste"], typer.Option(help="The learner.")
+    ] = "margin",
+    alpha: Annotated[float | None, typer.Option(min=0, help="The penalty of margin.")] = None,
+    max_epochs: Annotated[int | None, typer.Option(min=1, help="The most passes.")] = None,
+    min_count: Annotated[int, typer.Option(min=1, help="Ignore rarer features.")] = 1,
+    seen_pairs_only: Annotated[
+        bool, typer.Option("--seen-pairs-only", help="Keep only the feature-label pairs seen.")
+    ] = False,
+    seed: Annotated[int, typer.Option(min=0, help="Seed for the order of the sentences.")] = 0,
+) -> None:
+    """Train a tagger on labelled sentences."""
+    from maxsum.cli import tagging
+
+    options = {
+        "learner": learner,
+        "alpha": alpha,
+        "max_epochs": max_epochs,
+        "min_count": min_count,
+        "seen_pairs_only": seen_pairs_only,
+        "random_state": seed,
+    }
+    tagging.train(
+        data,
+        output,
+        file_format=file_format,
+        label=label,
+        validation=validation,
+        constraints=constraints,
+        spelling=spelling,
+        options=options,
+    )
+
+
+@app.command()
+def predict(model: _Model, data: _Data, jobs: _Jobs = 1) -> None:
+    """Print a file with a tagger's labels."""
+    from maxsum.cli import tagging
+
+    tagging.predict(model, data, jobs)
+
+
+@app.command()
+def evaluate(
+    model: _Model,
+    data: _Data,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    jobs: _Jobs = 1,
+) -> None:
+    """Report a tagger's accuracy, per-label scores and chunk F1."""
+    from maxsum.cli import tagging
+
+    tagging.evaluate(model, data, as_json, jobs)
+
+
 @sudoku.command("learn")
 def sudoku_learn(
     examples: Annotated[Path, typer.Argument(help="A file of puzzle,solution lines, or -.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    output: _Output,
 ) -> None:
     """Learn a model from solved puzzles. One is enough."""
     from maxsum.cli.sudoku import learn

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from maxsum.core import builders
 from maxsum.core.adjacency import Adjacency, build_adjacency
 from maxsum.core.arrays import Ints, as_count, as_integers, read_only
 from maxsum.core.errors import InputError
@@ -57,6 +58,26 @@ class Graph:
     def complete(cls, n: int) -> "Graph":
         """Every pair (u, v) with u < v, in lexicographic order."""
         return cls(n, np.column_stack(np.triu_indices(as_count(n, "n"), 1)))
+
+    @classmethod
+    def from_parents(cls, parents: ArrayLike) -> "Graph":
+        """A forest with an edge (parent, child) for each child in turn. A root's parent is -1."""
+        return cls(*builders.parent_edges(parents))
+
+    @classmethod
+    def from_adjacency(cls, matrix: Any) -> "Graph":
+        """An edge (u, v), u < v, where a dense or sparse matrix has a non-zero either way round."""
+        return cls(*builders.adjacency_edges(matrix))
+
+    @classmethod
+    def from_networkx(cls, graph: Any) -> "Graph":
+        """Nodes in the order of `graph.nodes`, and edges in that of `graph.edges`."""
+        return cls(*builders.networkx_edges(graph))
+
+    @classmethod
+    def nearest_neighbours(cls, points: ArrayLike, k: int) -> "Graph":
+        """An edge (u, v), u < v, where either point is among the other's k nearest."""
+        return cls(*builders.neighbour_edges(points, k))
 
     @property
     def n_nodes(self) -> int:

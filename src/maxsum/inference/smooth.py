@@ -44,6 +44,8 @@ class Smoother(NamedTuple):
     sent: Floats  # (k,) scratch
     pulled: Floats  # (k,) scratch
     own: Floats  # (k,) scratch
+    # Loopy belief propagation: its marginals are closer to the true ones, but it bounds nothing.
+    is_bethe: bool = False
 
 
 def new_smoother(n_all_labels: int, n_tables: int, pool_size: int, k: int) -> Smoother:
@@ -134,7 +136,7 @@ def smooth_sweep(
         peak = gather_belief(layout, phi, v, work.own)
         bound += peak
         # The graph is covered by chains, and each chain through v has an equal share of it.
-        chains = 1 if graph.is_forest else max(len(behind), len(ahead), 1)
+        chains = 1 if graph.is_forest or work.is_bethe else max(len(behind), len(ahead), 1)
         needs_sum, sums = collect or chains != len(ahead), splat(0.0)
         for a in range(0, k, LANES):
             share = (load(work.own, a, k - a, -np.inf) - peak) * (1 / chains)
@@ -154,3 +156,12 @@ def smooth_sweep(
                 mu = load(work.node_mu, first + a, k - a, 0.0) * (1 / normaliser)
                 store(work.node_mu, first + a, k - a, mu)
     return bound
+
+
+@inline
+def drain_pairs(work: Smoother, size: int, scale: float, out: Floats) -> None:
+    """Add `scale` times the collected pair marginals to `out`, and clear them."""
+    for i in range(0, size, LANES):
+        mu = load(work.pair_mu, i, size - i, 0.0) * load(work.powers, i, size - i, 0.0)
+        store(out, i, size - i, multiply_add(scale, mu, load(out, i, size - i, 0.0)))
+        store(work.pair_mu, i, size - i, splat(0.0))

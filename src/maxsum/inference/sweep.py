@@ -38,6 +38,8 @@ class Sweeper(NamedTuple):
     belief: Floats  # (k,) scratch
     peak: Floats  # (n,) each node's maximum; their sum is the bound
     rise: Floats  # (labels,) the previous sweep's bound plus this bounds any use of the label
+    # On a forest, makes a backward sweep leave max-marginals in `rise`, and φ no longer a bound.
+    pushes_all: bool = False
 
 
 def new_sweeper(n_nodes: int, n_all_labels: int, k: int) -> Sweeper:
@@ -114,7 +116,8 @@ def sweep(layout: Layout, phi: Floats, forward: bool, work: Sweeper) -> float:
         change += peak - work.peak[v]
         work.peak[v] = peak
 
-        shares = len(ahead) if graph.is_forest and forward else max(len(behind), len(ahead))
+        is_whole = graph.is_forest and (forward or work.pushes_all)
+        shares = 1 if is_whole else max(len(behind), len(ahead))
         share = (1 - _SLACK) / max(shares, 1)
         k = n_labels(layout, v)
         for a in range(0, k, LANES):

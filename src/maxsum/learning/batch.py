@@ -17,6 +17,7 @@ from maxsum.core.jit import inline, kernel
 from maxsum.core.lanes import LANES, load, multiply_add, splat, store
 from maxsum.core.layout import Layout
 from maxsum.core.problem import Problem
+from maxsum.core.vectors import add_scaled, fill
 
 
 class Rows(NamedTuple):
@@ -24,8 +25,19 @@ class Rows(NamedTuple):
 
     start: Ints
     group: Ints
-    value: Floats
+    value: Floats  # empty if every value is 1
     width: int
+    # If not empty, groups are short, and this says which score each of their weights feeds.
+    position: Ints = np.empty(0, np.int32)
+
+
+@inline
+def value_at(rows: Rows, i: int) -> float:
+    return rows.value[i] if len(rows.value) else 1.0
+
+
+def values_of(rows: Rows) -> Floats:
+    return rows.value if len(rows.value) else np.ones(len(rows.group))
 
 
 class Graphs(NamedTuple):
@@ -54,6 +66,8 @@ class Batch(NamedTuple):
     edge_start: Ints  # (samples + 1,)
     graph: Ints  # (samples,) each one's place in `graphs`
     graphs: Graphs
+    bans: Floats = np.empty(0)  # (k²,) 0 or -inf, added to every table; or empty
+    allowed: Flags = np.empty(0, bool)  # (nodes × k,) arc-consistent with the bans; or empty
 
 
 class Scores(NamedTuple):
@@ -66,7 +80,37 @@ class Scores(NamedTuple):
     ones: Floats
 
 
-def pack_graphs(graphs: list[Graph]) -> tuple[Ints, Graphs]:
+def new_batch(
+    k: int,
+    group_start: Ints,
+    tie: Ints,
+    unary_rows: Rows,
+    unary_start: Ints,
+    table_rows: Rows,
+    table_span: Ints,
+    table: Ints,
+    graphs: list[Graph],
+) -> Batch:
+    place, packed = _pack_graphs(graphs)
+    node_start = starts_of(np.diff(packed.node_start)[place])
+    edge_start = starts_of(np.diff(packed.arc_start)[place] // 2)
+    return Batch(
+        k,
+        group_start,
+        tie,
+        unary_rows,
+        unary_start,
+        table_rows,
+        table_span,
+        table,
+        node_start,
+        edge_start,
+        place,
+        packed,
+    )
+
+
+def _pack_graphs(graphs: list[Graph]) -> tuple[Ints, Graphs]:
     numbers: dict[int, int] = {}
     place = np.array([numbers.setdefault(id(graph), len(numbers)) for graph in graphs], np.int64)
     distinct = [graphs[i]._adjacency for i in np.unique(place, return_index=True)[1]]
@@ -90,11 +134,17 @@ def new_scores(batch: Batch) -> Scores:
     )
 
 
+def work_per_sample(batch: Batch) -> float:
+    """Roughly what it takes to score and sweep an average sample once."""
+    work = batch.edge_start[-1] * (100 + batch.k**2 / 3)
+    for rows in (batch.unary_rows, batch.table_rows):
+        work += len(rows.group) * (2 + rows.width / 4)
+    return 200 + float(work) / len(batch.graph)
+
+
 def samples_per_call(batch: Batch) -> int:
     """Kernels cannot be interrupted, so one call covers about 10 ms of samples."""
-    rows = batch.unary_rows
-    work = len(rows.group) * (2 + rows.width / 4) + batch.edge_start[-1] * (50 + batch.k**2 / 3)
-    return int(np.ceil(1e7 / (200 + work / len(batch.graph))))
+    return int(np.ceil(1e7 / work_per_sample(batch)))
 
 
 @inline
@@ -130,12 +180,18 @@ def apply_rows(rows: Rows, first: int, last: int, starts: Ints, w: Floats, out: 
     width = rows.width
     for r in range(first, last):
         at, entries = (r - first) * width, range(rows.start[r], rows.start[r + 1])
+        if len(rows.position):
+            fill(out, at, width, 0.0)
+            for i in entries:
+                for j in range(starts[rows.group[i]], starts[rows.group[i] + 1]):
+                    out[at + rows.position[j]] += value_at(rows, i) * w[j]
+            continue
         # Four sums at once share the work of reading the row, and hide each other's latency.
         for a in range(0, width, 4 * LANES):
             b, c, d = a + LANES, a + 2 * LANES, a + 3 * LANES
             sum_a = sum_b = sum_c = sum_d = splat(0.0)
             for i in entries:
-                value, group = rows.value[i], starts[rows.group[i]]
+                value, group = value_at(rows, i), starts[rows.group[i]]
                 sum_a = multiply_add(value, load(w, group + a, width - a, 0.0), sum_a)
                 if b < width:
                     sum_b = multiply_add(value, load(w, group + b, width - b, 0.0), sum_b)
@@ -148,15 +204,28 @@ def apply_rows(rows: Rows, first: int, last: int, starts: Ints, w: Floats, out: 
 
 
 @inline
-def score_nodes(batch: Batch, i: int, w: Floats, scores: Scores) -> None:
+def forbid(allowed: Flags, first: int, unary: Floats) -> None:
+    """Give -inf to the labels that `allowed[first:]` rules out, if it is not empty."""
+    for label in range(len(unary) if len(allowed) else 0):
+        unary[label] = unary[label] if allowed[first + label] else -np.inf
+
+
+@kernel
+def score_nodes(batch: Batch, i: int, w: Floats, unary: Floats) -> None:
     first, last = batch.unary_start[i], batch.unary_start[i + 1]
-    apply_rows(batch.unary_rows, first, last, batch.group_start, w, scores.unary)
+    apply_rows(batch.unary_rows, first, last, batch.group_start, w, unary)
+    size = (last - first) * batch.unary_rows.width
+    forbid(batch.allowed, batch.node_start[i] * batch.k, unary[:size])
 
 
-@inline
-def score_tables(batch: Batch, i: int, w: Floats, scores: Scores) -> None:
+@kernel
+def score_tables(batch: Batch, i: int, w: Floats, pool: Floats) -> None:
     first, last = batch.table_span[i, 0], batch.table_span[i, 1]
-    apply_rows(batch.table_rows, first, last, batch.group_start, w, scores.pool)
+    apply_rows(batch.table_rows, first, last, batch.group_start, w, pool)
+    for at in range(
+        0, (last - first) * batch.table_rows.width if len(batch.bans) else 0, batch.k**2
+    ):
+        add_scaled(pool, at, 1.0, batch.bans, 0, len(batch.bans))
 
 
 @inline
@@ -169,9 +238,8 @@ def problem_of(batch: Batch, i: int, graph: Graph, w: Floats) -> Problem:
     """Sample i as a `Problem` that owns its scores."""
     k, (first, last) = batch.k, batch.table_span[i]
     unary, pool = np.empty(graph.n_nodes * k), np.empty((last - first) * batch.table_rows.width)
-    first_row, last_row = batch.unary_start[i : i + 2]
-    apply_rows(batch.unary_rows, first_row, last_row, batch.group_start, w, unary)
-    apply_rows(batch.table_rows, first, last, batch.group_start, w, pool)
+    score_nodes(batch, i, w, unary)
+    score_tables(batch, i, w, pool)
     table = batch.table[batch.edge_start[i] : batch.edge_start[i + 1]]
     tables = pool.reshape(-1, k, k)
     is_shared = len(tables) == 1

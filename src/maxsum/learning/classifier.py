@@ -1,73 +1,80 @@
 """The estimator."""
 
-import warnings
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise as neighbours
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from maxsum.core.arrays import Floats, Ints, first_true
-from maxsum.core.errors import InputError, NoLabellingError, UnprovedWarning
+from maxsum.core.arrays import Floats, Ints, as_count
+from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
-from maxsum.core.seeds import Seed, make_rng
-from maxsum.learning.batch import Batch, problem_of
-from maxsum.learning.examples import Examples, new_examples, split_phi
-from maxsum.learning.forests import is_forest, label_forests
-from maxsum.learning.joint import JointFeatures
-from maxsum.learning.learner import Ending, Learner, Record
-from maxsum.learning.margin import Margin
+from maxsum.core.seeds import Seed
+from maxsum.core.threads import count_threads
+from maxsum.inference.ranking import best_labellings, max_marginals
+from maxsum.learning.constraints import allowed_labels, constrain, read_rules
+from maxsum.learning.examples import split_phi
+from maxsum.learning.fitted import FittedAttributes
 from maxsum.learning.model import Model
 from maxsum.learning.modelfile import read_model, write_model
 from maxsum.learning.options import check_options
-from maxsum.learning.oracle import solve_sample
-from maxsum.learning.parametrisation import (
-    DiscreteInputs,
-    NodeFeatures,
-    SharedTable,
-    choose_parametrisation,
-)
-from maxsum.learning.perceptron import Perceptron
-from maxsum.learning.progress import train
-from maxsum.learning.samples import read_labels, read_samples
-from maxsum.learning.ste import SteLbfgs, StePerceptron
-from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
+from maxsum.learning.parametrisation import Parametrisation
+from maxsum.learning.prediction import Query
+from maxsum.learning.probabilities import Probabilities, fit_temperature, marginals, marked
+from maxsum.learning.progress import Validation, train
+from maxsum.learning.samples import Samples, read_labels, read_samples
+from maxsum.learning.training import make_learner, prepare, starting_point, warn_unless_converged
+from maxsum.learning.vocabulary import Vocabulary
 
 
-class MaxSumClassifier(BaseEstimator):  # type: ignore[misc]
+class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
     """Labels all the nodes of a graph at once, by maximising learned node and edge scores.
 
-    `X` is a list of samples. Each is a `Sample`, its node features alone, a pair
-    `(features, edges)`, or a `JointFeatures`. `Y` is a list of label sequences.
+    `X` is a list of samples. Each is a `Sample`, its node features alone, a tuple
+    `(features, edges[, edge_features])`, or a `JointFeatures`. `Y` is a list of label sequences,
+    in which `None` means unlabelled.
 
     Args:
         graph: "chain", "complete" or a `Graph`, for the samples that bring no edges.
         learner: "margin" minimises α/2 ‖w‖² + the mean of a bound on the Hamming hinge loss,
             and suits noisy data. "ste" makes every example strictly trivial. Neither runs
             inference. "perceptron" asks `solve` for each example's best rival.
-        unary: "linear" in a feature vector, a "table" q(x, y) of discrete inputs, or a
-            "table_per_node". "auto" takes "linear" for matrices and "table" for sequences.
-        pairwise: The one table that all edges share is "full" or "symmetric".
-        fit_intercept: Add a constant feature to "linear" node scores.
+        unary: "linear" in the features, a "table" q(x, y) of discrete inputs, or a
+            "table_per_node"; "auto" picks one of the first two. "window" and "window+spelling"
+            make word-window features from raw tokens.
+        transformer: A scikit-learn transformer to fit and apply to the node features.
+        fit_intercept: Add a constant feature at every node. Tables of inputs need none.
+        min_count: Ignore node features that occur at fewer training nodes than this.
+        seen_pairs_only: Keep weights only for the feature-label pairs seen in training.
+        pairwise: Each learned table is "full", "symmetric" or "potts".
+        table_per_edge: Learn a table for each edge of the graph that all samples share.
+        symmetric_edge_features, antisymmetric_edge_features: The edge features, by column or
+            name, that keep or change their sign when an edge is reversed.
+        supermodular: Keep the tables supermodular in the order of `classes`, so that
+            prediction is one minimum cut.
+        forbidden: Pairs of labels that no edge may have, or "bio" or "bioes".
         classes: The labels, in order. By default, those of `Y`, sorted.
+        class_weight: `{label: cost}` of a mistake at a node with that label, or "balanced".
         alpha: The penalty of "margin". `None` sets one for each feature from its size and the
             number of samples, so that rescaling a feature changes nothing.
         smoothing: The temperature at which "margin" softens each max, in units of one mistake.
-        tol: "margin" stops once its objective per node has moved by less than this over the last
-            third of its epochs.
+        tol: "margin" stops once its objective per node has moved by less than this over the
+            last third of its epochs.
+        gap_tol: If set, "margin" stops instead at this relative duality gap.
+        patience: With a validation set, stop after this many epochs without a better score.
         ste_solver: "lbfgs", or the textbook "perceptron".
         average: Whether "perceptron" returns the average of its iterates.
-        supermodular: Whether "perceptron" keeps the table supermodular in the order of
-            `classes`, so that its oracle, and prediction, are one minimum cut.
         max_epochs: The most passes over the examples. `None` suits the learner and the data.
+        warm_start: Make `fit` start from the current weights.
         work_limit: As in `solve`, for each sample in prediction and in the oracle. `None` gives
             a search about 30 ms, or more on a large graph.
+        n_jobs: Threads. They change the time, never the result.
         random_state: Seeds the order in which examples are visited.
         verbose: Show a progress bar if standard error is a terminal.
 
@@ -81,213 +88,242 @@ class MaxSumClassifier(BaseEstimator):  # type: ignore[misc]
         learner: str = "margin",
         *,
         unary: str = "auto",
-        pairwise: str = "full",
+        transformer: Any = None,
         fit_intercept: bool = True,
+        min_count: int = 1,
+        seen_pairs_only: bool = False,
+        pairwise: str = "full",
+        table_per_edge: bool = False,
+        symmetric_edge_features: Iterable[Any] | None = None,
+        antisymmetric_edge_features: Iterable[Any] | None = None,
+        supermodular: bool = False,
+        forbidden: Iterable[tuple[Any, Any]] | str | None = None,
         classes: Iterable[Any] | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
         alpha: float | None = None,
         smoothing: float = 0.3,
         tol: float = 0.02,
+        gap_tol: float | None = None,
+        patience: int = 5,
         ste_solver: str = "lbfgs",
         average: bool = True,
-        supermodular: bool = False,
         max_epochs: int | None = None,
+        warm_start: bool = False,
         work_limit: float | None = None,
+        n_jobs: int | None = 1,
         random_state: Seed = 0,
         verbose: bool = True,
     ) -> None:
         self.graph = graph
         self.learner = learner
         self.unary = unary
-        self.pairwise = pairwise
+        self.transformer = transformer
         self.fit_intercept = fit_intercept
+        self.min_count = min_count
+        self.seen_pairs_only = seen_pairs_only
+        self.pairwise = pairwise
+        self.table_per_edge = table_per_edge
+        self.symmetric_edge_features = symmetric_edge_features
+        self.antisymmetric_edge_features = antisymmetric_edge_features
+        self.supermodular = supermodular
+        self.forbidden = forbidden
         self.classes = classes
+        self.class_weight = class_weight
         self.alpha = alpha
         self.smoothing = smoothing
         self.tol = tol
+        self.gap_tol = gap_tol
+        self.patience = patience
         self.ste_solver = ste_solver
         self.average = average
-        self.supermodular = supermodular
         self.max_epochs = max_epochs
+        self.warm_start = warm_start
         self.work_limit = work_limit
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, Y: Any) -> Self:
-        """Learn the weights. Ctrl-C stops early and keeps the model so far."""
-        check_options(self.get_params(deep=False))
-        features, graphs = read_samples(X, self.graph)
-        labels = read_labels(Y, graphs)
-        if not labels.items:
-            raise InputError("there is nothing to learn from: no sample has a node")
-        classes = self._choose_classes(features[0], labels)
-        numbers = classes.encode(labels)
-        if (position := first_true(numbers == UNKNOWN)) is not None:
-            raise InputError(
-                f"{labels.place(position)}: the label {labels.items[position]!r} "
-                f"is not among the classes {classes.values!r:.200}"
-            )
-        parametrisation = choose_parametrisation(
-            features, len(classes), self.unary, self.pairwise, bool(self.fit_intercept)
+    def fit(
+        self,
+        X: Any,
+        Y: Any,
+        *,
+        sample_weight: ArrayLike | None = None,
+        validation: tuple[Any, Any] | None = None,
+    ) -> Self:
+        """Learn the weights. Ctrl-C stops early and keeps the model so far.
+
+        With `validation=(X, Y)`, the epoch that labels it best is kept, and `calibrate` is run.
+        """
+        options = self._options()
+        previous = vars(self).get("_model") if options["warm_start"] else None
+        if validation is not None and (
+            not isinstance(validation, tuple | list) or len(validation) != 2
+        ):
+            raise InputError("validation must be a pair (X, Y)")
+        self._learn(X, Y, sample_weight, options, previous, validation, is_partial=False)
+        return (
+            self
+            if validation is None or self.stop_reason_ == "interrupted"
+            else self.calibrate(*validation)
         )
-        batch = parametrisation.batch(features, graphs)
-        learner = self._make_learner(new_examples(batch, numbers), graphs)
-        ending, history = train(learner, self.max_epochs or learner.default_epochs, self.verbose)
-        self._model = Model(classes, parametrisation, learner.weights(), ending, history)
-        self.__dict__.pop("phi_", None)
-        if (phi := learner.phi()) is not None:
-            self.phi_ = split_phi(batch, graphs, phi)
-        if ending != "converged":
-            advice = "The model so far is kept." if ending == "interrupted" else learner.advice
-            message = f'"{self.learner}" did not converge ({ending} after {len(history)} epochs).'
-            warnings.warn(f"{message} {advice}", ConvergenceWarning, stacklevel=2)
+
+    def partial_fit(
+        self,
+        X: Any,
+        Y: Any,
+        *,
+        classes: Iterable[Any] | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """One epoch on these samples. They may bring new features, but no new labels.
+
+        Give `classes` in the first call if its samples lack some.
+        """
+        options = self._options() | {"max_epochs": 1, "gap_tol": None}
+        if options["learner"] == "ste":
+            raise InputError('"ste" needs all its examples at once: use warm_start=True instead')
+        options["classes"] = options["classes"] if classes is None else classes
+        self._learn(X, Y, sample_weight, options, vars(self).get("_model"), None, is_partial=True)
+        return self
+
+    def calibrate(self, X: Any, Y: Any) -> Self:
+        """Fit the temperature of `predict_marginals` to samples that training has not seen."""
+        query, truth, _ = self._labelled_query(
+            X, Y, self._fitted.parametrisation, self._fitted.classes
+        )
+        temperature = fit_temperature(query.batch, self.weights_, truth, query.n_threads)
+        self._model = replace(self._model, temperature=temperature)
         return self
 
     def predict(self, X: Any) -> list[NDArray[Any]]:
         """The best labelling of each sample. Warns once if some are not proved optimal."""
-        features, graphs = read_samples(X, self.graph)
-        classes = self.classes_
-        if not graphs:
+        if (query := self._query(X)) is None:
             return []
-        batch, numbers = self._label(features, graphs)
-        labels = classes[numbers]
-        return [labels[first:last] for first, last in pairwise(batch.node_start.tolist())]
+        labels = self.classes_[query.labels(self.weights_)]
+        query.warn_if_unproved()
+        return [labels[first:last] for first, last in neighbours(query.batch.node_start.tolist())]
 
     def score(self, X: Any, Y: Any) -> float:
-        """The share of nodes that are labelled right."""
-        features, graphs = read_samples(X, self.graph)
-        truth = self._fitted.classes.encode(read_labels(Y, graphs))
-        if not len(truth):
-            raise InputError("there is nothing to score: no sample has a node")
-        return float(np.mean(self._label(features, graphs)[1] == truth))
+        """The share of labelled nodes that are labelled right."""
+        query, truth, n = self._labelled_query(
+            X, Y, self._fitted.parametrisation, self._fitted.classes
+        )
+        right = (query.labels(self.weights_) == truth).sum()
+        query.warn_if_unproved()
+        return float(right / n)
 
     def problems(self, X: Any) -> list[Problem]:
         """Each sample's scores. Label a of a problem is `classes_[a]`."""
-        features, graphs = read_samples(X, self.graph)
-        model = self._fitted
-        if not graphs:
-            return []
-        batch = model.parametrisation.batch(features, graphs)
-        return [problem_of(batch, i, graph, model.weights) for i, graph in enumerate(graphs)]
+        query = self._query(X)
+        return query.each(self.weights_, lambda problem, _: problem) if query else []
 
     def predict_results(self, X: Any) -> list[Result]:
         """The `Result` of each of `problems(X)`, with its bound and status."""
-        return [solve_sample(problem, self.work_limit) for problem in self.problems(X)]
+        query = self._query(X)
+        return query.each(self.weights_, lambda problem, solve: solve(problem)) if query else []
+
+    def predict_top(self, X: Any, k: int) -> list[list[tuple[NDArray[Any], float]]]:
+        """For each sample, up to `k` best labellings as (labels, score), best first."""
+        as_count(k, "k", least=1)
+        if (query := self._query(X)) is None:
+            return []
+        ranked = query.each(
+            self.weights_, lambda problem, solve: best_labellings(problem, k, solve)
+        )
+        query.warn_if_unproved()
+        classes = self.classes_
+        return [[(classes[labels], score) for labels, score in found] for found in ranked]
+
+    def predict_max_marginals(self, X: Any) -> list[Floats]:
+        """For each sample, an (n, k) array: the best score with each label at each node."""
+        if (query := self._query(X)) is None:
+            return []
+        scores = query.each(self.weights_, max_marginals)
+        query.warn_if_unproved()
+        return scores
+
+    def predict_marginals(self, X: Any) -> list[Probabilities]:
+        """For each sample, an (n, k) array of marginals of p(y) ∝ exp(f(y) / `temperature_`).
+
+        They are exact on forests. Each array has an attribute `is_exact`.
+        """
+        if (query := self._query(X)) is None:
+            return []
+        query.require_labellings()
+        rows, is_exact = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
+        return list(map(marked, np.split(rows, query.batch.node_start[1:-1]), is_exact))
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically. `maxsum.load` reads it."""
-        write_model(path, self.get_params(deep=False), self._fitted)
+        write_model(path, self._options(), self._fitted)
 
-    @property
-    def classes_(self) -> NDArray[Any]:
-        """The labels, in the order of every table's axes."""
-        return self._fitted.classes.as_array()
+    def _options(self) -> dict[str, Any]:
+        options = self.get_params(deep=False)
+        check_options(options)
+        return options
 
-    @property
-    def weights_(self) -> Floats:
-        """w, as one vector."""
-        return self._fitted.weights
-
-    @property
-    def unary_weights_(self) -> Floats:
-        """(features, labels), (inputs, labels) or (nodes, inputs, labels)."""
-        unary, weights = self._unary_part()
-        return weights[: unary.n_features] if isinstance(unary, NodeFeatures) else weights
-
-    @property
-    def intercept_(self) -> Floats:
-        """A constant score for each label."""
-        unary, weights = self._unary_part()
-        has_one = isinstance(unary, NodeFeatures) and unary.intercept
-        return weights[-1] if has_one else np.zeros(weights.shape[-1])
-
-    @property
-    def pairwise_weights_(self) -> Floats:
-        """The table g, with a row for each label of an edge's first node."""
-        k = self._unary_part()[1].shape[-1]
-        return self.weights_[-k * k :].reshape(k, k)
-
-    @property
-    def inputs_(self) -> NDArray[Any]:
-        """The discrete inputs seen in training, in the order of `unary_weights_`."""
-        unary, _ = self._unary_part()
-        if not isinstance(unary, DiscreteInputs):
-            raise AttributeError("only a model of discrete inputs has inputs_")
-        return unary.inputs.as_array()
-
-    @property
-    def stop_reason_(self) -> Ending:
-        """ "converged", "stalled", "max_epochs" or "interrupted"."""
-        return self._fitted.ending
-
-    @property
-    def converged_(self) -> bool:
-        """For "ste" and "perceptron", this means that the weights were checked to separate."""
-        return self._fitted.ending == "converged"
-
-    @property
-    def history_(self) -> list[Record]:
-        """A dict for each epoch, with its number, the seconds so far and the learner's figures."""
-        return self._fitted.history
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
-
-    @property
-    def _fitted(self) -> Model:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("this MaxSumClassifier is not fitted yet: call fit first")
-        return self._model
-
-    def _unary_part(self) -> tuple[NodeFeatures | DiscreteInputs, Floats]:
-        form = self._fitted.parametrisation
-        if not isinstance(form, SharedTable):
-            raise AttributeError("a model of JointFeatures has only weights_")
-        return form.unary, self.weights_[: -(form.k**2)].reshape(*form.unary.shape, form.k)
-
-    def _choose_classes(self, first: Any, labels: Sequences) -> Vocabulary:
-        if self.classes is not None:
-            return Vocabulary(self.classes, "label")
-        if isinstance(first, JointFeatures):
-            return Vocabulary(range(first._n_labels), "label")
-        return Vocabulary.gather(labels)
-
-    def _make_learner(self, examples: Examples, graphs: list[Graph]) -> Learner:
-        rng = make_rng(self.random_state)
-        if self.learner == "margin":
-            return Margin(
-                examples, rng, alpha=self.alpha, smoothing=float(self.smoothing), tol=self.tol
-            )
-        if self.learner == "ste":
-            return SteLbfgs(examples) if self.ste_solver == "lbfgs" else StePerceptron(examples)
-        return Perceptron(
-            examples,
-            graphs,
-            rng,
-            average=self.average,
-            supermodular=self.supermodular,
-            work_limit=self.work_limit,
+    def _learn(
+        self,
+        X: Any,
+        Y: Any,
+        sample_weight: ArrayLike | None,
+        options: dict[str, Any],
+        previous: Model | None,
+        held_out: tuple[Any, Any] | None,
+        is_partial: bool,
+    ) -> None:
+        samples = read_samples(X, options["graph"])
+        data = prepare(samples, read_labels(Y, samples), sample_weight, options, previous)
+        start = starting_point(data, previous, options["learner"], is_partial)
+        seen = start.n_seen if is_partial else None
+        learner = make_learner(
+            data.examples, samples.graphs, options, start.descent, data.size, seen
         )
-
-    def _label(self, features: list[Any], graphs: list[Graph]) -> tuple[Batch, Ints]:
-        weights = self._fitted.weights
-        batch = self._fitted.parametrisation.batch(features, graphs)
-        numbers, unproved = label_forests(batch, weights), []
-        for i in np.flatnonzero(~is_forest(batch)).tolist():
-            result = solve_sample(problem_of(batch, i, graphs[i], weights), self.work_limit)
-            if result.labels is None:
-                raise NoLabellingError(f"sample {i}: no labelling was found ({result.stop_reason})")
-            numbers[batch.node_start[i] : batch.node_start[i + 1]] = result.labels
-            if result.status != "optimal":
-                unproved.append(i)
-        if unproved:
-            warnings.warn(
-                f"{len(unproved)} of {len(graphs)} predictions are not proved optimal, the first "
-                f"for sample {unproved[0]}. predict_results gives their bounds, and a higher "
-                "work_limit may close them.",
-                UnprovedWarning,
-                stacklevel=3,
+        validation = None
+        if held_out is not None:
+            query, truth, n = self._labelled_query(*held_out, data.parametrisation, data.classes)
+            validation = Validation(
+                lambda w: float((query.labels(w) == truth).sum() / n), options["patience"]
             )
-        return batch, numbers
+        max_epochs = options["max_epochs"] or learner.default_epochs
+        weights, ending, history = train(learner, max_epochs, options["verbose"], validation)
+
+        momentum = start._replace(n_seen=start.n_seen + data.size) if is_partial else None
+        self._model = Model(
+            data.classes, data.parametrisation, weights, ending, history, momentum=momentum
+        )
+        self.__dict__.pop("phi_", None)
+        if (phi := learner.phi()) is not None:
+            self.phi_ = split_phi(data.examples.batch, samples.graphs, phi)
+        if is_partial and ending == "interrupted":
+            raise KeyboardInterrupt  # the caller's loop is what should stop
+        if not is_partial:
+            warn_unless_converged(options["learner"], learner, ending, len(history))
+
+    def _query(self, X: Any) -> Query | None:
+        model, samples = self._fitted, read_samples(X, self._options()["graph"])
+        return self._ask(samples, model.parametrisation, model.classes) if samples.graphs else None
+
+    def _labelled_query(
+        self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary
+    ) -> tuple[Query, Ints, int]:
+        """Also returns the true labels' numbers, and how many nodes are labelled."""
+        samples = read_samples(X, self._options()["graph"])
+        labels = read_labels(Y, samples)
+        if not labels.distinct:
+            raise InputError("there is nothing to score: no node has a label")
+        n_labelled = len(labels.items) - (labels.items.count(None) if labels.has_none else 0)
+        return self._ask(samples, parametrisation, classes), classes.encode(labels), n_labelled
+
+    def _ask(
+        self, samples: Samples, parametrisation: Parametrisation, classes: Vocabulary
+    ) -> Query:
+        batch, ruled_out = parametrisation.batch(samples), None
+        rules = read_rules(self.forbidden, classes)
+        if (allowed := allowed_labels(samples, classes, rules)) is not None:
+            batch, ruled_out = constrain(batch, rules, allowed)
+        return Query(batch, samples.graphs, self.work_limit, count_threads(self.n_jobs), ruled_out)
 
 
 def load(path: PathLike) -> MaxSumClassifier:

@@ -7,12 +7,12 @@ from scipy import sparse
 
 from maxsum.core.arrays import Floats
 from maxsum.core.jit import kernel
-from maxsum.learning.batch import Batch, Rows
+from maxsum.learning.batch import Batch, Rows, value_at, values_of
 
 # How far a score may move in the first step, in mistakes. Decorrelated features can take more.
 _RATE, _DECORRELATED_RATE = 0.4, 1.2
 # The default penalty is the Gaussian prior under which a score has this variance.
-_PRIOR_VARIANCE = 5.0
+_PRIOR_VARIANCE, _DECORRELATED_VARIANCE = 5.0, 2.0
 _LEAST_VARIANCE = 0.1
 _MOST_ROTATED = 1024
 _ROWS_AT_ONCE = 4096
@@ -25,42 +25,65 @@ class Conditioned(NamedTuple):
     basis: Floats  # (d, d) turns the first d groups, as learned, into the model's; d may be 0
 
     def model_weights(self, w: Floats) -> Floats:
+        """In place."""
+        head = self._head(w)
+        head[:] = self.basis @ head
+        return w
+
+    def learned_weights(self, w: Floats) -> Floats:
+        """The inverse, in place."""
+        head = self._head(w)
+        head[:] = np.linalg.solve(self.basis, head)
+        return w
+
+    def _head(self, w: Floats) -> Floats:
         d, width = len(self.basis), self.batch.unary_rows.width
-        return np.concatenate(
-            [self.basis @ w[: d * width].reshape(d, width), w[d * width :]], axis=None
-        )
+        return w[: d * width].reshape(d, width)
 
 
-def condition(batch: Batch, alpha: float | None) -> Conditioned:
-    """Scale each group's steps, and its penalty if `alpha` is `None`, to its feature's size."""
-    n_groups, n = len(batch.tie), len(batch.graph)
+def condition(batch: Batch, alpha: float | None, n: float, may_rotate: bool) -> Conditioned:
+    """Scale each group's steps, and its penalty if `alpha` is `None`, to its feature's size.
+
+    `n` is the number of examples that the model is to be learned from.
+    """
+    n_groups = len(batch.tie)
     sums = np.zeros((n_groups, 3))
     for rows in (batch.unary_rows, batch.table_rows):
         _add_up(rows, len(rows.group) / max(len(rows.start) - 1, 1), sums)
     counts, squares, lengths = np.where(sums[:, 1:2] > 0, sums, 1.0).T
     # A score is a sum over a row, so each of its weights should move less if the row is long.
     sizes, lengths = np.sqrt(squares / counts), np.maximum(lengths / counts, 1.0)
-    rates = _RATE / (sizes * np.sqrt(lengths))
+    rates = _RATE * _boldness(batch, counts) / (sizes * np.sqrt(lengths))
     penalties = (
         sizes**2 * lengths / (_PRIOR_VARIANCE * n) if alpha is None else np.full(n_groups, alpha)
     )
 
     rows = batch.unary_rows
     d, n_rows = int(rows.group.max(initial=-1)) + 1, len(rows.start) - 1
-    is_apart = d <= batch.table_rows.group.min(initial=d)
+    is_apart = may_rotate and not len(rows.position) and d <= batch.table_rows.group.min(initial=d)
     if not (is_apart and 1 < d <= _MOST_ROTATED and len(rows.group) > d * n_rows / 2):
         return Conditioned(batch, rates, penalties, np.empty((0, 0)))
     rows, basis, spreads = _decorrelate(rows, d, standardise=alpha is None)
     rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))
-    penalties[:d] = d / (_PRIOR_VARIANCE * n) if alpha is None else alpha
+    penalties[:d] = d / (_DECORRELATED_VARIANCE * n) if alpha is None else alpha
     return Conditioned(batch._replace(unary_rows=rows), rates, penalties, basis)
+
+
+def _boldness(batch: Batch, counts: Floats) -> Floats:
+    """The more often a feature occurs, the further its weights have to travel."""
+    rows, boldest = batch.table_rows, np.full(len(counts), 8.0)
+    n_tables = max((len(rows.start) - 1) * rows.width // batch.k**2, 1)
+    uses = counts.copy()
+    uses[rows.group] = counts[rows.group] * batch.edge_start[-1] / (n_tables * batch.k)
+    boldest[rows.group] = 4.0
+    return np.clip((uses / 100) ** 0.4, 1.0, boldest)
 
 
 @kernel
 def _add_up(rows: Rows, mean_length: float, sums: Floats) -> None:
     for i, group in enumerate(rows.group):
         sums[group, 0] += 1
-        sums[group, 1] += rows.value[i] ** 2
+        sums[group, 1] += value_at(rows, i) ** 2
         sums[group, 2] += mean_length
 
 
@@ -71,7 +94,7 @@ def _decorrelate(rows: Rows, d: int, standardise: bool) -> tuple[Rows, Floats, F
     rotation leaves ‖w‖, and so the objective, as it was.
     """
     n_rows = len(rows.start) - 1
-    dense = sparse.csr_array((rows.value, rows.group, rows.start), (n_rows, d)).toarray()
+    dense = sparse.csr_array((values_of(rows), rows.group, rows.start), (n_rows, d)).toarray()
     blocks = np.array_split(dense, -(-n_rows // _ROWS_AT_ONCE))
     basis = _standardiser(dense) if standardise else np.eye(d)
     moments = np.zeros((d, d))

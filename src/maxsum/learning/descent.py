@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Floats
+from maxsum.core.arrays import Floats, Ints
 from maxsum.core.jit import inline, kernel
 from maxsum.core.lanes import LANES, load, multiply_add, store
-from maxsum.core.vectors import dot
+from maxsum.core.vectors import add_scaled, dot
 from maxsum.learning.batch import Batch
 from maxsum.learning.gradient import GROUPS, Gradient, restart, take_group
 
@@ -35,15 +35,34 @@ class Descent(NamedTuple):
     time: Floats  # (1,)
 
 
-def new_descent(batch: Batch, rates: Floats, penalties: Floats) -> Descent:
-    groups = np.zeros((len(rates), 4))
-    groups[:, _RATE], groups[:, _PENALTY] = rates, penalties
-    n = batch.group_start[-1]
-    return Descent(np.zeros(n), np.zeros(n), groups, np.zeros(1))
+def fresh_descent(w: Floats, n_groups: int) -> Descent:
+    return Descent(w, np.zeros(len(w)), np.zeros((n_groups, 4)), np.zeros(1))
+
+
+def moved(descent: Descent, weights: Ints, groups: Ints, target: Descent) -> Descent:
+    """Copy the state into that of a model with more weights, at these places."""
+    target.w[weights], target.lag[weights] = descent.w, descent.lag
+    target.groups[groups], target.time[0] = descent.groups, descent.time[0]
+    return target
+
+
+def set_schedule(descent: Descent, rates: Floats, penalties: Floats, kept_share: float) -> None:
+    """New groups get these settings. Old ones keep their rate, and this share of their penalty."""
+    groups = descent.groups
+    is_new = groups[:, _SQUARES] == 0
+    groups[:, _RATE] = np.where(is_new, rates, groups[:, _RATE])
+    groups[:, _PENALTY] = np.where(is_new, penalties, kept_share * groups[:, _PENALTY])
+
+
+@inline
+def iterate_mass(descent: Descent) -> float:
+    return descent.time[0] ** _RECENCY
 
 
 def average(descent: Descent) -> Floats:
-    return descent.w - descent.lag / max(descent.time[0] ** _RECENCY, 1.0)
+    mean = descent.lag / -max(iterate_mass(descent), 1.0)
+    mean += descent.w
+    return mean
 
 
 @inline
@@ -53,7 +72,7 @@ def _move(
     """Step along `values[at:]`, or along the penalty alone if `at` is negative."""
     state, first = descent.groups[group], batch.group_start[group]
     size = batch.group_start[group + 1] - first
-    if at >= 0:
+    if at >= 0 and size:
         state[_SQUARES] += dot(values, at, values, at, size) / size
     if state[_SQUARES] == 0:
         return
@@ -70,12 +89,24 @@ def _move(
 
 
 @kernel
-def step(descent: Descent, batch: Batch, gradient: Gradient, n_examples: int) -> None:
-    """Use up the gradient of this many examples' summed losses."""
-    mass = descent.time[0] ** _RECENCY
+def step(
+    descent: Descent, batch: Batch, gradient: Gradient, n_examples: int, plane: Floats
+) -> None:
+    """Use up the gradient of this many examples' summed losses.
+
+    If `plane` is not empty, the gradient is added to it, and −⟨gradient, w⟩ to its last entry.
+    """
+    mass = iterate_mass(descent)
     descent.time[0] += n_examples
     for group in gradient.touched[: gradient.counts[GROUPS]]:
         at = take_group(batch, group, gradient)
+        if len(plane):
+            first, size = (
+                batch.group_start[group],
+                batch.group_start[group + 1] - batch.group_start[group],
+            )
+            add_scaled(plane, first, 1.0, gradient.values, at, size)
+            plane[-1] -= dot(gradient.values, at, descent.w, first, size)
         _move(descent, batch, group, gradient.values, at, descent.time[0], mass)
     restart(gradient)
 

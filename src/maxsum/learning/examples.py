@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints
+from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.graph import Graph
 from maxsum.core.jit import inline
 from maxsum.core.lanes import LANES, load, store
@@ -15,14 +15,31 @@ from maxsum.learning.gradient import Gradient, new_gradient
 
 class Examples(NamedTuple):
     batch: Batch
-    labels: Ints  # (nodes,) the true labellings, end to end
+    labels: Ints  # (nodes,) the true labellings, end to end, with -1 for "unlabelled"
+    costs: Floats  # (nodes,) of a mistake
+    importance: Floats  # (samples,) their weights, with a mean of 1
+    completions: Flags  # like `batch.allowed`, but given the labels; empty if all are known
     scores: Scores
     gradient: Gradient
 
 
-def new_examples(batch: Batch, labels: Ints) -> Examples:
+def new_examples(
+    batch: Batch,
+    labels: Ints,
+    costs: Floats | None = None,
+    importance: Floats | None = None,
+    completions: Flags | None = None,
+) -> Examples:
     scores = new_scores(batch)
-    return Examples(batch, labels, scores, new_gradient(batch, scores.unary, scores.pool))
+    return Examples(
+        batch,
+        labels,
+        np.ones(len(labels)) if costs is None else costs,
+        np.ones(len(batch.graph)) if importance is None else importance / importance.mean(),
+        np.empty(0, bool) if completions is None else completions,
+        scores,
+        new_gradient(batch, scores.unary, scores.pool),
+    )
 
 
 def split_phi(batch: Batch, graphs: list[Graph], phi: Floats) -> list[Floats]:
@@ -52,9 +69,11 @@ def slots_of(batch: Batch, i: int) -> slice:
 
 
 @inline
-def add_mistake_cost(layout: Layout, truth: Ints, cost: float) -> None:
+def add_mistake_cost(layout: Layout, truth: Ints, costs: Floats, scale: float) -> None:
     for v in range(len(truth)):
-        first, k = layout.label_start[v], n_labels(layout, v)
+        if truth[v] < 0:
+            continue
+        cost, first, k = scale * costs[v], layout.label_start[v], n_labels(layout, v)
         kept = layout.unary[first + truth[v]]
         for a in range(0, k, LANES):
             store(layout.unary, first + a, k - a, load(layout.unary, first + a, k - a, 0.0) + cost)

@@ -7,6 +7,7 @@ import numpy as np
 from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.jit import inline, kernel
 from maxsum.core.layout import Layout
+from maxsum.core.threads import in_threads
 from maxsum.core.vectors import fill
 from maxsum.inference.sweep import FORWARD, Sweeper, decode, new_sweeper, sweep
 from maxsum.learning.batch import (
@@ -46,13 +47,16 @@ def maximise(layout: Layout, solver: ForestSolver) -> None:
     decode(layout, solver.phi, FORWARD, solver.labels, solver.sweeper)
 
 
-def label_forests(batch: Batch, w: Floats) -> Ints:
+def label_forests(batch: Batch, w: Floats, n_jobs: int) -> Ints:
     """Every node's label, end to end. Those of samples with cycles are left at 0."""
     labels = np.zeros(batch.node_start[-1], np.int64)
     samples, step = np.flatnonzero(is_forest(batch)), samples_per_call(batch)
-    scores, solver = new_scores(batch), new_forest_solver(batch)
-    for first in range(0, len(samples), step):
-        _label(batch, samples[first : first + step], w, scores, solver, labels)
+
+    def label(first: int) -> None:
+        some = samples[first : first + step]
+        _label(batch, some, w, new_scores(batch), new_forest_solver(batch), labels)
+
+    in_threads(label, range(0, len(samples), step), n_jobs)
     return labels
 
 
@@ -61,9 +65,9 @@ def _label(
     batch: Batch, samples: Ints, w: Floats, scores: Scores, solver: ForestSolver, labels: Ints
 ) -> None:
     for place, i in enumerate(samples):
-        score_nodes(batch, i, w, scores)
+        score_nodes(batch, i, w, scores.unary)
         if place == 0 or not share_tables(batch, i, samples[place - 1]):
-            score_tables(batch, i, w, scores)
+            score_tables(batch, i, w, scores.pool)
         maximise(layout_of(batch, i, scores), solver)
         for v in range(batch.node_start[i + 1] - batch.node_start[i]):
             labels[batch.node_start[i] + v] = solver.labels[v]

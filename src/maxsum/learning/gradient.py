@@ -8,12 +8,12 @@ from maxsum.core.arrays import Floats, Ints
 from maxsum.core.jit import inline, kernel
 from maxsum.core.layout import Layout, pair_place
 from maxsum.core.vectors import add_scaled, dot, fill
-from maxsum.learning.batch import Batch, Rows
+from maxsum.learning.batch import Batch, Rows, value_at
 
-FREE, SYMMETRIC = range(2)
+FREE, SYMMETRIC, ANTISYMMETRIC, POTTS = range(4)
 GROUPS, _USED = range(2)
-# Rows whose gradient is smaller than this are skipped: most nodes are easy, most of the time.
-_NEGLIGIBLE = 1e-20
+# Rows with a smaller squared gradient are skipped: most nodes are easy, most of the time.
+_NEGLIGIBLE = 1e-10
 
 
 class Gradient(NamedTuple):
@@ -38,61 +38,87 @@ def new_gradient(batch: Batch, unary: Floats, pool: Floats) -> Gradient:
 
 
 @inline
-def add_labelling(layout: Layout, labels: Ints, amount: float, gradient: Gradient) -> float:
+def add_labelling(
+    layout: Layout, labels: Ints, amount: float, unary: Floats, pool: Floats
+) -> float:
     """Add `amount` at each entry that the labelling takes, and return the labelling's score."""
     ends, score = layout.graph.ends, 0.0
     for v in range(len(layout.graph.order)):
         place = layout.label_start[v] + labels[v]
-        gradient.unary[place] += amount
+        unary[place] += amount
         score += layout.unary[place]
     for arc in range(0, len(ends), 2):
         place = pair_place(layout, arc, labels[ends[arc]], labels[ends[arc + 1]])
-        gradient.pool[place] += amount
+        pool[place] += amount
         score += layout.pool[place]
     return score
 
 
 @kernel
-def gather_rows(rows: Rows, first: int, last: int, source: Floats, gradient: Gradient) -> None:
-    """The adjoint of `apply_rows`. It leaves `source` at zero."""
-    width, counts = rows.width, gradient.counts
+def gather_rows(
+    rows: Rows,
+    first: int,
+    last: int,
+    starts: Ints,
+    source: Floats,
+    scale: float,
+    gradient: Gradient,
+) -> None:
+    """The adjoint of `apply_rows`, times `scale`. It leaves `source` at zero."""
+    width, counts, values = rows.width, gradient.counts, gradient.values
     for r in range(first, last):
         at = (r - first) * width
-        if dot(source, at, source, at, width) > _NEGLIGIBLE:
-            for i in range(rows.start[r], rows.start[r + 1]):
-                group = rows.group[i]
-                if gradient.place[group] < 0:
-                    gradient.place[group], gradient.touched[counts[GROUPS]] = counts[_USED], group
-                    fill(gradient.values, counts[_USED], width, 0.0)
-                    counts[GROUPS] += 1
-                    counts[_USED] += width
-                add_scaled(gradient.values, gradient.place[group], rows.value[i], source, at, width)
+        is_needed = dot(source, at, source, at, width) > _NEGLIGIBLE
+        for i in range(rows.start[r], rows.start[r + 1] if is_needed else 0):
+            group, value = rows.group[i], scale * value_at(rows, i)
+            size = starts[group + 1] - starts[group] if len(rows.position) else width
+            if gradient.place[group] < 0:
+                gradient.place[group], gradient.touched[counts[GROUPS]] = counts[_USED], group
+                fill(values, counts[_USED], size, 0.0)
+                counts[GROUPS] += 1
+                counts[_USED] += size
+            place = gradient.place[group]
+            if not len(rows.position):
+                add_scaled(values, place, value, source, at, width)
+                continue
+            for j in range(size):
+                values[place + j] += value * source[at + rows.position[starts[group] + j]]
         fill(source, at, width, 0.0)
 
 
 @inline
-def gather_nodes(batch: Batch, i: int, gradient: Gradient) -> None:
+def gather_nodes(batch: Batch, i: int, source: Floats, scale: float, gradient: Gradient) -> None:
     first, last = batch.unary_start[i], batch.unary_start[i + 1]
-    gather_rows(batch.unary_rows, first, last, gradient.unary, gradient)
+    gather_rows(batch.unary_rows, first, last, batch.group_start, source, scale, gradient)
 
 
 @inline
-def gather_tables(batch: Batch, i: int, gradient: Gradient) -> None:
+def gather_tables(batch: Batch, i: int, source: Floats, scale: float, gradient: Gradient) -> None:
     first, last = batch.table_span[i, 0], batch.table_span[i, 1]
-    gather_rows(batch.table_rows, first, last, gradient.pool, gradient)
+    gather_rows(batch.table_rows, first, last, batch.group_start, source, scale, gradient)
 
 
 @inline
 def take_group(batch: Batch, group: int, gradient: Gradient) -> int:
-    """Release a touched group, and return the place of its gradient, given its symmetry."""
-    at, k, values = gradient.place[group], batch.k, gradient.values
+    """Release a touched group, and return the place of its gradient."""
+    at = gradient.place[group]
     gradient.place[group] = -1
-    if batch.tie[group] == SYMMETRIC:
-        for a in range(k):
-            for b in range(a):
-                mean = (values[at + a * k + b] + values[at + b * k + a]) / 2
-                values[at + a * k + b] = values[at + b * k + a] = mean
+    if batch.tie[group] != FREE:
+        _project(gradient.values[at:], batch.k, batch.tie[group])
     return at
+
+
+@inline
+def _project(table: Floats, k: int, tie: int) -> None:
+    """Replace a table by the nearest one that has this symmetry."""
+    mirror, diagonal = -1.0 if tie == ANTISYMMETRIC else 1.0, 0.0
+    for a in range(k):
+        diagonal += table[a * k + a] / k
+        for b in range(a + 1):
+            mean = 0.0 if tie == POTTS else (table[a * k + b] + mirror * table[b * k + a]) / 2
+            table[a * k + b], table[b * k + a] = mean, mirror * mean
+    for a in range(k if tie == POTTS else 0):
+        table[a * k + a] = diagonal
 
 
 @inline

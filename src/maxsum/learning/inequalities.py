@@ -91,9 +91,9 @@ def shortfall(
     for i in range(first, last):
         layout, truth = example(examples, i)
         own, d_own = phi[slots_of(batch, i)], d_phi[slots_of(batch, i)]
-        score_nodes(batch, i, w, examples.scores)
+        score_nodes(batch, i, w, examples.scores.unary)
         if i == first or not share_tables(batch, i, i - 1):
-            score_tables(batch, i, w, examples.scores)
+            score_tables(batch, i, w, examples.scores.pool)
         fill(d_own, 0, len(d_own), 0.0)
         for e in range(len(layout.table)):
             squares, count = _edge_shortfall(layout, own, e, truth, least, gradient.pool, d_own)
@@ -104,7 +104,7 @@ def shortfall(
             loss, failed = loss + squares, failed + count
             for j in range(layout.graph.start[v], layout.graph.start[v + 1]):
                 add_scaled(d_own, layout.graph.arcs[j] * k, -1.0, d_node, 0, k)
-        gather_nodes(batch, i, gradient)
+        gather_nodes(batch, i, gradient.unary, 1.0, gradient)
         if i + 1 == last or not share_tables(batch, i, i + 1):
-            gather_tables(batch, i, gradient)
+            gather_tables(batch, i, gradient.pool, 1.0, gradient)
     return loss, failed

@@ -10,6 +10,7 @@ from scipy import sparse
 from maxsum.core.arrays import as_count, as_floats, first_true, piece_at
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
+from maxsum.learning.features.matrices import checked_sparse
 
 
 class JointFeatures:
@@ -54,25 +55,6 @@ class JointFeatures:
         return f"JointFeatures({self._graph}, {self._n_labels} labels, {self._width} features)"
 
 
-def checked_sparse(matrix: Any, what: str) -> Any:
-    """A CSR copy with sorted, distinct, non-zero, finite entries, and indices known to fit."""
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise InputError(f"{what} must be a matrix of real numbers")
-    try:
-        matrix = matrix.copy()
-        if hasattr(matrix, "check_format"):
-            matrix.check_format(full_check=True)
-        matrix = sparse.csr_array(matrix, dtype=np.float64)
-    except ValueError as error:
-        raise InputError(f"{what} is a damaged sparse matrix: {error}") from None
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    if (i := first_true(~np.isfinite(matrix.data))) is not None:
-        row = piece_at(matrix.indptr, i)
-        raise InputError(f"{what} has {matrix.data[i]} in row {row}, column {matrix.indices[i]}")
-    return matrix
-
-
 def _as_matrix(given: Any, arguments: Iterable[tuple[int, ...]], what: str) -> Any:
     if callable(given):
         vectors: list[Any] = []
@@ -91,4 +73,9 @@ def _as_matrix(given: Any, arguments: Iterable[tuple[int, ...]], what: str) -> A
         if dense.ndim < 2:
             raise InputError(f"{what} must be a function or a matrix, but has shape {dense.shape}")
         given = sparse.csr_array(dense.reshape(int(np.prod(dense.shape[:-1])), dense.shape[-1]))
-    return checked_sparse(given, what)
+    matrix = checked_sparse(given, what)
+    matrix.eliminate_zeros()
+    if (i := first_true(~np.isfinite(matrix.data))) is not None:
+        row = piece_at(matrix.indptr, i)
+        raise InputError(f"{what} has {matrix.data[i]} in row {row}, column {matrix.indices[i]}")
+    return matrix

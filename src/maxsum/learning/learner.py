@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 from maxsum.core.arrays import Floats
 
 Record = dict[str, float]
-Ending = Literal["converged", "stalled", "max_epochs", "interrupted"]
+Ending = Literal["converged", "early_stopping", "stalled", "max_epochs", "interrupted"]
 
 
 class Learner(ABC):

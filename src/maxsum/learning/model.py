@@ -1,11 +1,21 @@
 """What a fit produces, and all that prediction needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from maxsum.core.arrays import Floats
+from maxsum.learning.descent import Descent
 from maxsum.learning.learner import Ending, Record
 from maxsum.learning.parametrisation import Parametrisation
 from maxsum.learning.vocabulary import Vocabulary
+
+
+class Momentum(NamedTuple):
+    """What `partial_fit` carries from one call to the next. It is not saved."""
+
+    learner: str
+    descent: Descent
+    n_seen: float
 
 
 @dataclass(frozen=True)
@@ -15,3 +25,6 @@ class Model:
     weights: Floats
     ending: Ending
     history: list[Record]
+    temperature: float = 1.0
+    notes: dict[str, Any] = field(default_factory=dict)  # a task's own settings, as JSON
+    momentum: Momentum | None = None

@@ -1,32 +1,30 @@
-"""The model file: a zip archive of `model.json` and `weights.npy`. Loading runs no code."""
+"""The model file: a zip archive of `model.json` and a few arrays. Loading runs no code."""
 
 import json
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, get_args
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, as_count
+from maxsum.core.arrays import as_count
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike, replacing
 from maxsum.core.graph import Graph
+from maxsum.learning.features.choice import ENCODERS
+from maxsum.learning.features.encoder import Encoder
+from maxsum.learning.features.keys import KeyIndex
 from maxsum.learning.learner import Ending
 from maxsum.learning.model import Model
 from maxsum.learning.options import check_options
-from maxsum.learning.parametrisation import (
-    TIES,
-    DiscreteInputs,
-    Joint,
-    NodeFeatures,
-    Parametrisation,
-    SharedTable,
-)
+from maxsum.learning.parametrisation import Factored, Joint, Parametrisation
+from maxsum.learning.tables import TableModel
 from maxsum.learning.vocabulary import Vocabulary
 
 _FORMAT = "maxsum model"
 _VERSION = 1
+_TABLE_FIELDS = ("pairwise", "supermodular", "graph", "symmetric", "antisymmetric")
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -40,19 +38,24 @@ _DAMAGE = (
 
 
 def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> None:
+    fields, arrays = _describe(model.parametrisation)
     header = {
         "format": _FORMAT,
         "version": _VERSION,
-        "options": {name: _encode_option(name, value) for name, value in options.items()},
+        "options": {name: _encode(name, value) for name, value in options.items()},
         "classes": model.classes.values,
-        "parametrisation": _describe(model.parametrisation),
+        "parametrisation": fields,
         "ending": model.ending,
         "history": model.history,
+        "temperature": model.temperature,
+        "notes": model.notes,
     }
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header), zipfile.ZIP_DEFLATED)
-        with archive.open(zipfile.ZipInfo("weights.npy"), "w", force_zip64=True) as member:
-            np.lib.format.write_array(member, model.weights.astype("<f8"), version=(1, 0))
+        for name, array in {**arrays, "weights": model.weights}.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                portable = array.astype(array.dtype.newbyteorder("<"), copy=False)
+                np.lib.format.write_array(member, portable, version=(1, 0))
 
 
 def read_model(path: PathLike, defaults: Mapping[str, Any]) -> tuple[dict[str, Any], Model]:
@@ -80,76 +83,97 @@ def _read(archive: zipfile.ZipFile, defaults: Mapping[str, Any]) -> tuple[dict[s
     for name, value in header["options"].items():
         if name not in defaults:
             raise InputError(f"it has the option {name!r}, which this maxsum lacks: upgrade maxsum")
-        options[name] = _decode_option(name, value)
+        options[name] = _decode(value)
     check_options(options)
     classes = Vocabulary(_tuples(header["classes"]), "label")
-    parametrisation = _rebuild(header["parametrisation"], as_count(len(classes), "labels", least=1))
-    weights = _read_weights(archive, parametrisation.n_weights)
-    return options, Model(
-        classes, parametrisation, weights, header["ending"], list(header["history"])
-    )
+    form = _rebuild(header["parametrisation"], as_count(len(classes), "labels", least=1), archive)
+    weights, temperature = _read_array(archive, "weights", "<f8"), float(header["temperature"])
+    if len(weights) != form.n_weights or not np.isfinite(weights).all():
+        raise ValueError(f"it should hold {form.n_weights} finite weights")
+    if not 0 < temperature < np.inf:
+        raise ValueError(f"its temperature is {temperature}")
+    history, notes = list(header["history"]), dict(header["notes"])
+    return options, Model(classes, form, weights, header["ending"], history, temperature, notes)
 
 
-def _read_weights(archive: zipfile.ZipFile, count: int) -> Floats:
-    with archive.open("weights.npy") as member:
+def _read_array(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
+    with archive.open(f"{name}.npy") as member:
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        weights = np.frombuffer(member.read(), "<f8").astype(np.float64)
-    if dtype != "<f8" or not shape == weights.shape == (count,) or not np.isfinite(weights).all():
-        raise ValueError(f"it should hold {count} finite weights")
-    return weights
+        array = np.frombuffer(member.read(), kind).astype(kind[1:])
+    if dtype != kind or shape != array.shape:
+        raise ValueError(f"{name}.npy has the wrong type or length")
+    return array
 
 
 def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _encode_option(name: str, value: Any) -> Any:
-    if isinstance(value, Graph):
-        return {"n_nodes": value.n_nodes, "edges": value.edges.tolist()}
-    if name == "classes" and value is not None:
-        return Vocabulary(value, "label").values
+def _encode(name: str, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, Graph):
+        return {"n_nodes": value.n_nodes, "edges": value.edges.tolist()}
+    if isinstance(value, Mapping):
+        return {"items": _encode(name, list(value.items()))}
+    if isinstance(value, Collection) and name != "transformer":
+        return [_encode(name, item) for item in value]
     raise InputError(
-        f"a model file cannot store {name}, which is a {type(value).__name__}: "
-        f"set it to a plain value or None before saving"
+        f"a model file cannot store {name}, which holds a {type(value).__name__}: "
+        "use a plain value, or pickle the classifier instead"
     )
 
 
-def _decode_option(name: str, value: Any) -> Any:
-    if name == "graph" and isinstance(value, dict):
-        return Graph(value["n_nodes"], value["edges"])
+def _decode(value: Any) -> Any:
+    if isinstance(value, dict):
+        return dict(_tuples(value["items"])) if "items" in value else Graph(**value)
     return list(_tuples(value)) if isinstance(value, list) else value
 
 
-def _describe(parametrisation: Parametrisation) -> dict[str, Any]:
-    if isinstance(parametrisation, Joint):
-        return {"unary": "joint", "n_weights": parametrisation.n_weights}
-    unary, pairwise = parametrisation.unary, parametrisation.pairwise
-    if isinstance(unary, NodeFeatures):
-        fields: dict[str, Any] = {
-            "unary": "linear",
-            "n_features": unary.n_features,
-            "intercept": unary.intercept,
-        }
-    else:
-        fields = {"unary": "table", "inputs": unary.inputs.values, "n_nodes": unary.n_nodes}
-    return {**fields, "pairwise": pairwise}
+def _describe_encoder(encoder: Encoder | None) -> dict[str, Any] | None:
+    if encoder is None:
+        return None
+    arguments = {name: _encode("features", value) for name, value in encoder.describe().items()}
+    return {
+        "kind": next(name for name, kind in ENCODERS.items() if type(encoder) is kind),
+        **arguments,
+    }
 
 
-def _rebuild(fields: Mapping[str, Any], k: int) -> Parametrisation:
-    unary: NodeFeatures | DiscreteInputs
-    if fields["unary"] == "joint":
-        return Joint(as_count(fields["n_weights"], "n_weights"), k)
-    if fields["unary"] == "linear":
-        unary = NodeFeatures(
-            as_count(fields["n_features"], "n_features"), bool(fields["intercept"])
-        )
-    else:
-        n_nodes = None if fields["n_nodes"] is None else as_count(fields["n_nodes"], "n_nodes")
-        unary = DiscreteInputs(Vocabulary(_tuples(fields["inputs"]), "input"), n_nodes)
-    if fields["pairwise"] not in TIES:
-        raise ValueError(f"unknown pairwise term {fields['pairwise']!r}")
-    return SharedTable(unary, k, fields["pairwise"])
+def _rebuild_encoder(fields: dict[str, Any]) -> Encoder:
+    return ENCODERS[fields.pop("kind")](**{name: _decode(value) for name, value in fields.items()})
+
+
+def _describe(form: Parametrisation) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its JSON, and its arrays."""
+    if isinstance(form, Joint):
+        return {"n_weights": form.n_weights}, {}
+    fields = {
+        "nodes": _describe_encoder(form.encoder),
+        "intercept": form.intercept,
+        "edges": _describe_encoder(form.tables.encoder),
+        "tables": {name: _encode(name, getattr(form.tables, name)) for name in _TABLE_FIELDS},
+    }
+    arrays = {"node_keys": form.index.keys, "edge_keys": form.tables.index.keys}
+    return fields, arrays if form.pairs is None else {**arrays, "pairs": form.pairs}
+
+
+def _rebuild(fields: Mapping[str, Any], k: int, archive: zipfile.ZipFile) -> Parametrisation:
+    if "n_weights" in fields:
+        return Joint(k, as_count(fields["n_weights"], "n_weights"))
+    nodes, edges = (
+        KeyIndex(_read_array(archive, name, "<i8")) for name in ("node_keys", "edge_keys")
+    )
+    tables = TableModel(
+        **{name: _decode(fields["tables"][name]) for name in _TABLE_FIELDS},
+        encoder=fields["edges"] and _rebuild_encoder(fields["edges"]),
+        index=edges,
+    )
+    pairs = _read_array(archive, "pairs", "<i8") if "pairs.npy" in archive.namelist() else None
+    if pairs is not None and not (np.diff(pairs, prepend=-1, append=len(nodes) * k) > 0).all():
+        raise ValueError("its feature-label pairs are out of order or out of range")
+    return Factored(
+        k, _rebuild_encoder(fields["nodes"]), bool(fields["intercept"]), tables, nodes, pairs
+    )

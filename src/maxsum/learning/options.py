@@ -10,17 +10,29 @@ import numpy as np
 from maxsum.core.arrays import as_count
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
+from maxsum.core.threads import count_threads
 from maxsum.inference.budget import check_limit
-from maxsum.learning.parametrisation import TIES
+from maxsum.learning.constraints import SCHEMES
+from maxsum.learning.features.choice import UNARY_KINDS
 from maxsum.learning.samples import NAMED_GRAPHS
+from maxsum.learning.tables import TIES
 
 _CHOICES: dict[str, Collection[Any]] = {
     "learner": ("margin", "ste", "perceptron"),
-    "unary": ("auto", "linear", "table", "table_per_node"),
+    "unary": UNARY_KINDS,
     "pairwise": tuple(TIES),
     "ste_solver": ("lbfgs", "perceptron"),
 }
-_SWITCHES = ("fit_intercept", "average", "supermodular", "verbose")
+_SWITCHES = (
+    "fit_intercept",
+    "average",
+    "supermodular",
+    "verbose",
+    "seen_pairs_only",
+    "table_per_edge",
+    "warm_start",
+)
+_LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "forbidden")
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -33,13 +45,37 @@ def check_options(options: Mapping[str, Any]) -> None:
     for name in _SWITCHES:
         if not isinstance(options[name], Integral | np.bool_):
             raise InputError(f"{name} must be True or False, not {options[name]!r}")
-    for name in ("alpha", "smoothing", "tol"):
+    for name in ("alpha", "smoothing", "tol", "gap_tol"):
         value = options[name]
         is_amount = isinstance(value, Real) and 0 <= float(value) < math.inf
-        if not is_amount and not (name == "alpha" and value is None):
+        if not is_amount and not (name in ("alpha", "gap_tol") and value is None):
             raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
     if options["max_epochs"] is not None:
         as_count(options["max_epochs"], "max_epochs", least=1)
     check_limit(options["work_limit"], "work_limit")
-    if options["supermodular"] and options["learner"] != "perceptron":
-        raise InputError('supermodular=True needs learner="perceptron"')
+    for name in ("min_count", "patience"):
+        as_count(options[name], name, least=1)
+    count_threads(options["n_jobs"])
+    _check_collections(options)
+    if options["gap_tol"] is not None and options["alpha"] == 0:
+        raise InputError("a duality gap needs alpha above 0")
+    transformer = options["transformer"]
+    if transformer is not None and not (
+        hasattr(transformer, "fit") and hasattr(transformer, "transform")
+    ):
+        raise InputError(f"transformer must have fit and transform, but is {transformer!r:.60}")
+
+
+def _check_collections(options: Mapping[str, Any]) -> None:
+    for name in _LISTS:
+        value = options[name]
+        if name == "forbidden" and isinstance(value, str):
+            if value not in SCHEMES:
+                raise InputError(
+                    f"forbidden must be pairs of labels or one of {list(SCHEMES)}, not {value!r}"
+                )
+        elif value is not None and not isinstance(value, Collection):
+            raise InputError(f"{name} must be a list or None, not {value!r:.60}")
+    weights = options["class_weight"]
+    if not (weights is None or isinstance(weights, Mapping) or str(weights) == "balanced"):
+        raise InputError(f'class_weight must be a dict, "balanced" or None, not {weights!r:.60}')

@@ -1,253 +1,186 @@
 """The ways in which weights make scores. Each turns samples into a `Batch`."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from maxsum.core.arrays import Floats, Ints, as_floats, first_true, piece_at, starts_of
+from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
 from maxsum.core.errors import InputError, UnseenInputWarning
-from maxsum.core.graph import Graph
 from maxsum.core.jit import kernel
-from maxsum.learning.batch import Batch, Rows, pack_graphs
-from maxsum.learning.gradient import FREE, SYMMETRIC
-from maxsum.learning.joint import JointFeatures, checked_sparse
-from maxsum.learning.samples import in_sample
-from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
-
-TIES = {"full": FREE, "symmetric": SYMMETRIC}
-
-
-@dataclass(frozen=True)
-class NodeFeatures:
-    """q_v(a) = Σ_j x_vj W[j, a], plus a last row of W if there is an intercept."""
-
-    n_features: int
-    intercept: bool
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.n_features + self.intercept,)
-
-    def rows(self, features: list[Any], node_start: Ints) -> tuple[Ints, Ints, Floats]:
-        matrices = []
-        for i, given in enumerate(features):
-            with in_sample(i):
-                matrices.append(_as_matrix(given, self.n_features))
-        if any(sparse.issparse(matrix) for matrix in matrices):
-            stacked = sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], "csr")
-            if self.intercept:
-                stacked = sparse.hstack([stacked, np.ones((stacked.shape[0], 1))], "csr")
-            start, group, value = stacked.indptr.astype(np.int64), stacked.indices, stacked.data
-        else:
-            start, group, value = _compress(matrices, self.intercept)
-        if (bad := first_true(~(np.abs(value) < 1e100))) is not None:
-            node = piece_at(start, bad)
-            sample = piece_at(node_start, node)
-            place = f"sample {sample}, node {node - node_start[sample]}"
-            raise InputError(f"{place}: feature {group[bad]} is {value[bad]}")
-        return start, group.astype(np.int32, copy=False), value
+from maxsum.learning.batch import Batch, Rows, new_batch
+from maxsum.learning.features.choice import choose_encoder
+from maxsum.learning.features.encoder import Encoder
+from maxsum.learning.features.keys import Chunk, KeyIndex, assemble, drop_rare
+from maxsum.learning.features.matrices import Transformed
+from maxsum.learning.features.names import Discrete
+from maxsum.learning.joint import JointFeatures
+from maxsum.learning.samples import Samples
+from maxsum.learning.tables import TableModel, choose_tables
+from maxsum.learning.vocabulary import Sequences
 
 
-@dataclass(frozen=True)
-class DiscreteInputs:
-    """q_v(a) = Q[x_v, a], or Q[v, x_v, a] if `n_nodes` is set."""
+@dataclass
+class Factored:
+    """q_v(a) = Σ_j x_vj W[j, a], and tables from `tables`, whose weights come last."""
 
-    inputs: Vocabulary
-    n_nodes: int | None
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.inputs),) if self.n_nodes is None else (self.n_nodes, len(self.inputs))
-
-    def rows(self, features: list[Any], node_start: Ints) -> tuple[Ints, Ints, Floats]:
-        sequences = Sequences(features, "input")
-        group = self.inputs.encode(sequences)
-        known = group != UNKNOWN
-        if self.n_nodes is not None:
-            if (i := first_true(np.diff(node_start) != self.n_nodes)) is not None:
-                raise InputError(
-                    f"sample {i}: it has {len(features[i])} nodes, "
-                    f"but the model has a table for each of {self.n_nodes}"
-                )
-            group += np.tile(np.arange(self.n_nodes) * len(self.inputs), len(features))
-        if not known.all():
-            first = int(np.argmin(known))
-            warnings.warn(
-                f"{sequences.place(first)}: the input {sequences.items[first]!r} was never seen "
-                f"in training, so it favours no label ({(~known).sum()} such inputs in all)",
-                UnseenInputWarning,
-                stacklevel=6,
-            )
-        return starts_of(known), group[known].astype(np.int32), np.ones(known.sum())
-
-
-@dataclass(frozen=True)
-class SharedTable:
-    """Node scores from `unary`, and one learned table for all edges, whose weights come last."""
-
-    unary: NodeFeatures | DiscreteInputs
     k: int
-    pairwise: str
+    encoder: Encoder
+    intercept: bool
+    tables: TableModel
+    index: KeyIndex = field(default_factory=KeyIndex)
+    pairs: Ints | None = None  # if set, the only entries j × k + a of W that exist, ascending
+
+    @property
+    def n_unary_weights(self) -> int:
+        return len(self.index) * self.k if self.pairs is None else len(self.pairs)
 
     @property
     def n_weights(self) -> int:
-        return int(np.prod(self.unary.shape)) * self.k + self.k**2
+        return self.n_unary_weights + len(self.tables.ties) * self.k**2
 
-    def batch(self, features: list[Any], graphs: list[Graph]) -> Batch:
-        for i, given in enumerate(features):
+    def grown(self, samples: Samples, labels: Ints, min_count: int) -> tuple["Factored", Batch]:
+        """A copy that also has weights for the features of these samples, and their batch."""
+        new = deepcopy(self)
+        rows = new._rows(samples, grow=True)
+        if min_count > 1:
+            rows, new.index = drop_rare(rows, new.index, min_count, len(self.index))
+        if self.pairs is not None:
+            is_seen = np.zeros(len(new.index) * self.k, dtype=bool)
+            is_seen[self.pairs] = True
+            _mark_pairs(rows, labels, self.k, is_seen)
+            new.pairs = np.flatnonzero(is_seen)
+        return new, new._batch(samples, rows, grow=True)
+
+    def batch(self, samples: Samples) -> Batch:
+        rows = self._rows(samples, grow=False)
+        if isinstance(self.encoder, Discrete):
+            _warn_of_unseen(rows, samples)
+        return self._batch(samples, rows, grow=False)
+
+    def places_in(self, grown: "Factored") -> tuple[Ints, Ints]:
+        """Where this one's weights, and its groups, are in a grown copy."""
+        unary = np.arange(self.n_unary_weights)
+        if self.pairs is not None and grown.pairs is not None:
+            unary = np.searchsorted(grown.pairs, self.pairs)
+        tables = grown.n_unary_weights + np.arange(self.n_weights - self.n_unary_weights)
+        groups = np.arange(len(self.index)), len(grown.index) + np.arange(len(self.tables.ties))
+        return np.concatenate([unary, tables]), np.concatenate(groups)
+
+    def _rows(self, samples: Samples, grow: bool) -> Chunk:
+        for i, given in enumerate(samples.features):
             if isinstance(given, JointFeatures):
                 raise InputError(
-                    f"sample {i}: it is JointFeatures, but this model's samples are not"
+                    f"sample {i}: it is JointFeatures, but the model's samples are not"
                 )
-        node_start, edge_start = _starts(graphs)
-        n_groups, k = int(np.prod(self.unary.shape)), self.k
-        tie = np.zeros(n_groups + 1, np.int8)
-        tie[-1] = TIES[self.pairwise]
-        return Batch(
-            k,
-            np.append(np.arange(n_groups + 1) * k, self.n_weights),
-            tie,
-            Rows(*self.unary.rows(features, node_start), k),
-            node_start,
-            Rows(starts_of([1]), np.array([n_groups], np.int32), np.ones(1), k * k),
-            np.tile([0, 1], (len(graphs), 1)),
-            np.zeros(edge_start[-1], np.int32),
-            node_start,
-            edge_start,
-            *pack_graphs(graphs),
+        chunks = self.encoder.chunks(samples.features, grow)
+        return assemble(chunks, self.index, samples.node_start, "node", grow, self.intercept)
+
+    def _batch(self, samples: Samples, rows: Chunk, grow: bool) -> Batch:
+        k, n_groups = self.k, len(self.index)
+        starts, unary = np.arange(n_groups + 1) * k, Rows(*rows, k)
+        if self.pairs is not None:
+            starts = starts_of(np.bincount(self.pairs // k, minlength=n_groups))
+            unary = unary._replace(position=(self.pairs % k).astype(np.int32))
+        tables = self.tables.build(samples, k, n_groups, grow)
+        ties = np.concatenate([np.zeros(n_groups, np.int8), self.tables.ties])
+        starts = np.concatenate(
+            [starts, starts[-1] + k**2 * np.arange(1, len(ties) - n_groups + 1)]
         )
+        return new_batch(k, starts, ties, unary, samples.node_start, *tables, samples.graphs)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Joint:
     """The general form: every sample is a `JointFeatures`."""
 
-    n_weights: int
     k: int
+    n_weights: int
 
-    def batch(self, features: list[Any], graphs: list[Graph]) -> Batch:
+    def grown(self, samples: Samples, labels: Ints, min_count: int) -> tuple["Joint", Batch]:
+        return self, self.batch(samples)
+
+    def places_in(self, grown: Any) -> tuple[Ints, Ints]:
+        return np.arange(self.n_weights), np.arange(self.n_weights)
+
+    def batch(self, samples: Samples) -> Batch:
+        features, k = samples.features, self.k
         for i, given in enumerate(features):
             if not isinstance(given, JointFeatures):
                 raise InputError(
-                    f"sample {i}: this model's samples are JointFeatures, but it is not"
+                    f"sample {i}: the model's samples are JointFeatures, but it is not"
                 )
-            if given._n_labels != self.k:
-                raise InputError(
-                    f"sample {i}: it has {given._n_labels} labels, but the model has {self.k}"
-                )
-            if given._width not in (None, self.n_weights):
-                raise InputError(
-                    f"sample {i}: it has {given._width} features, not the model's {self.n_weights}"
-                )
-        node_start, edge_start = _starts(graphs)
+            for what, found, needed in [
+                ("labels", given._n_labels, k),
+                ("features", given._width, self.n_weights),
+            ]:
+                if found not in (None, needed):
+                    raise InputError(
+                        f"sample {i}: it has {found} {what}, but the model has {needed}"
+                    )
         table_start = starts_of([given._pairwise.shape[0] for given in features])
-        n_tables = np.diff(table_start) // self.k**2
-        tables = [np.arange(g.n_edges) * (n > 1) for g, n in zip(graphs, n_tables, strict=True)]
-        return Batch(
-            self.k,
+        is_shared = np.diff(table_start) == k**2
+        tables = [
+            np.arange(g.n_edges) * ~one for g, one in zip(samples.graphs, is_shared, strict=True)
+        ]
+        return new_batch(
+            k,
             np.arange(self.n_weights + 1),
             np.zeros(self.n_weights, np.int8),
             _stack([given._unary for given in features]),
-            node_start * self.k,
+            samples.node_start * k,
             _stack([given._pairwise for given in features]),
             np.column_stack([table_start[:-1], table_start[1:]]),
             np.concatenate(tables).astype(np.int32),
-            node_start,
-            edge_start,
-            *pack_graphs(graphs),
+            samples.graphs,
         )
 
 
-Parametrisation = SharedTable | Joint
+Parametrisation = Factored | Joint
 
 
 def choose_parametrisation(
-    features: list[Any], k: int, unary: str, pairwise: str, intercept: bool
+    samples: Samples, labels: Ints, k: int, options: Mapping[str, Any]
 ) -> Parametrisation:
-    if isinstance(features[0], JointFeatures):
-        widths = (getattr(given, "_width", None) for given in features)
-        return Joint(next((width for width in widths if width is not None), 0), k)
-    return SharedTable(_choose_unary(features, unary, intercept), k, pairwise)
+    """One that suits the samples, and has no weights for their features until it is `grown`."""
+    if isinstance(samples.features[0], JointFeatures):
+        widths = (getattr(given, "_width", None) for given in samples.features)
+        return Joint(k, next((width for width in widths if width is not None), 0))
+    encoder: Encoder
+    if options["transformer"] is None:
+        encoder = choose_encoder(samples.features, options["unary"])
+    else:
+        encoder = Transformed(options["transformer"], samples.features, labels)
+    intercept = bool(options["fit_intercept"]) and not isinstance(encoder, Discrete)
+    pairs = np.empty(0, np.int64) if options["seen_pairs_only"] else None
+    return Factored(k, encoder, intercept, choose_tables(samples, options), pairs=pairs)
 
 
-def _choose_unary(
-    features: list[Any], unary: str, intercept: bool
-) -> NodeFeatures | DiscreteInputs:
-    """Read the kind and the size of the node inputs off the training samples."""
-    i, first = next((i, x) for i, x in enumerate(features) if sparse.issparse(x) or len(x))
-    if unary == "auto":
-        item = None if hasattr(first, "ndim") else first[0]
-        is_matrix = getattr(first, "ndim", 1) != 1 or isinstance(item, list | np.ndarray)
-        is_real = not is_matrix and isinstance(next(iter(first)), float | np.floating)
-        if is_real:
-            raise InputError(
-                f"sample {i}: it is a vector of floats. For one feature a node, give it the shape "
-                '(nodes, 1); for discrete inputs, pass unary="table"'
-            )
-        unary = "linear" if is_matrix else "table"
-    if unary == "linear":
-        with in_sample(i):
-            return NodeFeatures(_as_matrix(first, None).shape[1], intercept)
-    inputs = Vocabulary.gather(Sequences(features, "input"))
-    return DiscreteInputs(inputs, len(first) if unary == "table_per_node" else None)
+@kernel
+def _mark_pairs(rows: Chunk, labels: Ints, k: int, is_seen: Any) -> None:
+    for v, label in enumerate(labels):
+        for i in range(rows.start[v], rows.start[v + 1] if label >= 0 else 0):
+            is_seen[rows.key[i] * k + label] = True
 
 
-def _starts(graphs: list[Graph]) -> tuple[Ints, Ints]:
-    return starts_of([g.n_nodes for g in graphs]), starts_of([g.n_edges for g in graphs])
+def _warn_of_unseen(rows: Chunk, samples: Samples) -> None:
+    is_unseen = np.diff(rows.start) == 0
+    if (node := first_true(is_unseen)) is not None:
+        i = piece_at(samples.node_start, node)
+        v = node - samples.node_start[i]
+        value = Sequences([samples.features[i]], "input").items[v]
+        warnings.warn(
+            f"sample {i}, node {v}: the input {value!r} was never "
+            f"seen in training, so it favours no label ({is_unseen.sum()} such inputs in all)",
+            UnseenInputWarning,
+            stacklevel=5,
+        )
 
 
 def _stack(matrices: list[Any]) -> Rows:
     lengths = np.concatenate([np.diff(matrix.indptr) for matrix in matrices])
     group = np.concatenate([matrix.indices for matrix in matrices]).astype(np.int32)
     return Rows(starts_of(lengths), group, np.concatenate([m.data for m in matrices]), 1)
-
-
-def _as_matrix(given: Any, n_features: int | None) -> Any:
-    if sparse.issparse(given):
-        matrix = checked_sparse(given, "its features")
-    elif isinstance(given, np.ndarray) and given.dtype.kind in "biuf":
-        matrix = given
-    else:
-        matrix = as_floats(given, "its features")
-    if matrix.shape[0] == 0 and n_features is not None:
-        return np.empty((0, n_features), matrix.dtype)
-    if matrix.ndim != 2:
-        raise InputError(f"its features must have shape (nodes, features), not {matrix.shape}")
-    if n_features not in (None, matrix.shape[1]):
-        raise InputError(
-            f"it has {matrix.shape[1]} features a node, but the model has {n_features}"
-        )
-    return matrix
-
-
-def _compress(matrices: list[Any], intercept: bool) -> tuple[Ints, Ints, Floats]:
-    """Dense matrices as compressed rows, converted a few at a time to bound the memory."""
-    n_rows = sum(len(matrix) for matrix in matrices)
-    size = sum(np.count_nonzero(matrix) for matrix in matrices) + intercept * n_rows
-    start, group, value = (
-        np.zeros(n_rows + 1, np.int64),
-        np.empty(size + 1, np.int32),
-        np.empty(size + 1),
-    )
-    row = 0
-    for first in range(0, len(matrices), 32):
-        block = np.ascontiguousarray(np.concatenate(matrices[first : first + 32], dtype=np.float64))
-        _append_rows(block, intercept, start[row:], group, value)
-        row += len(block)
-    return start, group[:size], value[:size]
-
-
-@kernel
-def _append_rows(block: Floats, intercept: bool, start: Ints, group: Ints, value: Floats) -> None:
-    used = start[0]
-    for r in range(len(block)):
-        for j in range(block.shape[1]):
-            group[used], value[used] = j, block[r, j]
-            used += block[r, j] != 0
-        if intercept:
-            group[used], value[used] = block.shape[1], 1.0
-            used += 1
-        start[r + 1] = used

@@ -13,15 +13,16 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.graph import Graph
 from maxsum.core.jit import inline, kernel
+from maxsum.core.lanes import LANES, if_greater, load, splat, total
 from maxsum.core.layout import Layout
-from maxsum.core.vectors import dot
 from maxsum.learning.batch import Rows, problem_of, samples_per_call, score_nodes, score_tables
+from maxsum.learning.descent import Descent
 from maxsum.learning.examples import Examples, add_mistake_cost, example
 from maxsum.learning.forests import ForestSolver, is_forest, maximise, new_forest_solver
 from maxsum.learning.gradient import add_labelling, drain, gather_nodes, gather_tables
 from maxsum.learning.learner import Learner, Record
 from maxsum.learning.oracle import solve_sample
-from maxsum.learning.supermodular import NO_CONSTRAINTS, restore, supermodular_constraints
+from maxsum.learning.supermodular import restore
 
 # As a share of the scores' norm: far above the tolerance of "optimal", and far below a margin.
 _BONUS = 1e-7
@@ -44,20 +45,18 @@ class Perceptron(Learner):
     def __init__(
         self,
         examples: Examples,
-        graphs: list[Graph],
+        start: Descent,
+        constraints: Rows,
         rng: np.random.Generator,
         *,
+        graphs: list[Graph],
         average: bool,
-        supermodular: bool,
         work_limit: float | None,
     ) -> None:
-        batch = examples.batch
         self._examples, self._graphs, self._rng = examples, graphs, rng
         self._average, self._work_limit = average, work_limit
-        constraints = supermodular_constraints(batch) if supermodular else NO_CONSTRAINTS
-        w, lag = np.zeros((2, batch.group_start[-1]))
-        self._state = _State(w, lag, np.zeros(1), constraints)
-        self._solver, self._is_forest = new_forest_solver(batch), is_forest(batch)
+        self._state = _State(start.w, start.lag, start.time, constraints)
+        self._solver, self._is_forest = new_forest_solver(examples.batch), is_forest(examples.batch)
 
     def weights(self) -> Floats:
         w, lag, visits, constraints = self._state
@@ -71,9 +70,8 @@ class Perceptron(Learner):
             if not mistakes and doubts:
                 self.ending = "stalled"
             elif not mistakes:
-                if self._average and self._epoch(
-                    self._state._replace(w=self.weights()), learn=False
-                ) != (0, 0):
+                returned = self._state._replace(w=self.weights())
+                if self._average and self._epoch(returned, learn=False) != (0, 0):
                     # More epochs would only draw the average towards w, so skip ahead.
                     self._state.visits[0] *= 4
                 else:
@@ -97,7 +95,7 @@ class Perceptron(Learner):
         batch = self._examples.batch
         problem = problem_of(batch, i, self._graphs[i], w)
         truth = self._examples.labels[batch.node_start[i] : batch.node_start[i + 1]]
-        _add_bonus(problem._layout, truth)
+        _add_bonus(problem._layout, truth, self._examples.costs)
         result = solve_sample(problem, self._work_limit)
         rival = result.labels if result.score >= problem.score(truth) else None
         self._solver.labels[: len(truth)] = truth if rival is None else rival
@@ -105,14 +103,19 @@ class Perceptron(Learner):
 
 
 @kernel
-def _add_bonus(layout: Layout, truth: Ints) -> None:
-    unary, pool = layout.unary, layout.pool
-    squares = dot(unary, 0, unary, 0, len(unary)) + dot(pool, 0, pool, 0, len(pool))
-    add_mistake_cost(
-        layout,
-        truth,
-        _BONUS * np.sqrt(squares * (len(truth) + len(layout.table))) if squares else 1.0,
-    )
+def _add_bonus(layout: Layout, truth: Ints, ones: Floats) -> None:
+    squares = _finite_squares(layout.unary) + _finite_squares(layout.pool)
+    bonus = _BONUS * np.sqrt(squares * (len(truth) + len(layout.table))) if squares else 1.0
+    add_mistake_cost(layout, truth, ones, bonus)
+
+
+@inline
+def _finite_squares(scores: Floats) -> float:
+    squares = splat(0.0)
+    for i in range(0, len(scores), LANES):
+        some = load(scores, i, len(scores) - i, 0.0)
+        squares += if_greater(some, -np.inf, some * some, 0.0)
+    return total(squares)
 
 
 @inline
@@ -132,17 +135,17 @@ def _visit(
     for i in samples:
         layout, truth = example(examples, i)
         if layout.graph.is_forest:
-            score_nodes(batch, i, state.w, examples.scores)
-            score_tables(batch, i, state.w, examples.scores)
-            _add_bonus(layout, truth)
+            score_nodes(batch, i, state.w, examples.scores.unary)
+            score_tables(batch, i, state.w, examples.scores.pool)
+            _add_bonus(layout, truth, examples.costs)
             maximise(layout, solver)
         if _differ(truth, solver.labels):
             mistakes += 1
             if learn:
-                add_labelling(layout, truth, 1.0, gradient)
-                add_labelling(layout, solver.labels, -1.0, gradient)
-                gather_nodes(batch, i, gradient)
-                gather_tables(batch, i, gradient)
+                add_labelling(layout, truth, 1.0, gradient.unary, gradient.pool)
+                add_labelling(layout, solver.labels, -1.0, gradient.unary, gradient.pool)
+                gather_nodes(batch, i, gradient.unary, examples.importance[i], gradient)
+                gather_tables(batch, i, gradient.pool, examples.importance[i], gradient)
                 drain(batch, gradient, 1.0, state.w, state.visits[0], state.lag)
                 restore(state.constraints, state.w, state.visits[0], state.lag)
         state.visits[0] += learn

@@ -4,7 +4,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
+import numpy as np
+
+from maxsum.core.arrays import Floats
 from maxsum.core.jit import clock
 from maxsum.learning.learner import Ending, Learner, Record
 
@@ -12,21 +16,40 @@ from maxsum.learning.learner import Ending, Learner, Record
 _QUIET_SECONDS = 0.2
 
 
-def train(learner: Learner, max_epochs: int, verbose: bool) -> tuple[Ending, list[Record]]:
+class Validation(NamedTuple):
+    """Keep the weights that score best, and stop after `patience` epochs without better ones."""
+
+    score: Callable[[Floats], float]
+    patience: int
+
+
+def train(
+    learner: Learner, max_epochs: int, verbose: bool, validation: Validation | None = None
+) -> tuple[Floats, Ending, list[Record]]:
+    """Returns the weights, why learning ended, and the history."""
     history: list[Record] = []
-    began = clock()
+    began, best, best_score, best_epoch = clock(), None, -np.inf, 0
+    is_shown = verbose and sys.stderr is not None and sys.stderr.isatty()
     try:
-        with _progress_bar(
-            max_epochs, verbose and sys.stderr is not None and sys.stderr.isatty()
-        ) as show:
-            for figures in learner.epochs():
-                history.append({"epoch": len(history) + 1, "seconds": clock() - began, **figures})
-                show(len(history), figures)
-                if learner.ending or len(history) == max_epochs:
+        with _progress_bar(max_epochs, is_shown) as show:
+            for epoch, figures in enumerate(learner.epochs(), start=1):
+                if validation is not None:
+                    weights = learner.weights()
+                    figures["validation"] = validation.score(weights)
+                    if figures["validation"] > best_score:
+                        best, best_score, best_epoch = weights, figures["validation"], epoch
+                    elif epoch - best_epoch >= validation.patience:
+                        learner.ending = "early_stopping"
+                history.append({"epoch": epoch, "seconds": clock() - began, **figures})
+                show(epoch, figures)
+                if learner.ending or epoch == max_epochs:
                     break
     except KeyboardInterrupt:
-        return "interrupted", history
-    return learner.ending or "max_epochs", history
+        learner.ending = "interrupted"
+    # "converged" speaks of the last weights, and these are earlier ones.
+    if learner.ending == "converged" and 0 < best_epoch < len(history):
+        learner.ending = "early_stopping"
+    return learner.weights() if best is None else best, learner.ending or "max_epochs", history
 
 
 @contextmanager

@@ -1,17 +1,17 @@
 """The inputs of a classifier, in every form that it accepts."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from maxsum.core.errors import InputError
+from maxsum.core.arrays import Floats, Ints, as_floats, first_true, starts_of
+from maxsum.core.errors import InputError, in_sample
 from maxsum.core.graph import Graph
+from maxsum.learning.features.encoder import count_rows, is_frame
 from maxsum.learning.joint import JointFeatures
 from maxsum.learning.vocabulary import Sequences
 
@@ -23,98 +23,121 @@ class Sample:
     """One input of a classifier.
 
     Args:
-        features: A matrix with a row for each node, dense or sparse, or a sequence with a
-            discrete input for each node.
+        features: For each node, a row of a matrix (dense, sparse or a data frame), a dict or a
+            list of feature names, or a discrete input.
         edges: Its own graph, as a `Graph` or an (m, 2) array. It overrides the classifier's.
+        edge_features: The same for each edge. A discrete input is the edge's type.
+        allowed: For each node, the labels that it may take, or `None` for all. Or a boolean
+            (nodes, classes) array.
+        node_weight: What a mistake costs at each node, in training.
     """
 
     features: Any
     _: KW_ONLY
     edges: Graph | ArrayLike | None = None
+    edge_features: Any = None
+    allowed: Any = None
+    node_weight: ArrayLike | None = None
 
 
-@contextmanager
-def in_sample(i: int) -> Iterator[None]:
-    """Name the sample in any error about it."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"sample {i}: {error}") from None
+class Samples(NamedTuple):
+    """The fields of many samples, a list each. Only sizes and graphs have been checked."""
+
+    features: list[Any]
+    graphs: list[Graph]
+    edge_features: list[Any]
+    allowed: list[Any]
+    node_weight: list[Any]
+    node_start: Ints
+    edge_start: Ints
 
 
 def as_list(items: Any, what: str) -> list[Any]:
-    if isinstance(items, str | Mapping) or sparse.issparse(items) or not np.iterable(items):
-        raise InputError(
-            f"{what} must be a list with an item for each sample, not {type(items).__name__}"
-        )
+    is_one = isinstance(items, str | dict) or sparse.issparse(items) or is_frame(items)
+    if is_one or not np.iterable(items):
+        found = type(items).__name__
+        raise InputError(f"{what} must be a list with an item for each sample, not {found}")
     return list(items)
 
 
-def read_samples(X: Any, graph: Graph | str) -> tuple[list[Any], list[Graph]]:
-    """Each sample's features, not yet checked, and its graph."""
-    features, graphs = [], []
-    own_graphs: dict[tuple[int, int], Graph] = {}
-    for i, sample in enumerate(as_list(X, "X")):
-        with in_sample(i):
-            nodes, edges = _unpack(sample)
-            n = _count_nodes(nodes)
-            if edges is None:
-                edges = graph if isinstance(graph, Graph) else _named_graph(graph, n)
-            elif not isinstance(edges, Graph):
-                if (id(edges), n) not in own_graphs:
-                    own_graphs[id(edges), n] = Graph(n, edges)
-                edges = own_graphs[id(edges), n]
-            if edges.n_nodes != n:
-                raise InputError(
-                    f"it has features for {n} nodes, but its graph has {edges.n_nodes}"
-                )
-        features.append(nodes)
-        graphs.append(edges)
-    return features, graphs
+def read_samples(X: Any, graph: Graph | str) -> Samples:
+    # The list keeps every edge array alive, so that their ids stay distinct.
+    given, own_graphs = as_list(X, "X"), dict[tuple[int, int], Graph]()
+    rows = [in_sample(i, _read, sample, graph, own_graphs) for i, sample in enumerate(given)]
+    features, graphs, edge_features, allowed, weights = ([row[j] for row in rows] for j in range(5))
+    starts = starts_of([g.n_nodes for g in graphs]), starts_of([g.n_edges for g in graphs])
+    return Samples(features, graphs, edge_features, allowed, weights, *starts)
 
 
-def _unpack(sample: Any) -> tuple[Any, Any]:
+def read_labels(Y: Any, samples: Samples) -> Sequences:
+    sequences = as_list(Y, "Y")
+    if len(sequences) != len(samples.graphs):
+        raise InputError(f"X has {len(samples.graphs)} samples, but Y has {len(sequences)}")
+    labels = Sequences(sequences, "label", allow_none=True)
+    nodes, lengths = np.diff(samples.node_start), np.diff(labels.start)
+    if (i := first_true(nodes != lengths)) is not None:
+        raise InputError(f"sample {i}: it has {nodes[i]} nodes, but {lengths[i]} labels")
+    return labels
+
+
+def read_weights(values: Any, count: int, what: str) -> Floats:
+    weights = as_floats(values, what)
+    if weights.shape != (count,):
+        raise InputError(f"{what} must have shape ({count},), not {weights.shape}")
+    if (i := first_true(~((weights >= 0) & (weights < 1e100)))) is not None:
+        raise InputError(f"{what}[{i}] is {weights[i]}, not a finite number of at least 0")
+    return weights
+
+
+def _read(
+    sample: Any, default: Graph | str, own_graphs: dict[tuple[int, int], Graph]
+) -> tuple[Any, ...]:
+    edges = edge_features = allowed = node_weight = None
     if isinstance(sample, Sample):
-        return sample.features, sample.edges
-    if isinstance(sample, JointFeatures):
-        return sample, sample.graph
-    is_pair = isinstance(sample, tuple) and len(sample) == 2
-    if is_pair and (isinstance(sample[1], Graph) or _is_edge_list(sample[1])):
-        return sample
-    return sample, None
-
-
-def _is_edge_list(item: Any) -> bool:
-    if isinstance(item, np.ndarray):
-        return item.ndim == 2 or item.size == 0
-    return isinstance(item, list) and (not item or isinstance(item[0], list | tuple | np.ndarray))
-
-
-def _count_nodes(features: Any) -> int:
+        features, edges, edge_features = sample.features, sample.edges, sample.edge_features
+        allowed, node_weight = sample.allowed, sample.node_weight
+    elif isinstance(sample, tuple) and len(sample) in (2, 3) and _has_edges(sample):
+        features, edges, edge_features = (*sample, None)[:3]
+    else:
+        features = sample
     if isinstance(features, JointFeatures):
-        return features.graph.n_nodes
+        return features, features.graph, edge_features, allowed, node_weight
+
+    n = _count(
+        features, "features for each of its nodes. A single sample goes in a list of its own"
+    )
+    if edges is None:
+        edges = default if isinstance(default, Graph) else _named_graph(default, n)
+    elif not isinstance(edges, Graph):
+        if (id(edges), n) not in own_graphs:
+            own_graphs[id(edges), n] = Graph(n, edges)
+        edges = own_graphs[id(edges), n]
+    if edges.n_nodes != n:
+        raise InputError(f"it has features for {n} nodes, but its graph has {edges.n_nodes}")
+    if edge_features is not None and _count(edge_features, "edge features") != edges.n_edges:
+        found = count_rows(edge_features)
+        raise InputError(f"it has {edges.n_edges} edges, but edge features for {found}")
+    return features, edges, edge_features, allowed, node_weight
+
+
+def _has_edges(sample: tuple[Any, ...]) -> bool:
+    edges = sample[1]
+    if isinstance(edges, np.ndarray):
+        return edges.ndim == 2 or edges.size == 0
+    if isinstance(edges, list | tuple):
+        return not edges or isinstance(edges[0], list | tuple | np.ndarray)
+    return isinstance(edges, Graph)
+
+
+def _count(features: Any, what: str) -> int:
     try:
-        return features.shape[0] if sparse.issparse(features) else len(features)
+        if not isinstance(features, dict):
+            return count_rows(features)
     except TypeError:
-        raise InputError(
-            f"it is {features!r}, not features for each of its nodes. X is a list of samples, "
-            "so a single sample goes in a list of its own"
-        ) from None
+        pass
+    raise InputError(f"found {features!r:.60}, not {what}")
 
 
 @lru_cache(maxsize=256)
 def _named_graph(name: str, n: int) -> Graph:
     return NAMED_GRAPHS[name](n)
-
-
-def read_labels(Y: Any, graphs: list[Graph]) -> Sequences:
-    sequences = as_list(Y, "Y")
-    if len(sequences) != len(graphs):
-        raise InputError(f"X has {len(graphs)} samples, but Y has {len(sequences)}")
-    labels = Sequences(sequences, "label")
-    for i, (graph, sequence) in enumerate(zip(graphs, sequences, strict=True)):
-        if graph.n_nodes != len(sequence):
-            raise InputError(
-                f"sample {i}: it has {graph.n_nodes} nodes, but {len(sequence)} labels"
-            )
-    return labels

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from maxsum.core.arrays import Floats
-from maxsum.learning.batch import Batch, Rows, samples_per_call
+from maxsum.learning.batch import Batch, Rows, samples_per_call, values_of
 from maxsum.learning.examples import Examples
 from maxsum.learning.gradient import drain
 from maxsum.learning.inequalities import shortfall
 from maxsum.learning.lbfgs import minimise
 from maxsum.learning.learner import Learner, Record
 from maxsum.learning.ste_perceptron import perceptron_pass
+from maxsum.learning.supermodular import restore
 
 # A slack counts as positive only above this share of the largest unknown, far beyond rounding.
 _LEAST_SLACK = 1e-11
@@ -30,15 +32,22 @@ class _Ste(Learner):
         'it strictly trivial. learner="margin" needs neither.'
     )
 
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: Examples, start: Floats, constraints: Rows) -> None:
         batch = examples.batch
         self._examples, self._n_weights = examples, int(batch.group_start[-1])
         self._unknowns = np.zeros(self._n_weights + 2 * batch.k * batch.edge_start[-1])
+        self._unknowns[: self._n_weights], self._constraints = start, constraints
+        shape = len(constraints.start) - 1, self._n_weights
+        self._bends = sparse.csr_array(
+            (constraints.value, constraints.group, constraints.start), shape
+        )
         n, step = len(batch.graph), samples_per_call(batch)
         self._slices = [(first, min(first + step, n)) for first in range(0, n, step)]
 
     def weights(self) -> Floats:
-        return self._unknowns[: self._n_weights].copy()
+        w = self._unknowns[: self._n_weights].copy()
+        restore(self._constraints, w, 0.0, w)
+        return w
 
     def phi(self) -> Floats:
         return self._unknowns[self._n_weights :]
@@ -54,6 +63,12 @@ class _Ste(Learner):
             loss, failed = loss + part[0], failed + part[1]
         gradient[:n] = 0.0
         drain(self._examples.batch, self._examples.gradient, 1.0, gradient, 0.0, gradient)
+        if self._bends.nnz:
+            # Supermodularity is more inequalities of the same kind, though equality will do.
+            bends = self._bends @ w
+            short = np.maximum(1 - bends, 0.0)
+            gradient[:n] -= short @ self._bends
+            loss, failed = loss + short @ short, failed + (bends < 0).sum()
         return loss / 2, gradient, round(failed)
 
 
@@ -86,8 +101,8 @@ class SteLbfgs(_Ste):
 class StePerceptron(_Ste):
     """Unit steps on one failed inequality at a time. Slow where the margin is thin."""
 
-    def __init__(self, examples: Examples) -> None:
-        super().__init__(examples)
+    def __init__(self, examples: Examples, start: Floats, constraints: Rows) -> None:
+        super().__init__(examples, start, constraints)
         work = 20_000 + 2 * examples.batch.k * len(self._unknowns)
         self.default_epochs = int(np.clip(_TEXTBOOK_WORK / work, 1000, 200_000))
 
@@ -95,6 +110,7 @@ class StePerceptron(_Ste):
         w, phi = np.split(self._unknowns, [self._n_weights])
         while True:
             steps = sum(perceptron_pass(self._examples, *part, w, phi) for part in self._slices)
+            restore(self._constraints, w, 0.0, w)
             if not steps:
                 self.ending = "stalled" if self._survey(self._unknowns)[2] else "converged"
             yield {"updates": steps}
@@ -104,7 +120,7 @@ def _curvatures(batch: Batch) -> Floats:
     """For each unknown, how much of the loss it moves. A shared weight moves far more than φ."""
 
     def squares(rows: Rows, uses: NDArray[Any]) -> NDArray[Any]:
-        weights = rows.value**2 * np.repeat(uses, np.diff(rows.start))
+        weights = values_of(rows) ** 2 * np.repeat(uses, np.diff(rows.start))
         return np.bincount(rows.group, weights, minlength=len(batch.tie))
 
     rows_per_table = max(batch.k**2 // batch.table_rows.width, 1)

@@ -5,7 +5,7 @@ import numpy as np
 from maxsum.core.arrays import Floats
 from maxsum.core.jit import inline, kernel
 from maxsum.core.layout import edge_entry, node_entry, pair_place
-from maxsum.learning.batch import apply_rows, score_tables
+from maxsum.learning.batch import apply_rows, forbid, score_tables
 from maxsum.learning.examples import Examples, example, slots_of
 from maxsum.learning.gradient import drain, gather_rows, gather_tables
 
@@ -13,7 +13,7 @@ from maxsum.learning.gradient import drain, gather_rows, gather_tables
 @inline
 def _step_weights(examples: Examples, i: int, w: Floats) -> None:
     drain(examples.batch, examples.gradient, 1.0, w, 0.0, w)
-    score_tables(examples.batch, i, w, examples.scores)
+    score_tables(examples.batch, i, w, examples.scores.pool)
 
 
 @inline
@@ -24,6 +24,7 @@ def _mend_node(examples: Examples, i: int, v: int, w: Floats, phi: Floats) -> in
     skipped, last = v * k // rows.width, -(-(v + 1) * k // rows.width)
     first, last = batch.unary_start[i] + skipped, batch.unary_start[i] + last
     apply_rows(rows, first, last, batch.group_start, w, layout.unary[skipped * rows.width :])
+    forbid(batch.allowed, (batch.node_start[i] + v) * k, layout.unary[v * k : (v + 1) * k])
     truth, rival, best = labels[v], -1, -np.inf
     for a in range(k):
         entry = node_entry(layout, phi, v, a)
@@ -36,7 +37,8 @@ def _mend_node(examples: Examples, i: int, v: int, w: Floats, phi: Floats) -> in
         phi[layout.graph.arcs[j] * k + rival] += 1
     gradient = examples.gradient
     gradient.unary[v * k + truth], gradient.unary[v * k + rival] = 1.0, -1.0
-    gather_rows(rows, first, last, gradient.unary[skipped * rows.width :], gradient)
+    source = gradient.unary[skipped * rows.width :]
+    gather_rows(rows, first, last, batch.group_start, source, 1.0, gradient)
     _step_weights(examples, i, w)
     return 1
 
@@ -59,7 +61,7 @@ def _mend_edge(examples: Examples, i: int, e: int, w: Floats, phi: Floats) -> in
         phi[2 * e * k + a] += sign
         phi[(2 * e + 1) * k + b] += sign
         examples.gradient.pool[pair_place(layout, 2 * e, a, b)] += sign
-    gather_tables(examples.batch, i, examples.gradient)
+    gather_tables(examples.batch, i, examples.gradient.pool, 1.0, examples.gradient)
     _step_weights(examples, i, w)
     return 1
 
@@ -74,7 +76,7 @@ def perceptron_pass(examples: Examples, first: int, last: int, w: Floats, phi: F
     for i in range(first, last):
         own = phi[slots_of(examples.batch, i)]
         layout, _ = example(examples, i)
-        score_tables(examples.batch, i, w, examples.scores)
+        score_tables(examples.batch, i, w, examples.scores.pool)
         for v in range(len(layout.graph.order)):
             steps += _mend_node(examples, i, v, w, own)
         for e in range(len(layout.table)):

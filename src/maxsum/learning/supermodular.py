@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from maxsum.core.arrays import Floats, starts_of
+from maxsum.core.errors import InputError
 from maxsum.core.jit import kernel
-from maxsum.learning.batch import Batch, Rows
-from maxsum.learning.gradient import SYMMETRIC
+from maxsum.learning.batch import Batch, Rows, values_of
+from maxsum.learning.gradient import ANTISYMMETRIC, POTTS, SYMMETRIC
 
 _MOST_PASSES = 100_000
 NO_CONSTRAINTS = Rows(starts_of([]), np.empty(0, np.int32), np.empty(0), 1)
@@ -23,7 +24,7 @@ def supermodular_constraints(batch: Batch) -> Rows:
     bends = sparse.kron(step, step, "csr")
     if rows.width == 1:
         entries = sparse.csr_array(
-            (rows.value, rows.group, rows.start), (len(rows.start) - 1, n_weights)
+            (values_of(rows), rows.group, rows.start), (len(rows.start) - 1, n_weights)
         )
         matrix = sparse.kron(sparse.eye_array(entries.shape[0] // k**2), bends) @ entries
     else:
@@ -36,6 +37,15 @@ def supermodular_constraints(batch: Batch) -> Rows:
 
 
 def _on_group(batch: Batch, group: int, bends: Any) -> Any:
+    if batch.tie[group] == ANTISYMMETRIC or (batch.tie[group] == POTTS and batch.k > 2):
+        kind = (
+            "Potts with more than two labels"
+            if batch.tie[group] == POTTS
+            else "An antisymmetric table"
+        )
+        raise InputError(f"{kind} cannot be supermodular")
+    if batch.tie[group] == POTTS:
+        bends = sparse.csr_array(np.eye(2).reshape(1, 4))
     if batch.tie[group] == SYMMETRIC:
         transposed = np.arange(batch.k**2).reshape(batch.k, batch.k).T.ravel()
         bends = bends + bends[:, transposed]

@@ -1,6 +1,8 @@
 """Numbers for the labels and the discrete inputs that users bring."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -22,21 +24,26 @@ class Vocabulary:
             twice = next(v for i, v in enumerate(self.values) if self._numbers[v] != i)
             raise InputError(f"the {what} {twice!r} is listed twice")
 
-    @classmethod
-    def gather(cls, sequences: "Sequences") -> "Vocabulary":
-        """The values that occur, sorted if they can be, and otherwise as first met."""
-        distinct = sequences.distinct
-        try:
-            return cls(sorted(distinct), sequences.what)
-        except TypeError:
-            return cls(distinct, sequences.what)
+    def extended(self, sequences: "Sequences") -> "Vocabulary":
+        """With the new values added: sorted if they can be, and otherwise as first met."""
+        new = [value for value in sequences.distinct if value not in self._numbers]
+        with suppress(TypeError):
+            new = sorted(new)
+        return Vocabulary(self.values + new, sequences.what) if new else self
+
+    def number(self, value: Any, where: str) -> int:
+        if not isinstance(value, Hashable) or value not in self._numbers:
+            raise InputError(
+                f"{where} has {value!r:.60}, which is not among the classes {self.values!r:.200}"
+            )
+        return self._numbers[value]
 
     def __len__(self) -> int:
         return len(self.values)
 
     def encode(self, sequences: "Sequences") -> Ints:
         """The number of every item, end to end, with `UNKNOWN` for values not listed."""
-        numbers = (self._numbers.get(item, UNKNOWN) for item in sequences.items)
+        numbers = map(self._numbers.get, sequences.items, repeat(UNKNOWN))
         return np.fromiter(numbers, np.int64, len(sequences.items))
 
     def as_array(self) -> NDArray[Any]:
@@ -52,7 +59,7 @@ class Vocabulary:
 class Sequences:
     """A sequence of labels or inputs for each sample, checked and laid end to end."""
 
-    def __init__(self, sequences: list[Any], what: str) -> None:
+    def __init__(self, sequences: list[Any], what: str, allow_none: bool = False) -> None:
         self.what, self.items = what, []
         lengths = []
         for i, sequence in enumerate(sequences):
@@ -63,11 +70,13 @@ class Sequences:
             lengths.append(len(sequence))
         self.start = starts_of(lengths)
         try:
-            self.distinct = [_plain(value, what) for value in dict.fromkeys(self.items)]
+            distinct = dict.fromkeys(self.items)
+            self.has_none = allow_none and distinct.pop(None, False) is None
+            self.distinct = [_plain(value, what) for value in distinct]
         except (TypeError, InputError):
             for position, item in enumerate(self.items):
                 try:
-                    _plain(item, what)
+                    _plain("" if allow_none and item is None else item, what)
                 except InputError as error:
                     raise InputError(f"{self.place(position)}: {error}") from None
             raise

@@ -1,0 +1,33 @@
+"""Threads, which kernels can use since they release the GIL."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+from typing import Any, TypeVar
+
+from maxsum.core.errors import InputError
+
+_Item = TypeVar("_Item")
+_Value = TypeVar("_Value")
+
+
+def count_threads(n_jobs: Any) -> int:
+    """As in scikit-learn: `None` is one thread, -1 is one for each core, -2 is one fewer."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {n_jobs!r}")
+    return int(n_jobs) if int(n_jobs) > 0 else max((os.cpu_count() or 1) + 1 + int(n_jobs), 1)
+
+
+def in_threads(
+    function: Callable[[_Item], _Value], items: Sequence[_Item], n_jobs: int
+) -> list[_Value]:
+    if n_jobs == 1 or len(items) < 2:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(n_jobs)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)

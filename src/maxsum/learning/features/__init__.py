@@ -1,0 +1,1 @@
+"""From the features that users bring to compressed rows of numbered groups."""

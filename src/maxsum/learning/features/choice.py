@@ -1,0 +1,50 @@
+"""Which encoder suits some samples, and rebuilding one from a model file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.errors import InputError, in_sample
+from maxsum.learning.features.encoder import Encoder, count_rows, is_frame
+from maxsum.learning.features.matrices import Columns
+from maxsum.learning.features.names import Discrete, Named
+from maxsum.learning.features.window import Window, count_columns
+
+UNARY_KINDS = ("auto", "linear", "table", "table_per_node", "window", "window+spelling")
+ENCODERS: dict[str, Any] = {
+    "columns": Columns,
+    "named": Named,
+    "discrete": Discrete,
+    "window": Window,
+}
+
+
+def choose_encoder(samples: list[Any], kind: str) -> Encoder:
+    """Read the kind and the size of the features off the first sample that has a row."""
+    i = next((i for i, sample in enumerate(samples) if count_rows(sample)), None)
+    return Discrete() if i is None else in_sample(i, _choose, samples[i], kind)
+
+
+def _choose(first: Any, kind: str) -> Encoder:
+    if kind.startswith("window"):
+        return Window(count_columns(first), spelling=kind != "window")
+    if kind.startswith("table"):
+        return Discrete(n_nodes=len(first) if kind == "table_per_node" else None)
+    if is_frame(first):
+        is_numeric = all(getattr(dtype, "kind", "O") in "biuf" for dtype in first.dtypes)
+        return Columns.like(first) if is_numeric else Named()
+    if getattr(first, "ndim", 1) != 1:
+        return Columns.like(first)
+    row = next(iter(first))
+    if isinstance(row, Mapping | set | frozenset):
+        return Named()
+    if isinstance(row, list | np.ndarray):
+        item = next((item for row in first if np.iterable(row) for item in row), "")
+        return Named() if isinstance(item, str) else Columns.like(first)
+    if kind == "linear" or isinstance(row, float | np.floating):
+        raise InputError(
+            f"its features are a vector of {type(row).__name__}s. For one feature a row, give it "
+            'the shape (rows, 1); for discrete inputs, pass unary="table"'
+        )
+    return Discrete()

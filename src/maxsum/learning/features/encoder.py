@@ -1,0 +1,43 @@
+"""What every way of reading features provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+from scipy import sparse
+
+from maxsum.learning.features.keys import Chunk
+
+
+class Encoder(ABC):
+    """Reads the features of nodes, or of edges: a row for each."""
+
+    @abstractmethod
+    def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
+        """The rows of all samples, a few at a time. `grow` lets new names in."""
+
+    @abstractmethod
+    def names(self, keys: list[int]) -> list[Any]:
+        """What users call these features."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The constructor's arguments, as JSON for the model file."""
+
+
+def count_rows(features: Any) -> int:
+    return features.shape[0] if sparse.issparse(features) else len(features)
+
+
+def runs(samples: list[Any], most_rows: float) -> Iterator[range]:
+    """Consecutive samples, about this many rows at a time."""
+    first = rows = 0
+    for i, sample in enumerate(samples):
+        rows += count_rows(sample)
+        if rows >= most_rows or i + 1 == len(samples):
+            yield range(first, i + 1)
+            first, rows = i + 1, 0
+
+
+def is_frame(features: Any) -> bool:
+    return hasattr(features, "columns") and hasattr(features, "dtypes")

@@ -1,0 +1,179 @@
+"""Features in columns: arrays, sparse matrices, data frames, and what a transformer makes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+
+from maxsum.core.arrays import Floats, as_count, as_floats, starts_of
+from maxsum.core.errors import InputError, in_sample
+from maxsum.core.jit import kernel
+from maxsum.learning.features.encoder import Encoder, count_rows, is_frame, runs
+from maxsum.learning.features.keys import Chunk
+
+_ENTRIES_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE = 4096
+
+
+class Columns(Encoder):
+    """A key is a column's number. Data frames are matched by `columns`, in any order."""
+
+    def __init__(self, width: int, columns: list[Any] | None = None) -> None:
+        self.width, self.columns = as_count(width, "the number of features"), columns
+
+    @classmethod
+    def like(cls, features: Any) -> "Columns":
+        columns = list(features.columns) if is_frame(features) else None
+        return cls(_as_matrix(features).shape[1], columns)
+
+    def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
+        is_sparse = any(map(sparse.issparse, samples[:10]))
+        for run in runs(
+            samples, _ROWS_AT_ONCE if is_sparse else _ENTRIES_AT_ONCE / (self.width + 1)
+        ):
+            matrices = [
+                in_sample(i, self.checked, samples[i]) for i in run if count_rows(samples[i])
+            ]
+            if any(map(sparse.issparse, matrices)):
+                try:
+                    yield _sparse_chunk(matrices, self.width)
+                except InputError:
+                    for i in (i for i in run if sparse.issparse(samples[i])):
+                        in_sample(i, checked_sparse, samples[i], "its features")
+                    raise
+            elif matrices:
+                yield from _dense_chunks(np.concatenate(matrices))
+
+    def checked(self, features: Any) -> Any:
+        if (
+            self.columns is not None
+            and is_frame(features)
+            and list(features.columns) != self.columns
+        ):
+            if missing := [name for name in self.columns if name not in features.columns]:
+                raise InputError(f"it lacks the column {missing[0]!r}")
+            features = features[self.columns]
+        matrix = _as_matrix(features)
+        if matrix.shape[1] != self.width:
+            raise InputError(
+                f"it has {matrix.shape[1]} features a row, but the model has {self.width}"
+            )
+        return matrix
+
+    def names(self, keys: list[int]) -> list[Any]:
+        return keys if self.columns is None else [self.columns[key] for key in keys]
+
+    def describe(self) -> dict[str, Any]:
+        return {"width": self.width, "columns": self.columns}
+
+
+class Transformed(Columns):
+    """The columns that a scikit-learn transformer makes of all the training rows together."""
+
+    def __init__(self, transformer: Any, samples: list[Any], labels: Any) -> None:
+        first = next(sample for sample in samples if count_rows(sample))
+        self._input = (
+            Columns.like(first)
+            if hasattr(first, "shape") and first.ndim == 2 and not is_frame(first)
+            else None
+        )
+        self._transformer = clone(transformer).fit(
+            self._stack(samples, range(len(samples))), labels
+        )
+        super().__init__(self._transformer.transform(first).shape[1])
+
+    def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
+        for run in runs(samples, _ROWS_AT_ONCE):
+            if any(count_rows(samples[i]) for i in run):
+                yield from super().chunks(
+                    [self._transformer.transform(self._stack(samples, run))], grow
+                )
+
+    def _stack(self, samples: list[Any], run: range) -> Any:
+        run_of_rows = [i for i in run if count_rows(samples[i])]
+        if self._input is not None:
+            parts = [in_sample(i, self._input.checked, samples[i]) for i in run_of_rows]
+            if any(map(sparse.issparse, parts)):
+                return sparse.vstack([sparse.csr_array(part) for part in parts], "csr")
+            return np.concatenate(parts)
+        if is_frame(samples[run_of_rows[0]]):
+            import pandas
+
+            return pandas.concat([samples[i] for i in run_of_rows], ignore_index=True)
+        return [row for i in run_of_rows for row in samples[i]]
+
+    def describe(self) -> dict[str, Any]:
+        raise InputError(
+            f"a model file cannot store the transformer {type(self._transformer).__name__}: "
+            "pickle the classifier instead"
+        )
+
+
+def checked_sparse(matrix: Any, what: str) -> Any:
+    """A CSR copy with sorted, distinct entries, and indices known to fit."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InputError(f"{what} must be a matrix of real numbers")
+    try:
+        matrix = matrix.copy()
+        if hasattr(matrix, "check_format"):
+            matrix.check_format(full_check=True)
+        matrix = sparse.csr_array(matrix, dtype=np.float64)
+    except ValueError as error:
+        raise InputError(f"{what}: the sparse matrix is damaged ({error})") from None
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _as_matrix(features: Any) -> Any:
+    is_ready = sparse.issparse(features) or type(features) is np.ndarray
+    matrix = (
+        features
+        if is_ready and features.dtype.kind in "biuf"
+        else as_floats(features, "its features")
+    )
+    if matrix.ndim != 2:
+        raise InputError(f"its features must be a matrix, but have shape {matrix.shape}")
+    return matrix
+
+
+def _sparse_chunk(matrices: list[Any], width: int) -> Chunk:
+    """SciPy's own stacking and checking cost more per sentence than labelling it does."""
+    parts = [
+        m
+        if getattr(m, "format", "") == "csr"
+        else checked_sparse(sparse.coo_array(m) if isinstance(m, np.ndarray) else m, "features")
+        for m in matrices
+    ]
+    start = starts_of(np.concatenate([part.indptr[1:] - part.indptr[:-1] for part in parts]))
+    data = np.concatenate([part.data[: part.indptr[-1]] for part in parts], dtype=np.float64)
+    indices = np.concatenate([part.indices[: part.indptr[-1]] for part in parts])
+    try:
+        stacked = sparse.csr_array((data, indices, start), (sum(map(count_rows, parts)), width))
+    except ValueError as error:
+        raise InputError(f"a sparse matrix is damaged ({error})") from None
+    stacked = checked_sparse(stacked, "features")
+    return Chunk(stacked.indptr.astype(np.int64), stacked.indices.astype(np.int64), stacked.data)
+
+
+def _dense_chunks(matrix: Any) -> Iterator[Chunk]:
+    for block in np.array_split(
+        matrix, min(matrix.size // (2 * _ENTRIES_AT_ONCE) + 1, len(matrix))
+    ):
+        size = np.count_nonzero(block)
+        chunk = Chunk(
+            np.zeros(len(block) + 1, np.int64), np.empty(size + 1, np.int64), np.empty(size + 1)
+        )
+        _compress(np.ascontiguousarray(block, np.float64), chunk)
+        yield Chunk(chunk.start, chunk.key[: chunk.start[-1]], chunk.value[: chunk.start[-1]])
+
+
+@kernel
+def _compress(block: Floats, out: Chunk) -> None:
+    used = 0
+    for r in range(len(block)):
+        for j in range(block.shape[1]):
+            out.key[used], out.value[used] = j, block[r, j]
+            used += block[r, j] != 0
+        out.start[r + 1] = used

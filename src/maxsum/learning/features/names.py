@@ -1,0 +1,138 @@
+"""Features by name, as CRFsuite takes them, and discrete inputs."""
+
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints, first_true, starts_of
+from maxsum.core.errors import InputError, in_sample
+from maxsum.learning.features.encoder import Encoder, is_frame, runs
+from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
+from maxsum.learning.features.numbering import Numbering
+from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
+
+# Few enough that their names stay in the cache between passes.
+_ROWS_AT_ONCE = 512
+_NODE_SHIFT = 32
+
+
+class Named(Encoder):
+    """A row is a list of names, or a dict. `{"a": 2, "b": "c"}` gives a = 2 and "b:c" = 1."""
+
+    def __init__(self, known: Any = ()) -> None:
+        self._numbering = Numbering(known)
+
+    def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
+        for run in runs(samples, _ROWS_AT_ONCE):
+            rows = [row for i in run for row in _records(samples[i])]
+            try:
+                lengths, names, values = _flatten(rows)
+                keys = self._numbering.encode(names, grow)
+            except (TypeError, InputError):
+                for i in run:
+                    in_sample(i, _flatten_slowly, _records(samples[i]))
+                raise
+            yield Chunk(starts_of(lengths), keys, values)
+
+    def names(self, keys: list[int]) -> list[Any]:
+        return [self._numbering.names[key] for key in keys]
+
+    def describe(self) -> dict[str, Any]:
+        return {"known": self._numbering.names}
+
+
+def _records(features: Any) -> Any:
+    if not is_frame(features):
+        return features
+    categories = [name for name, kind in features.dtypes.items() if str(kind) == "category"]
+    return features.astype(dict.fromkeys(categories, str)).rename(columns=str).to_dict("records")
+
+
+def _flatten(rows: list[Any]) -> tuple[list[int], list[Any], Floats]:
+    """Each row's length, and all names and values."""
+    kinds = set(map(type, rows))
+    if kinds <= {list}:
+        return list(map(len, rows)), list(chain.from_iterable(rows)), ONES
+    if kinds == {dict}:
+        names, values = (
+            list(chain.from_iterable(rows)),
+            list(chain.from_iterable(map(dict.values, rows))),
+        )
+        if set(map(type, values)) <= {float, int, bool, str}:
+            pairs = zip(names, values, strict=True)
+            names = [name + ":" + value if type(value) is str else name for name, value in pairs]
+            numbers = np.array([1.0 if type(value) is str else value for value in values], float)
+            if np.isfinite(numbers).all():
+                return list(map(len, rows)), names, numbers
+    return _flatten_slowly(rows)
+
+
+def _flatten_slowly(rows: Any) -> tuple[list[int], list[Any], Floats]:
+    items = []
+    for place, row in enumerate(rows):
+        try:
+            items.append(list(_items(row, "")))
+        except InputError as error:
+            raise InputError(f"row {place}: {error}") from None
+    flat = list(chain.from_iterable(items))
+    return list(map(len, items)), [name for name, _ in flat], np.array([x for _, x in flat], float)
+
+
+def _items(row: Any, prefix: str) -> Iterator[tuple[str, float]]:
+    if isinstance(row, str) or not np.iterable(row):
+        raise InputError(f"features must be a dict or a list of names, not {row!r:.60}")
+    # A set's order changes from one process to the next, and the model must not.
+    for name in sorted(row, key=str) if isinstance(row, set | frozenset) else row:
+        if not isinstance(name, str):
+            raise InputError(f"a feature's name must be a string, not {name!r:.60}")
+        value = row[name] if isinstance(row, Mapping) else 1.0
+        if isinstance(value, str):
+            yield f"{prefix}{name}:{value}", 1.0
+        elif isinstance(value, Real | np.bool_) and np.isfinite(float(value)):
+            yield prefix + name, float(value)
+        elif np.iterable(value):
+            yield from _items(value, f"{prefix}{name}:")
+        else:
+            raise InputError(f"the feature {prefix + name!r} is {value!r:.60}")
+
+
+class Discrete(Encoder):
+    """A row is one value. With `n_nodes`, each node has features of its own."""
+
+    def __init__(self, inputs: Any = (), n_nodes: int | None = None) -> None:
+        self.inputs, self.n_nodes = Vocabulary(inputs, "input"), n_nodes
+
+    def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
+        sequences = Sequences(samples, "input")
+        if grow:
+            self.inputs = self.inputs.extended(sequences)
+        keys = self.inputs.encode(sequences)
+        if self.n_nodes is not None:
+            if (i := first_true(np.diff(sequences.start) != self.n_nodes)) is not None:
+                raise InputError(
+                    f"sample {i}: it has {len(samples[i])} nodes, "
+                    f"but the model has a table for each of {self.n_nodes}"
+                )
+            nodes = np.tile(np.arange(self.n_nodes) << _NODE_SHIFT, len(samples))
+            keys = np.where(keys == UNKNOWN, NO_KEY, keys + nodes)
+        yield Chunk(np.arange(len(keys) + 1), keys, ONES)
+
+    def places(self, keys: Ints) -> tuple[Ints, ...]:
+        """Where these keys' weights go in an array of shape `self.shape`."""
+        nodes, inputs = np.divmod(keys, 1 << _NODE_SHIFT)
+        return (inputs,) if self.n_nodes is None else (nodes, inputs)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.inputs),) if self.n_nodes is None else (self.n_nodes, len(self.inputs))
+
+    def names(self, keys: list[int]) -> list[Any]:
+        pairs = [divmod(key, 1 << _NODE_SHIFT) for key in keys]
+        values = self.inputs.values
+        return [values[x] if self.n_nodes is None else (v, values[x]) for v, x in pairs]
+
+    def describe(self) -> dict[str, Any]:
+        return {"inputs": self.inputs.values, "n_nodes": self.n_nodes}

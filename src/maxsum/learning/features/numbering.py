@@ -1,0 +1,56 @@
+"""Numbering strings by their 63-bit hashes.
+
+A dict of a few hundred thousand strings misses the cache five times for each lookup. Hashing
+them all in one buffer is several times quicker, and two of a million names share a hash about
+once in twenty million vocabularies.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maxsum.core.arrays import Ints
+from maxsum.core.jit import kernel
+from maxsum.learning.features.keys import NO_KEY, ONES, Chunk, KeyIndex
+
+
+class Numbering:
+    """`names` lists the strings in the order in which they were met."""
+
+    def __init__(self, names: Sequence[str] = ()) -> None:
+        self.names: list[str] = []
+        self._index = KeyIndex()
+        self.encode(names, grow=True)
+
+    def encode(self, names: Sequence[str], grow: bool) -> Ints:
+        """Each one's number, or `NO_KEY`. Raises `TypeError` unless all are strings."""
+        hashes = np.empty(len(names), np.int64)
+        if not _hash(_joined(names), hashes):
+            _hash(_joined([name.replace("\0", "\udc80") for name in names]), hashes)
+        found = self._index.translate(Chunk(np.arange(len(names) + 1), hashes, ONES), grow, False)
+        numbers = np.full(len(names), NO_KEY)
+        numbers[np.diff(found.start) > 0] = found.key
+        if grow:
+            highest = np.maximum.accumulate(np.concatenate([[len(self.names) - 1], numbers]))
+            self.names += [str(names[i]) for i in np.flatnonzero(np.diff(highest)).tolist()]
+        return numbers
+
+
+def _joined(names: Sequence[str]) -> NDArray[np.uint8]:
+    return np.frombuffer("\0".join(names).encode(errors="surrogatepass"), np.uint8)
+
+
+@kernel
+def _hash(text: NDArray[np.uint8], hashes: Ints) -> bool:
+    """Hash the pieces between zero bytes. False if there are too many, since a name holds one."""
+    at = 0
+    for i in range(len(hashes)):
+        state = np.uint64(0xCBF29CE484222325)
+        while at < len(text) and text[at]:
+            state = (state ^ np.uint64(text[at])) * np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(29)
+            at += 1
+        hashes[i] = state >> np.uint64(1)
+        at += 1
+    return at > len(text)

@@ -1,0 +1,150 @@
+"""The attributes of a fitted classifier."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
+
+from maxsum.core.arrays import Floats
+from maxsum.learning.features.keys import INTERCEPT
+from maxsum.learning.features.matrices import Columns
+from maxsum.learning.features.names import Discrete
+from maxsum.learning.learner import Ending, Record
+from maxsum.learning.model import Model
+from maxsum.learning.parametrisation import Factored
+
+
+class FittedAttributes:
+    _model: Model
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of every table's axes."""
+        return self._fitted.classes.as_array()
+
+    @property
+    def weights_(self) -> Floats:
+        """w, as one vector."""
+        return self._fitted.weights
+
+    @property
+    def unary_weights_(self) -> Floats:
+        """(features, labels), (inputs, labels) or (nodes, inputs, labels).
+
+        Features by name come in the order of `feature_names_`.
+        """
+        form, rows = self._factored, self._unary_rows()
+        is_feature = form.index.keys != INTERCEPT
+        keys, encoder = form.index.keys[is_feature], form.encoder
+        if not isinstance(encoder, Columns | Discrete):
+            return rows[is_feature]
+        shape = (encoder.width,) if isinstance(encoder, Columns) else encoder.shape
+        weights = np.zeros((*shape, form.k))
+        weights[keys if isinstance(encoder, Columns) else encoder.places(keys)] = rows[is_feature]
+        return weights
+
+    @property
+    def intercept_(self) -> Floats:
+        """A constant score for each label."""
+        return self._unary_rows()[self._factored.index.keys == INTERCEPT].sum(axis=0)
+
+    @property
+    def pairwise_weights_(self) -> Floats:
+        """The (k, k) table, or a stack with one for each edge, edge type or edge feature.
+
+        Edge types and features by name come in the order of `pairwise_weights_by_name_`.
+        """
+        model, tables = self._factored.tables, self._tables()
+        if isinstance(model.encoder, Columns):
+            by_column = np.zeros((model.encoder.width, *tables.shape[1:]))
+            by_column[model.index.keys] = tables
+            return by_column
+        return tables[0] if model.encoder is None and model.graph is None else tables
+
+    @property
+    def feature_names_(self) -> list[Any]:
+        """What each row of a two-dimensional `unary_weights_` belongs to."""
+        form = self._factored
+        if isinstance(form.encoder, Discrete):
+            return list(form.encoder.inputs.values)
+        keys = form.index.keys[form.index.keys != INTERCEPT].tolist()
+        return form.encoder.names(
+            list(range(form.encoder.width)) if isinstance(form.encoder, Columns) else keys
+        )
+
+    @property
+    def unary_weights_by_name_(self) -> dict[tuple[Any, Any], float]:
+        """`{(feature, label): weight}`, without the zeros."""
+        form, labels = self._factored, self._fitted.classes.values
+        is_feature = form.index.keys != INTERCEPT
+        names, rows = (
+            form.encoder.names(form.index.keys[is_feature].tolist()),
+            self._unary_rows()[is_feature],
+        )
+        places = zip(*(axis.tolist() for axis in np.nonzero(rows)), strict=True)
+        return {(names[j], labels[a]): float(rows[j, a]) for j, a in places}
+
+    @property
+    def pairwise_weights_by_name_(self) -> dict[tuple[Any, ...], float]:
+        """`{(a, b): weight}`, or `{(edge, a, b): weight}` for each edge, type or edge feature."""
+        labels, tables = self._fitted.classes.values, self._tables()
+        owners = [() if name is None else (name,) for name in self._factored.tables.names]
+        return {
+            (*owners[t], labels[a], labels[b]): float(x) for (t, a, b), x in np.ndenumerate(tables)
+        }
+
+    @property
+    def inputs_(self) -> NDArray[Any]:
+        """The discrete inputs seen in training, in the order of `unary_weights_`."""
+        encoder = self._factored.encoder
+        if not isinstance(encoder, Discrete):
+            raise AttributeError("only a model of discrete inputs has inputs_")
+        return encoder.inputs.as_array()
+
+    @property
+    def temperature_(self) -> float:
+        """The T of `predict_marginals`: 1, until `calibrate` or a validation set fits it."""
+        return self._fitted.temperature
+
+    @property
+    def stop_reason_(self) -> Ending:
+        """One of "converged", "early_stopping", "stalled", "max_epochs" and "interrupted"."""
+        return self._fitted.ending
+
+    @property
+    def converged_(self) -> bool:
+        """For "ste" and "perceptron", this means that the weights were checked to separate."""
+        return self._fitted.ending == "converged"
+
+    @property
+    def history_(self) -> list[Record]:
+        """A dict for each epoch, with its number, the seconds so far and the learner's figures."""
+        return self._fitted.history
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        return self._model
+
+    @property
+    def _factored(self) -> Factored:
+        if not isinstance(form := self._fitted.parametrisation, Factored):
+            raise AttributeError("a model of JointFeatures has only weights_")
+        return form
+
+    def _unary_rows(self) -> Floats:
+        form = self._factored
+        rows = np.zeros((len(form.index), form.k))
+        rows.reshape(-1)[slice(None) if form.pairs is None else form.pairs] = self.weights_[
+            : form.n_unary_weights
+        ]
+        return rows
+
+    def _tables(self) -> Floats:
+        form = self._factored
+        return self.weights_[form.n_unary_weights :].reshape(-1, form.k, form.k)

@@ -1,0 +1,120 @@
+"""How edges get their tables: one for all, one for each edge or type, or a sum over features."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
+from maxsum.core.errors import InputError
+from maxsum.core.graph import Graph
+from maxsum.learning.batch import Rows
+from maxsum.learning.features.choice import choose_encoder
+from maxsum.learning.features.encoder import Encoder
+from maxsum.learning.features.keys import ONES, KeyIndex, assemble
+from maxsum.learning.features.matrices import Columns
+from maxsum.learning.features.names import Discrete
+from maxsum.learning.gradient import ANTISYMMETRIC, FREE, POTTS, SYMMETRIC
+from maxsum.learning.samples import Samples
+
+TIES = {"full": FREE, "symmetric": SYMMETRIC, "potts": POTTS}
+
+
+@dataclass
+class TableModel:
+    """g_e = Σ_j z_ej W_j, where each W_j is a learned k × k table and z_e the edge's features."""
+
+    pairwise: str
+    supermodular: bool
+    graph: Graph | None = None  # if set, z marks the edge itself
+    encoder: Encoder | None = None  # if set, it reads z; with neither, z is the constant 1
+    symmetric: list[Any] = field(default_factory=list)
+    antisymmetric: list[Any] = field(default_factory=list)
+    index: KeyIndex = field(default_factory=KeyIndex)
+
+    @property
+    def names(self) -> list[Any]:
+        """What each W_j belongs to."""
+        if self.encoder is not None:
+            return self.encoder.names(self.index.keys.tolist())
+        return [None] if self.graph is None else list(map(tuple, self.graph.edges.tolist()))
+
+    @property
+    def ties(self) -> Ints:
+        declared = dict.fromkeys(self.symmetric, TIES[self.pairwise] or SYMMETRIC)
+        declared |= dict.fromkeys(self.antisymmetric, ANTISYMMETRIC)
+        return np.array([declared.get(name, TIES[self.pairwise]) for name in self.names], np.int8)
+
+    def build(
+        self, samples: Samples, k: int, first_group: int, grow: bool
+    ) -> tuple[Rows, Ints, Ints]:
+        """A batch's `table_rows`, `table_span` and `table`."""
+        starts = samples.edge_start
+        own_places = np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
+        features = self._edge_features(samples)
+        if self.encoder is None:
+            table = np.zeros(starts[-1]) if self.graph is None else own_places
+            lengths = [1] * len(self.names)
+        else:
+            rows = assemble(
+                self.encoder.chunks(features, grow), self.index, starts, "edge", grow, False
+            )
+            if not isinstance(self.encoder, Discrete):
+                if self.supermodular and (bad := first_true(rows.value < 0)) is not None:
+                    edge = piece_at(rows.start, bad)
+                    raise InputError(
+                        f"sample {piece_at(starts, edge)}, edge {own_places[edge]}: the feature "
+                        f"{self.names[rows.key[bad]]!r} is {rows.value[bad]}, but supermodular "
+                        "tables need edge features that are not negative"
+                    )
+                per_edge = Rows(rows.start, rows.key + np.int32(first_group), rows.value, k * k)
+                return (
+                    per_edge,
+                    np.column_stack([starts[:-1], starts[1:]]),
+                    own_places.astype(np.int32),
+                )
+            # A type that training never saw gets a last table of zeros.
+            table, lengths = np.full(starts[-1], len(self.index)), [1] * len(self.index) + [0]
+            table[np.diff(rows.start) > 0] = rows.key
+        groups = first_group + np.arange(sum(lengths), dtype=np.int32)
+        span = np.tile([0, len(lengths)], (len(samples.graphs), 1))
+        return Rows(starts_of(lengths), groups, ONES, k * k), span, table.astype(np.int32)
+
+    def _edge_features(self, samples: Samples) -> list[Any]:
+        for i, (graph, given) in enumerate(zip(samples.graphs, samples.edge_features, strict=True)):
+            if self.graph is not None and graph is not self.graph and graph != self.graph:
+                raise InputError(
+                    f"sample {i}: a table for each edge needs one graph for all samples"
+                )
+            if (given is None) != (self.encoder is None) and graph.n_edges:
+                fault = "has none" if given is None else "has some"
+                model = "uses" if given is None else "takes no"
+                raise InputError(f"sample {i}: the model {model} edge features, but it {fault}")
+        return [[] if given is None else given for given in samples.edge_features]
+
+
+def choose_tables(samples: Samples, options: Mapping[str, Any]) -> TableModel:
+    model = TableModel(options["pairwise"], bool(options["supermodular"]))
+    given: list[Any] = [[] if features is None else features for features in samples.edge_features]
+    pairs = zip(samples.graphs, samples.edge_features, strict=True)
+    if options["table_per_edge"]:
+        model.graph = samples.graphs[0]
+    elif any(graph.n_edges and features is not None for graph, features in pairs):
+        model.encoder = choose_encoder(given, "auto")
+    model.symmetric = _declared(model.encoder, options, "symmetric_edge_features")
+    model.antisymmetric = _declared(model.encoder, options, "antisymmetric_edge_features")
+    if both := [name for name in model.symmetric if name in model.antisymmetric]:
+        raise InputError(f"the edge feature {both[0]!r} cannot be symmetric and antisymmetric")
+    return model
+
+
+def _declared(encoder: Encoder | None, options: Mapping[str, Any], option: str) -> list[Any]:
+    names = [] if options[option] is None else np.array(list(options[option]), object).tolist()
+    if names and encoder is None:
+        raise InputError(f"{option} is set, but the samples have no edge features")
+    if isinstance(encoder, Columns):
+        known = encoder.columns or range(encoder.width)
+        if strangers := [name for name in names if name not in known]:
+            raise InputError(f"{option} has {strangers[0]!r}, but the features are {known!r:.100}")
+    return names

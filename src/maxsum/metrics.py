@@ -1,0 +1,128 @@
+"""Scores for lists of label sequences, and the same as scorers for scikit-learn's `scoring=`.
+
+Nodes whose true label is `None` are left out.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from sklearn.metrics import make_scorer
+
+from maxsum.core.errors import InputError
+from maxsum.learning.constraints import is_chunk_label
+from maxsum.learning.samples import as_list
+from maxsum.learning.vocabulary import Sequences
+
+__all__ = [
+    "Tally",
+    "chunk_f1",
+    "chunk_f1_scorer",
+    "chunk_tallies",
+    "iou",
+    "iou_scorer",
+    "label_tallies",
+    "node_f1",
+    "node_f1_scorer",
+]
+
+
+class Tally(NamedTuple):
+    """How many were right, predicted and true. A ratio of nothing to nothing is 0."""
+
+    right: int
+    predicted: int
+    true: int
+
+    @property
+    def precision(self) -> float:
+        return self.right / max(self.predicted, 1)
+
+    @property
+    def recall(self) -> float:
+        return self.right / max(self.true, 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.right / max(self.predicted + self.true, 1)
+
+    @property
+    def iou(self) -> float:
+        return self.right / max(self.predicted + self.true - self.right, 1)
+
+
+def label_tallies(Y_true: Any, Y_pred: Any) -> dict[Any, Tally]:
+    """A tally of nodes for each label that is true or predicted somewhere."""
+    truth, predicted = _read(Y_true, Y_pred)
+    pairs = [pair for pair in zip(truth.items, predicted.items, strict=True) if pair[0] is not None]
+    return _tallies((a for a, b in pairs if a == b), (b for _, b in pairs), (a for a, _ in pairs))
+
+
+def chunk_tallies(Y_true: Any, Y_pred: Any) -> dict[str, Tally]:
+    """A tally of whole chunks for each type. Labels are in BIO or BIOES, or in IOB1."""
+    truth, predicted = _read(Y_true, Y_pred)
+    if truth.has_none:
+        raise InputError(
+            f"{truth.place(truth.items.index(None))} is unlabelled, so its chunk is unknown"
+        )
+    true, found = set(_chunks(truth)), set(_chunks(predicted))
+    return _tallies(*((kind for kind, _, _ in chunks) for chunks in (true & found, found, true)))
+
+
+def node_f1(Y_true: Any, Y_pred: Any, *, labels: Iterable[Any] | None = None) -> float:
+    """The mean F1 over `labels`, which default to all that occur."""
+    return _mean("f1", label_tallies(Y_true, Y_pred), labels)
+
+
+def iou(Y_true: Any, Y_pred: Any, *, labels: Iterable[Any] | None = None) -> float:
+    """The mean intersection over union over `labels`, with the nodes of all samples pooled."""
+    return _mean("iou", label_tallies(Y_true, Y_pred), labels)
+
+
+def chunk_f1(Y_true: Any, Y_pred: Any) -> float:
+    """F1 over whole chunks of all types, as in the CoNLL shared tasks."""
+    tallies = [Tally(0, 0, 0), *chunk_tallies(Y_true, Y_pred).values()]
+    return Tally(*map(sum, zip(*tallies, strict=True))).f1
+
+
+node_f1_scorer = make_scorer(node_f1)
+iou_scorer = make_scorer(iou)
+chunk_f1_scorer = make_scorer(chunk_f1)
+
+
+def _read(Y_true: Any, Y_pred: Any) -> tuple[Sequences, Sequences]:
+    truth, predicted = as_list(Y_true, "Y_true"), as_list(Y_pred, "Y_pred")
+    if len(truth) != len(predicted):
+        raise InputError(f"there are {len(truth)} true samples, but {len(predicted)} predicted")
+    sequences = Sequences(truth, "label", allow_none=True), Sequences(predicted, "label")
+    for i, (a, b) in enumerate(zip(truth, predicted, strict=True)):
+        if len(a) != len(b):
+            raise InputError(f"sample {i}: it has {len(a)} true labels, but {len(b)} predicted")
+    return sequences
+
+
+def _tallies(*groups: Iterable[Any]) -> dict[Any, Tally]:
+    right, predicted, true = map(Counter, groups)
+    return {key: Tally(right[key], predicted[key], true[key]) for key in true | predicted}
+
+
+def _mean(measure: str, tallies: dict[Any, Tally], labels: Iterable[Any] | None) -> float:
+    chosen = [
+        tallies.get(label, Tally(0, 0, 0)) for label in (tallies if labels is None else labels)
+    ]
+    return sum(getattr(tally, measure) for tally in chosen) / max(len(chosen), 1)
+
+
+def _chunks(labels: Sequences) -> Iterator[tuple[str, int, int]]:
+    """Each chunk's type, start and end. An I that continues nothing starts a chunk."""
+    for label in labels.distinct:
+        if not is_chunk_label(label, "BIES"):
+            raise InputError(f"chunks need labels such as O and B-PER, not {label!r}")
+    sample_starts, kind, start = set(labels.start.tolist()), None, 0
+    for place, label in enumerate([*labels.items, "O"]):
+        goes_on = label[0] in "IE" and label[2:] == kind and place not in sample_starts
+        if kind is not None and not (goes_on and labels.items[place - 1][0] in "BI"):
+            yield kind, start, place
+            kind = None
+        if kind is None and label != "O":
+            kind, start = label[2:], place

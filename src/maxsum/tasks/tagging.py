@@ -1,0 +1,182 @@
+"""Files of sentences as samples, and tags back into such files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike
+from maxsum.core.graph import Graph
+from maxsum.formats import conll
+from maxsum.formats.text import name_of, read_lines
+from maxsum.learning.classifier import MaxSumClassifier
+from maxsum.learning.constraints import SCHEMES, is_chunk_label, read_rules
+from maxsum.learning.samples import Sample
+from maxsum.learning.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Task:
+    """How to read a file. It is stored with the model."""
+
+    format: str
+    label_column: int  # counted from 0
+    n_columns: int  # of a labelled line in CoNLL columns
+
+
+@dataclass(frozen=True)
+class Corpus:
+    task: Task
+    name: str
+    lines: list[str]
+    sentences: list[conll.Sentence]
+
+    @property
+    def has_labels(self) -> bool:
+        return self.task.format != "conll" or len(self.sentences[0].rows[0]) == self.task.n_columns
+
+    def samples(self) -> list[Any]:
+        column = self.task.label_column
+        if self.task.format == "conllu":
+            return [self._tree(sentence) for sentence in self.sentences]
+        if self.task.format == "crfsuite":
+            return [
+                [
+                    conll.attributes(row[1:], self.name, line)
+                    for row, line in zip(*sentence, strict=True)
+                ]
+                for sentence in self.sentences
+            ]
+        skipped = column + self.has_labels
+        return [
+            [row[:column] + row[skipped:] for row in sentence.rows] for sentence in self.sentences
+        ]
+
+    def labels(self) -> list[list[str | None]]:
+        """An empty label, or `_`, means unlabelled."""
+        if not self.has_labels:
+            raise InputError(
+                f"{self.name} has no label column: "
+                f"the model was trained on {self.task.n_columns} columns"
+            )
+        labels = (
+            [row[self.task.label_column].strip(" ") for row in s.rows] for s in self.sentences
+        )
+        return [[None if label in ("", "_") else label for label in some] for some in labels]
+
+    def tagged(self, predictions: list[Any]) -> Iterator[str]:
+        """The file's lines: label added (columns), put in (CoNLL-U) or alone (CRFsuite)."""
+        lines, column = self.lines[: None if self.lines[-1] else -1], self.task.label_column
+        for sentence, labels in zip(self.sentences, predictions, strict=True):
+            for row, number, label in zip(*sentence, map(str, labels), strict=True):
+                line = lines[number - 1].rstrip(" \t")
+                if self.task.format == "conll":
+                    label = line + ("\t" if "\t" in line else " ") + label
+                elif self.task.format == "conllu":
+                    label = "\t".join([*row[:column], label, *row[column + 1 :]])
+                lines[number - 1] = label
+        return iter(lines)
+
+    def _tree(self, sentence: conll.Sentence) -> Sample:
+        parents = conll.parents(sentence, self.name)
+        try:
+            graph = Graph.from_parents(parents)
+        except InputError:
+            raise InputError(
+                f"{self.name}, line {sentence.lines[0]}: this sentence's heads form a cycle"
+            ) from None
+        sides = np.where(graph.edges[:, 0] < graph.edges[:, 1], "right", "left")
+        return Sample([row[1] for row in sentence.rows], edges=graph, edge_features=sides)
+
+
+def read_training(path: PathLike, file_format: str | None, label: str | None) -> Corpus:
+    lines = read_lines(path)
+    is_named = ".conllu" in str(path).lower()
+    corpus = _read(
+        Task(file_format or ("conllu" if is_named else conll.guess_format(lines)), 0, 0),
+        path,
+        lines,
+    )
+    width = len(corpus.sentences[0].rows[0])
+    if corpus.task.format == "conllu":
+        choices = {
+            name: conll.CONLLU_COLUMNS.index(name) for name in ("upos", "xpos", "feats", "deprel")
+        }
+    elif corpus.task.format == "conll":
+        if width < 2:
+            raise InputError(
+                f"{corpus.name}, line {corpus.sentences[0].lines[0]}: "
+                "training needs a word and a label, with a space or a tab between"
+            )
+        choices = {str(column + 1): column for column in range(width - 1, -1, -1)}
+    else:
+        choices = {"1": 0}
+    if label is not None and label.lower() not in choices:
+        raise InputError(
+            f"the label column of {corpus.name} must be "
+            f"one of {', '.join(sorted(choices))}, not {label}"
+        )
+    column = choices[label.lower()] if label else next(iter(choices.values()))
+    return replace(corpus, task=Task(corpus.task.format, column, width))
+
+
+def read_for(classifier: MaxSumClassifier, model_name: str, path: PathLike) -> Corpus:
+    """Read a file in the way that the classifier's training data was read."""
+    try:
+        task = Task(**classifier._fitted.notes["tagging"])
+    except (KeyError, TypeError):
+        raise InputError(
+            f"{model_name} is a maxsum model, but `maxsum train` did not make it"
+        ) from None
+    return read_like(task, path)
+
+
+def read_like(task: Task, path: PathLike) -> Corpus:
+    corpus = _read(task, path, read_lines(path))
+    first = corpus.sentences[0]
+    if task.format == "conll" and len(first.rows[0]) not in (task.n_columns - 1, task.n_columns):
+        raise InputError(
+            f"{corpus.name}, line {first.lines[0]}: found {len(first.rows[0])} columns, "
+            f"but the model takes {task.n_columns - 1}, or {task.n_columns} with the label"
+        )
+    return corpus
+
+
+def obeyed_scheme(Y: list[list[str | None]]) -> str | None:
+    """BIO or BIOES, if the labels are those of one and never break its rules."""
+    classes = Vocabulary({label for labels in Y for label in labels if label is not None}, "label")
+    for scheme, marks in SCHEMES.items():
+        if all(is_chunk_label(label, marks) for label in classes.values):
+            rules, numbers = (
+                read_rules(scheme, classes),
+                {label: i for i, label in enumerate(classes.values)},
+            )
+            pairs = {
+                pair for labels in Y for pair in zip(["^", *labels], [*labels, "$"], strict=True)
+            }
+            if not any(
+                rules.first[numbers[b]]
+                if a == "^"
+                else rules.last[numbers[a]]
+                if b == "$"
+                else rules.pairs[numbers[a], numbers[b]]
+                for a, b in pairs
+                if a is not None and b is not None
+            ):
+                return scheme
+    return None
+
+
+def _read(task: Task, path: PathLike, lines: list[str]) -> Corpus:
+    name = name_of(path)
+    if task.format == "crfsuite":
+        sentences = conll.read_crfsuite(lines)
+    else:
+        sentences = (conll.read_conllu if task.format == "conllu" else conll.read_columns)(
+            lines, name
+        )
+    if not sentences:
+        raise InputError(f"{name} holds no sentence")
+    return Corpus(task, name, lines, sentences)
