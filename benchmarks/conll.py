@@ -84,7 +84,8 @@ def compare(folder, Y):
         pairs = (pair for y in tags for pair in zip(["O", *y], y, strict=False))
         violations = sum(b[0] == "I" and a[1:] != b[1:] for a, b in pairs)
         print(
-            f"{name}: F1 {f1[name]:.2f} in {seconds:.2f} s from {memory[0]:.0f} to {memory[1]:.0f} MB, "
+            f"{name}: F1 {f1[name]:.2f} in {seconds:.2f} s, "
+            f"from {memory[0]:.0f} to {memory[1]:.0f} MB, "
             f"{violations} BIO violations, "
             f"{tokens / raw:,.0f} raw and "
             f"{tokens / ready:,.0f} ready tokens a second"

@@ -59,13 +59,13 @@ def test_probabilities_are_exact_on_forests(classifier):
         np.testing.assert_allclose(found, by_node(softmax(table_of(problem)), np.sum), atol=1e-12)
 
 
-def test_probabilities_on_cycles_are_marked(classifier):
-    X = samples(CYCLES)
+def test_probabilities_on_a_cycle_are_close_and_marked(classifier):
+    X = samples([(0, 1), (1, 2), (2, 3), (3, 4), (0, 4)])
     for problem, found in zip(classifier.problems(X), classifier.predict_marginals(X), strict=True):
         assert not found.is_exact
         assert not pickle.loads(pickle.dumps(found)).is_exact
         np.testing.assert_allclose(found.sum(axis=1), 1)
-        assert np.abs(found - by_node(softmax(table_of(problem)), np.sum)).mean() < 0.1
+        assert np.abs(found - by_node(softmax(table_of(problem)), np.sum)).mean() < 0.05
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -1,6 +1,7 @@
 """The commands and their flags. Each imports what it needs, so that `--help` is quick."""
 
 import gc
+import io
 import sys
 import warnings
 from pathlib import Path
@@ -174,6 +175,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Importing and compiling make millions of objects, and next to no garbage.
     gc.set_threshold(100_000)
     try:
