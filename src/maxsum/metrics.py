@@ -107,6 +107,8 @@ def _tallies(*groups: Iterable[Any]) -> dict[Any, Tally]:
 
 
 def _mean(measure: str, tallies: dict[Any, Tally], labels: Iterable[Any] | None) -> float:
+    if isinstance(labels, str):
+        raise InputError(f"labels must be a list, such as [{labels!r}]")
     chosen = [
         tallies.get(label, Tally(0, 0, 0)) for label in (tallies if labels is None else labels)
     ]

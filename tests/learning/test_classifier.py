@@ -109,14 +109,14 @@ def test_scikit_learns_tools_work():
 
 
 def test_ctrl_c_keeps_the_model_so_far(monkeypatch):
-    visit, calls = margin._visit_all, iter(range(4))
+    visit, calls = margin._visit, iter(range(4))
 
     def interrupted(*arguments):
         if next(calls, None) is None:
             raise KeyboardInterrupt
         return visit(*arguments)
 
-    monkeypatch.setattr(margin, "_visit_all", interrupted)
+    monkeypatch.setattr(margin, "_visit", interrupted)
     with pytest.warns(ConvergenceWarning, match="interrupted after 4 epochs"):
         classifier = ms.MaxSumClassifier().fit(X, Y)
     assert [record["epoch"] for record in classifier.history_] == [1, 2, 3, 4]

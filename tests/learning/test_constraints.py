@@ -109,3 +109,10 @@ def test_a_label_with_no_partner_is_never_predicted():
     forbidden = list(itertools.product([0], [0, 1]))
     classifier = ms.MaxSumClassifier(forbidden=forbidden).fit([["a", "b"]], [[1, 0]])
     assert classifier.predict([["b"] * 4])[0].tolist() == [1, 1, 1, 0]
+
+
+def test_a_mask_is_never_mistaken_for_labels():
+    classifier = ms.MaxSumClassifier().fit([["a", "b"]], [[0, 1]])
+    assert classifier.predict([ms.Sample(["b"], allowed=[[True, False]])])[0].tolist() == [0]
+    with pytest.raises(ms.InputError, match="could be a mask or labels"):
+        classifier.predict([ms.Sample(["b"], allowed=np.array([[1, 0]]))])

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.kernel_approximation import Nystroem
+from sklearn.preprocessing import OneHotEncoder
 from training import noisy_chains
 
 import maxsum as ms
@@ -191,3 +193,49 @@ def test_every_kind_of_model_is_saved_whole(tmp_path, options, inputs):
         assert copy.unary_weights_by_name_ == classifier.unary_weights_by_name_
         assert copy.pairwise_weights_by_name_ == classifier.pairwise_weights_by_name_
         np.testing.assert_array_equal(*(c.predict_marginals(inputs)[0] for c in (copy, classifier)))
+
+
+@pytest.mark.parametrize("way", ["fit", "seen pairs", "stream"])
+def test_a_large_offset_beside_text_is_learned(way):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=(100, 10))
+    frames = [
+        pd.DataFrame(
+            {"heat": 37 + y + rng.normal(0, 0.2, 10), "city": rng.choice(list("abcdefgh"), 10)}
+        )
+        for y in labels
+    ]
+    classifier = ms.MaxSumClassifier(seen_pairs_only=way == "seen pairs")
+    if way == "stream":
+        for first in range(0, 100, 10):
+            classifier.partial_fit(frames[first : first + 10], labels[first : first + 10])
+    else:
+        classifier.fit(frames, labels)
+    assert classifier.score(frames, labels) > 0.97
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"unary": "window"}, {"transformer": OneHotEncoder()}], ids=str
+)
+def test_text_frames_are_matched_by_column_name(options):
+    frames = [pd.DataFrame(sentence, columns=["word", "tag"]) for sentence in SENTENCES]
+    classifier = ms.MaxSumClassifier(**options).fit(frames, CHUNKS)
+    np.testing.assert_array_equal(
+        unary(classifier, frames[0][["tag", "word"]]), unary(classifier, frames[0])
+    )
+    with pytest.raises(ms.InputError, match="sample 0: it lacks the column 'tag'"):
+        classifier.predict([frames[0][["word"]]])
+
+
+@pytest.mark.parametrize("form", [sparse.dok_matrix, lambda x: list(map(tuple, x))])
+def test_rarer_matrix_forms(form):
+    expected = ms.MaxSumClassifier().fit(X, Y).weights_
+    np.testing.assert_array_equal(
+        ms.MaxSumClassifier().fit(list(map(form, X)), Y).weights_, expected
+    )
+
+
+def test_a_supervised_transformer_sees_only_labelled_nodes():
+    hidden = [[None, *y[1:]] for y in Y]
+    classifier = ms.MaxSumClassifier(transformer=LinearDiscriminantAnalysis()).fit(X, hidden)
+    assert classifier.unary_weights_.shape == (2, 3)

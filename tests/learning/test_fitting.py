@@ -129,3 +129,14 @@ def test_scorers_work_in_cross_validation():
     for scorer in (ms.metrics.node_f1_scorer, ms.metrics.iou_scorer, ms.metrics.chunk_f1_scorer):
         scores = cross_val_score(ms.MaxSumClassifier(), X, chunks, scoring=scorer, cv=2)
         assert 0.5 < scores.min() <= scores.max() < 1
+
+
+def test_learning_cannot_go_on_with_another_kind_of_model():
+    classifier = ms.MaxSumClassifier(warm_start=True).fit(X, Y)
+    with pytest.raises(ms.InputError, match="pairwise has changed"):
+        classifier.set_params(pairwise="potts").fit(X, Y)
+
+
+def test_held_out_labels_must_be_among_the_classes():
+    with pytest.raises(ms.InputError, match="no label of the held-out"):
+        ms.MaxSumClassifier().fit(X, Y, validation=(X, [y.astype(str) for y in Y]))

@@ -128,3 +128,45 @@ def test_chunking(maxsum, data):
         ]
         > 0.937
     )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "John\tCase=Nom\tNumber=Sing\tB-NP\nran\tTense=Past\tMood=Ind\tO\n",
+        "B-NP\tcap\tfirst\nO\tlow\tlast\n",
+        "# sent_id = 1\nNew York\ta\tb\tB-NP\nran\ta\tb\tO\n",
+    ],
+)
+def test_the_label_column_is_found(tmp_path, content):
+    assert read(tmp_path, content).labels() == [["B-NP", "O"]]
+
+
+def test_bare_tokens_may_hold_spaces(maxsum):
+    maxsum("train", "-", "-o", "model", stdin="New York\tB-LOC\nis\tO\n")
+    assert maxsum("predict", "model", "-", stdin="New York\nis\n")[1].split() == [
+        "New",
+        "York",
+        "B-LOC",
+        "is",
+        "O",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "stdin", "message"),
+    [
+        (
+            ["--constraints", "bio"],
+            "a O\n\nb O\nc I-x\n",
+            "line 3: the pair 'O', 'I-x' is forbidden",
+        ),
+        (
+            ["--format", "crfsuite"],
+            "B-NP w=John cap\n",
+            "line 1: CRFsuite data needs a label and then a tab",
+        ),
+    ],
+)
+def test_training_errors_name_the_line(maxsum, flags, stdin, message):
+    assert message in maxsum("train", "-", "-o", "model", *flags, stdin=stdin)[2]

@@ -34,11 +34,15 @@ def train(
     held_out = validation and tagging.read_like(task, validation)
     classifier = ms.MaxSumClassifier(unary=unary, forbidden=forbidden, **options)
     X = corpus.samples()
-    classifier.fit(X, Y, validation=(held_out.samples(), held_out.labels()) if held_out else None)
+    pair = (held_out.samples(), held_out.labels()) if held_out else None
+    with corpus.naming_lines():
+        classifier.fit(X, Y, validation=pair)
     classifier._fitted.notes["tagging"] = asdict(task)
     classifier.save(output)
     say(
-        f"learned {plural(len(classifier.classes_), 'label')} from {plural(len(Y), 'sentence')} "
+        f"learned {plural(len(classifier.classes_), 'label')} "
+        f"such as {', '.join(classifier.classes_[:3])} "
+        f"from {plural(len(Y), 'sentence')} "
         f"({task.format}{f', under {forbidden.upper()} constraints' if forbidden else ''}) "
         f"in {plural(len(classifier.history_), 'epoch')}, and wrote {output}"
     )

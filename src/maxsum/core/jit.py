@@ -35,7 +35,10 @@ def kernel(function: _Function) -> _Function:
 
 
 def inline(function: _Function) -> _Function:
-    """A piece of a kernel, compiled into each kernel that calls it."""
+    """A piece of a kernel, compiled into each kernel that calls it.
+
+    LLVM does the inlining: Numba's own `inline="always"` has miscompiled these functions.
+    """
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 

@@ -12,6 +12,8 @@ CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "depre
 _GAP = re.compile(r"[ \t]+")
 _WORD_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
 _ATTRIBUTE = re.compile(r"((?:\\.|[^\\:])*\\?)(?::(.*))?", re.DOTALL)
+_CHUNK_LABEL = re.compile(r"O|[BIES]-\S+")
+_NAMED = re.compile(r".[=:].")
 _SNIFFED_LINES = 200
 
 
@@ -29,24 +31,30 @@ def guess_format(lines: list[str]) -> str:
         and any(len(row) == 10 for row in words)
     ):
         return "conllu"
+    if max(map(len, rows), default=0) < 2:
+        return "conll"
+    # CRFsuite has its label first, and CoNLL columns have theirs last.
+    if all(_CHUNK_LABEL.fullmatch(row[0]) for row in rows) and len({row[0] for row in rows}) > 1:
+        return "crfsuite"
+    if len(set(map(len, rows))) == 1 and not any(_NAMED.search(row[-1]) for row in rows):
+        return "conll"
     attributes = [field for row in rows for field in row[1:]]
-    named = sum(len(field) > 2 and ("=" in field or ":" in field) for field in attributes)
-    return "crfsuite" if 2 * named > len(attributes) else "conll"
+    return (
+        "crfsuite"
+        if 2 * sum(bool(_NAMED.search(x)) for x in attributes) > len(attributes)
+        else "conll"
+    )
 
 
-def read_columns(lines: list[str], name: str) -> list[Sentence]:
+def read_columns(lines: list[str], name: str, is_one_column: bool = False) -> list[Sentence]:
     """A token on each line, and a blank line between sentences. Tabs or spaces separate."""
     lines = [
         "" if line.lstrip(" \t").startswith("-DOCSTART-") else line.strip(" \t\x1a")
         for line in lines
     ]
     # Only where tabs alone separate can a token hold a space.
-    by_tab = {line.count("\t") for line in lines if line}
-    has_tabs_only = (
-        len(by_tab) == 1
-        and by_tab != {0}
-        and len({len(line.split()) for line in lines if line}) > 1
-    )
+    tabs = {line.count("\t") for line in lines if line and (line[0] != "#" or "\t" in line)}
+    has_tabs_only = is_one_column or (len(tabs) == 1 and tabs != {0})
     sentences = []
     for numbers in _blocks(lines):
         some = [lines[number - 1] for number in numbers]
@@ -115,8 +123,11 @@ def parents(sentence: Sentence, name: str) -> list[int]:
     return [numbers[row[6]] for row in sentence.rows]
 
 
-def read_crfsuite(lines: list[str]) -> list[Sentence]:
+def read_crfsuite(lines: list[str], name: str) -> list[Sentence]:
     """A label and then attributes on each line, with tabs between them."""
+    for number, line in enumerate(lines, start=1):
+        if "\t" not in line and (" " in line.strip() or "=" in line):
+            raise InputError(f"{name}, line {number}: CRFsuite data needs a label and then a tab")
     return [
         Sentence([lines[number - 1].split("\t") for number in numbers], numbers)
         for numbers in _blocks(lines)

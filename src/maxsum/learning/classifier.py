@@ -29,7 +29,13 @@ from maxsum.learning.prediction import Query
 from maxsum.learning.probabilities import Probabilities, fit_temperature, marginals, marked
 from maxsum.learning.progress import Validation, train
 from maxsum.learning.samples import Samples, read_labels, read_samples
-from maxsum.learning.training import make_learner, prepare, starting_point, warn_unless_converged
+from maxsum.learning.training import (
+    make_learner,
+    prepare,
+    shaping_options,
+    starting_point,
+    warn_unless_converged,
+)
 from maxsum.learning.vocabulary import Vocabulary
 
 
@@ -183,7 +189,8 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         options = self._options() | {"max_epochs": 1, "gap_tol": None}
         if options["learner"] == "ste":
             raise InputError('"ste" needs all its examples at once: use warm_start=True instead')
-        options["classes"] = options["classes"] if classes is None else classes
+        if classes is not None and not self.__sklearn_is_fitted__():
+            options["classes"] = classes
         self._learn(X, Y, sample_weight, options, vars(self).get("_model"), None, is_partial=True)
         return self
 
@@ -192,6 +199,7 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         query, truth, _ = self._labelled_query(
             X, Y, self._fitted.parametrisation, self._fitted.classes
         )
+        _require_known(truth)
         temperature = fit_temperature(query.batch, self.weights_, truth, query.n_threads)
         self._model = replace(self._model, temperature=temperature)
         return self
@@ -275,23 +283,31 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         samples = read_samples(X, options["graph"])
         data = prepare(samples, read_labels(Y, samples), sample_weight, options, previous)
-        start = starting_point(data, previous, options["learner"], is_partial)
-        seen = start.n_seen if is_partial else None
+        start = starting_point(data, previous, options, is_partial)
+        earlier = start if is_partial else None
         learner = make_learner(
-            data.examples, samples.graphs, options, start.descent, data.size, seen
+            data.examples, samples.graphs, options, start.descent, data.size, earlier
         )
         validation = None
         if held_out is not None:
             query, truth, n = self._labelled_query(*held_out, data.parametrisation, data.classes)
+            _require_known(truth)
             validation = Validation(
                 lambda w: float((query.labels(w) == truth).sum() / n), options["patience"]
             )
         max_epochs = options["max_epochs"] or learner.default_epochs
         weights, ending, history = train(learner, max_epochs, options["verbose"], validation)
 
+        notes = (previous.notes if previous else {}) | {"shape": shaping_options(self._options())}
         momentum = start._replace(n_seen=start.n_seen + data.size) if is_partial else None
         self._model = Model(
-            data.classes, data.parametrisation, weights, ending, history, momentum=momentum
+            data.classes,
+            data.parametrisation,
+            weights,
+            ending,
+            history,
+            notes=notes,
+            momentum=momentum,
         )
         self.__dict__.pop("phi_", None)
         if (phi := learner.phi()) is not None:
@@ -324,6 +340,11 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         if (allowed := allowed_labels(samples, classes, rules)) is not None:
             batch, ruled_out = constrain(batch, rules, allowed)
         return Query(batch, samples.graphs, self.work_limit, count_threads(self.n_jobs), ruled_out)
+
+
+def _require_known(truth: Ints) -> None:
+    if (truth < 0).all():
+        raise InputError("no label of the held-out samples is among the classes")
 
 
 def load(path: PathLike) -> MaxSumClassifier:

@@ -8,6 +8,7 @@ from scipy import sparse
 from maxsum.core.arrays import Floats
 from maxsum.core.jit import kernel
 from maxsum.learning.batch import Batch, Rows, value_at, values_of
+from maxsum.learning.centring import NO_CENTRING, Centring, find_centring
 
 # How far a score may move in the first step, in mistakes. Decorrelated features can take more.
 _RATE, _DECORRELATED_RATE = 0.4, 1.2
@@ -23,15 +24,18 @@ class Conditioned(NamedTuple):
     rates: Floats  # (groups,)
     penalties: Floats  # (groups,) the objective has ½ penalty × ‖group‖²
     basis: Floats  # (d, d) turns the first d groups, as learned, into the model's; d may be 0
+    centring: Centring
 
     def model_weights(self, w: Floats) -> Floats:
         """In place."""
         head = self._head(w)
         head[:] = self.basis @ head
+        self.centring.shift(self.batch, w, -1.0)
         return w
 
     def learned_weights(self, w: Floats) -> Floats:
         """The inverse, in place."""
+        self.centring.shift(self.batch, w, 1.0)
         head = self._head(w)
         head[:] = np.linalg.solve(self.basis, head)
         return w
@@ -41,12 +45,24 @@ class Conditioned(NamedTuple):
         return w[: d * width].reshape(d, width)
 
 
-def condition(batch: Batch, alpha: float | None, n: float, may_rotate: bool) -> Conditioned:
+def condition(
+    batch: Batch, alpha: float | None, n: float, centring: Centring | None
+) -> Conditioned:
     """Scale each group's steps, and its penalty if `alpha` is `None`, to its feature's size.
 
-    `n` is the number of examples that the model is to be learned from.
+    `n` is the number of examples that the model is to be learned from. A `centring` is given
+    if the basis must stay that of an earlier batch; otherwise the best one is chosen.
     """
-    n_groups = len(batch.tie)
+    rows, n_groups = batch.unary_rows, len(batch.tie)
+    d, n_rows = int(rows.group.max(initial=-1)) + 1, len(rows.start) - 1
+    is_apart = not len(rows.position) and d <= batch.table_rows.group.min(initial=d)
+    is_dense = 1 < d <= _MOST_ROTATED and len(rows.group) > d * n_rows / 2
+    rotates = centring is None and is_apart and is_dense
+    if centring is None:
+        # A given alpha is a penalty on the weights of the features as they are.
+        centring = NO_CENTRING if rotates or alpha is not None else find_centring(batch)
+    batch = centring.apply(batch)
+
     sums = np.zeros((n_groups, 3))
     for rows in (batch.unary_rows, batch.table_rows):
         _add_up(rows, len(rows.group) / max(len(rows.start) - 1, 1), sums)
@@ -58,15 +74,12 @@ def condition(batch: Batch, alpha: float | None, n: float, may_rotate: bool) -> 
         sizes**2 * lengths / (_PRIOR_VARIANCE * n) if alpha is None else np.full(n_groups, alpha)
     )
 
-    rows = batch.unary_rows
-    d, n_rows = int(rows.group.max(initial=-1)) + 1, len(rows.start) - 1
-    is_apart = may_rotate and not len(rows.position) and d <= batch.table_rows.group.min(initial=d)
-    if not (is_apart and 1 < d <= _MOST_ROTATED and len(rows.group) > d * n_rows / 2):
-        return Conditioned(batch, rates, penalties, np.empty((0, 0)))
-    rows, basis, spreads = _decorrelate(rows, d, standardise=alpha is None)
+    if not rotates:
+        return Conditioned(batch, rates, penalties, np.empty((0, 0)), centring)
+    rows, basis, spreads = _decorrelate(batch.unary_rows, d, standardise=alpha is None)
     rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))
     penalties[:d] = d / (_DECORRELATED_VARIANCE * n) if alpha is None else alpha
-    return Conditioned(batch._replace(unary_rows=rows), rates, penalties, basis)
+    return Conditioned(batch._replace(unary_rows=rows), rates, penalties, basis, centring)
 
 
 def _boldness(batch: Batch, counts: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Hard constraints: forbidden pairs of labels, and the labels that each node may take."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +75,22 @@ def allowed_labels(samples: Samples, classes: Vocabulary, rules: Rules) -> Flags
 
 
 def _read_allowed(given: Any, classes: Vocabulary, out: Flags) -> None:
+    with suppress(ValueError, TypeError):
+        block = np.asarray(given)
+        # A list of True and False is a list of labels if the classes are booleans.
+        has_boolean_labels = any(isinstance(label, bool) for label in classes.values)
+        if block.dtype == bool and block.ndim == 2 and not has_boolean_labels:
+            given = block
+    if (
+        isinstance(given, np.ndarray)
+        and given.shape == out.shape
+        and given.dtype.kind in "iuf"
+        and out.size > len(out)
+        and np.isin(given, (0, 1)).all()
+    ):
+        raise InputError(
+            "allowed could be a mask or labels: give a boolean array, or sets of labels"
+        )
     if isinstance(given, np.ndarray) and given.dtype == bool and given.ndim == 2:
         if given.shape != out.shape:
             raise InputError(f"allowed must have shape {out.shape}, not {given.shape}")

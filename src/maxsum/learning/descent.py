@@ -88,7 +88,7 @@ def _move(
         store(descent.lag, first + i, size - i, multiply_add(mass * length, slope, lag))
 
 
-@kernel
+@inline
 def step(
     descent: Descent, batch: Batch, gradient: Gradient, n_examples: int, plane: Floats
 ) -> None:

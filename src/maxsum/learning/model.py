@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from maxsum.core.arrays import Floats
+from maxsum.learning.centring import Centring
 from maxsum.learning.descent import Descent
 from maxsum.learning.learner import Ending, Record
 from maxsum.learning.parametrisation import Parametrisation
@@ -16,6 +17,7 @@ class Momentum(NamedTuple):
     learner: str
     descent: Descent
     n_seen: float
+    centring: Centring
 
 
 @dataclass(frozen=True)
@@ -26,5 +28,7 @@ class Model:
     ending: Ending
     history: list[Record]
     temperature: float = 1.0
-    notes: dict[str, Any] = field(default_factory=dict)  # a task's own settings, as JSON
+    notes: dict[str, Any] = field(
+        default_factory=dict
+    )  # as JSON: what shaped it, and a task's settings
     momentum: Momentum | None = None

@@ -131,7 +131,7 @@ def _has_edges(sample: tuple[Any, ...]) -> bool:
 
 def _count(features: Any, what: str) -> int:
     try:
-        if not isinstance(features, dict):
+        if sparse.issparse(features) or not isinstance(features, dict):
             return count_rows(features)
     except TypeError:
         pass

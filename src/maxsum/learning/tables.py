@@ -60,6 +60,12 @@ class TableModel:
             rows = assemble(
                 self.encoder.chunks(features, grow), self.index, starts, "edge", grow, False
             )
+            if grow and not isinstance(self.encoder, Columns):
+                for name in {*self.symmetric, *self.antisymmetric} - set(self.names):
+                    raise InputError(
+                        f"{name!r} is declared symmetric or antisymmetric, but the edge "
+                        f"features are {self.names!r:.100}"
+                    )
             if not isinstance(self.encoder, Discrete):
                 if self.supermodular and (bad := first_true(rows.value < 0)) is not None:
                     edge = piece_at(rows.start, bad)

@@ -1,7 +1,7 @@
 """From samples and options to a model."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from maxsum.core.graph import Graph
 from maxsum.core.seeds import make_rng
 from maxsum.core.threads import count_threads
 from maxsum.learning.batch import Batch
+from maxsum.learning.centring import NO_CENTRING, find_centring
 from maxsum.learning.conditioning import condition
 from maxsum.learning.constraints import allowed_labels, check_labels, constrain, read_rules
 from maxsum.learning.descent import Descent, fresh_descent, moved, set_schedule
@@ -31,6 +32,18 @@ from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
 Options = Mapping[str, Any]
 # From good weights, the first steps should not be as bold as from zero.
 _WARM_RATE = 0.3
+_SHAPING_OPTIONS = (
+    "unary",
+    "transformer",
+    "fit_intercept",
+    "seen_pairs_only",
+    "pairwise",
+    "table_per_edge",
+    "symmetric_edge_features",
+    "antisymmetric_edge_features",
+    "supermodular",
+    "classes",
+)
 
 
 class TrainingSet(NamedTuple):
@@ -48,6 +61,13 @@ def prepare(
     previous: Model | None,
 ) -> TrainingSet:
     """Check everything, and give weights to the features that `previous` lacks."""
+    if previous is not None:
+        now = shaping_options(options)
+        for name, value in previous.notes["shape"].items():
+            if now[name] != value:
+                raise InputError(
+                    f"{name} has changed since the last fit, so learning cannot go on from it"
+                )
     if not labels.distinct:
         raise InputError("there is nothing to learn from: no node has a label")
     classes = previous.classes if previous else _choose_classes(samples, labels, options["classes"])
@@ -80,19 +100,38 @@ def prepare(
     return TrainingSet(classes, parametrisation, examples, float(importance.sum()))
 
 
+def shaping_options(options: Options) -> dict[str, str]:
+    """The options that decide which weights a model has, as text."""
+
+    def text(value: Any) -> str:
+        return str(
+            list(map(str, value))
+            if isinstance(value, Collection) and not hasattr(value, "fit")
+            else value
+        )
+
+    return {name: text(options[name]) for name in _SHAPING_OPTIONS}
+
+
 def starting_point(
-    data: TrainingSet, previous: Model | None, learner: str, is_partial: bool
+    data: TrainingSet, previous: Model | None, options: Options, is_partial: bool
 ) -> Momentum:
     """Zero, or the previous model. Only `partial_fit` also takes over the optimiser's state."""
     start = fresh_descent(np.zeros(data.parametrisation.n_weights), len(data.examples.batch.tie))
     if previous is not None:
         weights, groups = previous.parametrisation.places_in(data.parametrisation)  # type: ignore[arg-type]
-        if is_partial and previous.momentum and previous.momentum.learner == learner:
+        if is_partial and previous.momentum and previous.momentum.learner == options["learner"]:
             return previous.momentum._replace(
                 descent=moved(previous.momentum.descent, weights, groups, start)
             )
         start.w[weights] = previous.weights
-    return Momentum(learner, start, 0.0)
+    centres = is_partial and options["alpha"] is None
+    return Momentum(
+        options["learner"],
+        start,
+        0.0,
+        find_centring(data.examples.batch) if centres else NO_CENTRING,
+    )
 
 
 def make_learner(
@@ -101,9 +140,9 @@ def make_learner(
     options: Options,
     start: Descent,
     size: float,
-    seen: float | None = None,
+    earlier: Momentum | None = None,
 ) -> Learner:
-    """`seen` is the size of the earlier data if learning goes on piece by piece."""
+    """`earlier` is given if learning goes on piece by piece."""
     batch, rng = examples.batch, make_rng(options["random_state"])
     constraints = supermodular_constraints(batch) if options["supermodular"] else NO_CONSTRAINTS
     if options["learner"] == "ste":
@@ -112,8 +151,9 @@ def make_learner(
     if options["learner"] == "perceptron":
         settings = {name: options[name] for name in ("average", "work_limit")}
         return Perceptron(examples, start, constraints, rng, graphs=graphs, **settings)
-    total = size + (seen or 0.0)
-    conditioned = condition(batch, options["alpha"], total, may_rotate=seen is None)
+    seen = earlier.n_seen if earlier else 0.0
+    total = size + seen
+    conditioned = condition(batch, options["alpha"], total, earlier.centring if earlier else None)
     is_warm = not seen and start.w.any()
     if is_warm:
         conditioned.learned_weights(start.w)

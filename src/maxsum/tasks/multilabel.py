@@ -117,6 +117,13 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         )
         return y[:, 0] if self._is_vector else y
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows in which every column is right."""
+        predicted = self.predict(X)
+        truth = np.reshape(y.toarray() if sparse.issparse(y) else np.asarray(y), predicted.shape)
+        is_right = (predicted == truth).reshape(len(predicted), -1).all(axis=1)
+        return float(np.average(is_right, weights=sample_weight))
+
     def predict_results(self, X: Any) -> list[Result]:
         """Each row's `Result`, with its bound and status."""
         return self._query(X).each(self.weights_, lambda problem, solve: solve(problem))

@@ -1,7 +1,10 @@
 """Files of sentences as samples, and tags back into such files."""
 
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,7 +58,7 @@ class Corpus:
         ]
 
     def labels(self) -> list[list[str | None]]:
-        """An empty label, or `_`, means unlabelled."""
+        """`_`, or an empty field, means unlabelled."""
         if not self.has_labels:
             raise InputError(
                 f"{self.name} has no label column: "
@@ -73,11 +76,22 @@ class Corpus:
             for row, number, label in zip(*sentence, map(str, labels), strict=True):
                 line = lines[number - 1].rstrip(" \t")
                 if self.task.format == "conll":
-                    label = line + ("\t" if "\t" in line else " ") + label
+                    label = line + ("\t" if "\t" in line or " " in row[0] else " ") + label
                 elif self.task.format == "conllu":
                     label = "\t".join([*row[:column], label, *row[column + 1 :]])
                 lines[number - 1] = label
         return iter(lines)
+
+    @contextmanager
+    def naming_lines(self) -> Iterator[None]:
+        """Put a line of the file in place of the sample and node that an error names."""
+        try:
+            yield
+        except InputError as error:
+            if not (place := re.match(r"sample (\d+)(?:, nodes? (\d+)(?: and \d+)?)?", str(error))):
+                raise
+            line = self.sentences[int(place[1])].lines[int(place[2] or 0)]
+            raise InputError(f"{self.name}, line {line}{str(error)[place.end() :]}") from None
 
     def _tree(self, sentence: conll.Sentence) -> Sample:
         parents = conll.parents(sentence, self.name)
@@ -93,7 +107,7 @@ class Corpus:
 
 def read_training(path: PathLike, file_format: str | None, label: str | None) -> Corpus:
     lines = read_lines(path)
-    is_named = ".conllu" in str(path).lower()
+    is_named = ".conllu" in Path(path).name.lower()
     corpus = _read(
         Task(file_format or ("conllu" if is_named else conll.guess_format(lines)), 0, 0),
         path,
@@ -172,11 +186,16 @@ def obeyed_scheme(Y: list[list[str | None]]) -> str | None:
 def _read(task: Task, path: PathLike, lines: list[str]) -> Corpus:
     name = name_of(path)
     if task.format == "crfsuite":
-        sentences = conll.read_crfsuite(lines)
+        sentences = conll.read_crfsuite(lines, name)
+    elif task.format == "conllu":
+        sentences = conll.read_conllu(lines, name)
     else:
-        sentences = (conll.read_conllu if task.format == "conllu" else conll.read_columns)(
-            lines, name
+        # Bare tokens may hold spaces. Labelled ones would have two fields on every line.
+        is_bare = task.n_columns == 2 and not any("\t" in line for line in lines)
+        is_bare &= any(
+            len(line.split()) == 1 for line in lines if not line.startswith(("#", "-DOCSTART-"))
         )
+        sentences = conll.read_columns(lines, name, is_one_column=is_bare)
     if not sentences:
         raise InputError(f"{name} holds no sentence")
     return Corpus(task, name, lines, sentences)

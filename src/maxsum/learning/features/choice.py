@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.errors import InputError, in_sample
-from maxsum.learning.features.encoder import Encoder, count_rows, is_frame
+from maxsum.learning.features.encoder import Encoder, columns_of, count_rows, is_frame
 from maxsum.learning.features.matrices import Columns
 from maxsum.learning.features.names import Discrete, Named
 from maxsum.learning.features.window import Window, count_columns
@@ -28,12 +28,12 @@ def choose_encoder(samples: list[Any], kind: str) -> Encoder:
 
 def _choose(first: Any, kind: str) -> Encoder:
     if kind.startswith("window"):
-        return Window(count_columns(first), spelling=kind != "window")
+        return Window(count_columns(first), spelling=kind != "window", columns=columns_of(first))
     if kind.startswith("table"):
-        return Discrete(n_nodes=len(first) if kind == "table_per_node" else None)
+        return Discrete(n_nodes=count_rows(first) if kind == "table_per_node" else None)
     if is_frame(first):
         is_numeric = all(getattr(dtype, "kind", "O") in "biuf" for dtype in first.dtypes)
-        return Columns.like(first) if is_numeric else Named()
+        return Columns.like(first) if is_numeric else Named(columns=columns_of(first))
     if getattr(first, "ndim", 1) != 1:
         return Columns.like(first)
     row = next(iter(first))
@@ -42,9 +42,13 @@ def _choose(first: Any, kind: str) -> Encoder:
     if isinstance(row, list | np.ndarray):
         item = next((item for row in first if np.iterable(row) for item in row), "")
         return Named() if isinstance(item, str) else Columns.like(first)
+    if isinstance(row, tuple) and (
+        kind == "linear" or (row and all(isinstance(x, float | np.floating) for x in row))
+    ):
+        return Columns.like(first)
     if kind == "linear" or isinstance(row, float | np.floating):
         raise InputError(
             f"its features are a vector of {type(row).__name__}s. For one feature a row, give it "
-            'the shape (rows, 1); for discrete inputs, pass unary="table"'
+            "the shape (rows, 1); discrete inputs should be integers or strings"
         )
     return Discrete()

@@ -6,6 +6,7 @@ from typing import Any
 
 from scipy import sparse
 
+from maxsum.core.errors import InputError
 from maxsum.learning.features.keys import Chunk
 
 
@@ -41,3 +42,16 @@ def runs(samples: list[Any], most_rows: float) -> Iterator[range]:
 
 def is_frame(features: Any) -> bool:
     return hasattr(features, "columns") and hasattr(features, "dtypes")
+
+
+def columns_of(features: Any) -> list[Any] | None:
+    return list(features.columns) if is_frame(features) else None
+
+
+def with_columns(features: Any, columns: list[Any] | None) -> Any:
+    """A data frame with just these columns, in this order. Anything else is left alone."""
+    if columns is None or columns_of(features) in (None, columns):
+        return features
+    if missing := [name for name in columns if name not in features.columns]:
+        raise InputError(f"it lacks the column {missing[0]!r}")
+    return features[columns]

@@ -6,11 +6,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils import _safe_indexing, get_tags
 
 from maxsum.core.arrays import Floats, as_count, as_floats, starts_of
 from maxsum.core.errors import InputError, in_sample
 from maxsum.core.jit import kernel
-from maxsum.learning.features.encoder import Encoder, count_rows, is_frame, runs
+from maxsum.learning.features.encoder import (
+    Encoder,
+    columns_of,
+    count_rows,
+    is_frame,
+    runs,
+    with_columns,
+)
 from maxsum.learning.features.keys import Chunk
 
 _ENTRIES_AT_ONCE = 1 << 18
@@ -25,8 +33,7 @@ class Columns(Encoder):
 
     @classmethod
     def like(cls, features: Any) -> "Columns":
-        columns = list(features.columns) if is_frame(features) else None
-        return cls(_as_matrix(features).shape[1], columns)
+        return cls(_as_matrix(features).shape[1], columns_of(features))
 
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
         is_sparse = any(map(sparse.issparse, samples[:10]))
@@ -47,15 +54,7 @@ class Columns(Encoder):
                 yield from _dense_chunks(np.concatenate(matrices))
 
     def checked(self, features: Any) -> Any:
-        if (
-            self.columns is not None
-            and is_frame(features)
-            and list(features.columns) != self.columns
-        ):
-            if missing := [name for name in self.columns if name not in features.columns]:
-                raise InputError(f"it lacks the column {missing[0]!r}")
-            features = features[self.columns]
-        matrix = _as_matrix(features)
+        matrix = _as_matrix(with_columns(features, self.columns))
         if matrix.shape[1] != self.width:
             raise InputError(
                 f"it has {matrix.shape[1]} features a row, but the model has {self.width}"
@@ -79,9 +78,11 @@ class Transformed(Columns):
             if hasattr(first, "shape") and first.ndim == 2 and not is_frame(first)
             else None
         )
-        self._transformer = clone(transformer).fit(
-            self._stack(samples, range(len(samples))), labels
-        )
+        self._frame_columns = columns_of(first)
+        rows = self._stack(samples, range(len(samples)))
+        if (labels < 0).any() and get_tags(transformer).target_tags.required:
+            rows, labels = _safe_indexing(rows, np.flatnonzero(labels >= 0)), labels[labels >= 0]
+        self._transformer = clone(transformer).fit(rows, None if (labels < 0).any() else labels)
         super().__init__(self._transformer.transform(first).shape[1])
 
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
@@ -101,7 +102,10 @@ class Transformed(Columns):
         if is_frame(samples[run_of_rows[0]]):
             import pandas
 
-            return pandas.concat([samples[i] for i in run_of_rows], ignore_index=True)
+            return pandas.concat(
+                [in_sample(i, with_columns, samples[i], self._frame_columns) for i in run_of_rows],
+                ignore_index=True,
+            )
         return [row for i in run_of_rows for row in samples[i]]
 
     def describe(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, first_true, starts_of
 from maxsum.core.errors import InputError, in_sample
-from maxsum.learning.features.encoder import Encoder, is_frame, runs
+from maxsum.learning.features.encoder import Encoder, is_frame, runs, with_columns
 from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
 from maxsum.learning.features.numbering import Numbering
 from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
@@ -22,12 +22,16 @@ _NODE_SHIFT = 32
 class Named(Encoder):
     """A row is a list of names, or a dict. `{"a": 2, "b": "c"}` gives a = 2 and "b:c" = 1."""
 
-    def __init__(self, known: Any = ()) -> None:
-        self._numbering = Numbering(known)
+    def __init__(self, known: Any = (), columns: list[Any] | None = None) -> None:
+        self._numbering, self._columns = Numbering(known), columns
 
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
         for run in runs(samples, _ROWS_AT_ONCE):
-            rows = [row for i in run for row in _records(samples[i])]
+            rows = [
+                row
+                for i in run
+                for row in _records(in_sample(i, with_columns, samples[i], self._columns))
+            ]
             try:
                 lengths, names, values = _flatten(rows)
                 keys = self._numbering.encode(names, grow)
@@ -41,7 +45,7 @@ class Named(Encoder):
         return [self._numbering.names[key] for key in keys]
 
     def describe(self) -> dict[str, Any]:
-        return {"known": self._numbering.names}
+        return {"known": self._numbering.names, "columns": self._columns}
 
 
 def _records(features: Any) -> Any:

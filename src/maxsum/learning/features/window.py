@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Ints, as_count, starts_of
-from maxsum.core.errors import InputError
+from maxsum.core.errors import InputError, in_sample
 from maxsum.core.jit import kernel
-from maxsum.learning.features.encoder import Encoder, is_frame, runs
+from maxsum.learning.features.encoder import Encoder, is_frame, runs, with_columns
 from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
 from maxsum.learning.features.numbering import Numbering
 
@@ -35,8 +35,11 @@ _ROWS_AT_ONCE = 8192
 class Window(Encoder):
     """A row is a word, or a tuple of a word and its tags."""
 
-    def __init__(self, n_columns: int, spelling: bool, known: Any = None) -> None:
+    def __init__(
+        self, n_columns: int, spelling: bool, known: Any = None, columns: list[Any] | None = None
+    ) -> None:
         self.n_columns, self._spelling = as_count(n_columns, "columns", least=1), spelling
+        self._names = columns
         if n_columns > _MOST_COLUMNS:
             raise InputError(f"tokens may have {_MOST_COLUMNS} columns, not {n_columns}")
         spellings = _SPELLINGS if spelling else {}
@@ -51,7 +54,7 @@ class Window(Encoder):
 
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
         for run in runs(samples, _ROWS_AT_ONCE):
-            sentences = [_tokens(samples[i]) for i in run]
+            sentences = [_tokens(in_sample(i, with_columns, samples[i], self._names)) for i in run]
             columns = self._columns(sentences, run)
             words = dict.fromkeys(columns[0])
             for spell, _ in _SPELLINGS.values() if self._spelling else ():
@@ -101,7 +104,12 @@ class Window(Encoder):
 
     def describe(self) -> dict[str, Any]:
         known = [numbering.names for numbering in self._numberings]
-        return {"n_columns": self.n_columns, "spelling": self._spelling, "known": known}
+        return {
+            "n_columns": self.n_columns,
+            "spelling": self._spelling,
+            "known": known,
+            "columns": self._names,
+        }
 
 
 def _tokens(sentence: Any) -> Any:
