@@ -6,9 +6,10 @@ is such a sum of groups of k² weights; and the general form has a row for each 
 over groups of one. Learners know nothing else about a model.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import Flags, Floats, Ints, starts_of
@@ -38,6 +39,12 @@ def value_at(rows: Rows, i: int) -> float:
 
 def values_of(rows: Rows) -> Floats:
     return rows.value if len(rows.value) else np.ones(len(rows.group))
+
+
+def matrix_of(rows: Rows, n_groups: int) -> Any:
+    """The rows as a SciPy matrix, with a column for each group."""
+    shape = len(rows.start) - 1, n_groups
+    return sparse.csr_array((values_of(rows), rows.group, rows.start), shape)
 
 
 class Graphs(NamedTuple):

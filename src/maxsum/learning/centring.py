@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from maxsum.core.arrays import Floats, Ints, first_true
-from maxsum.learning.batch import Batch, Rows, values_of
+from maxsum.learning.batch import Batch, Rows, matrix_of
 
 
 class Centring(NamedTuple):
@@ -23,7 +23,7 @@ class Centring(NamedTuple):
         rows = batch.unary_rows
         shape = len(rows.start) - 1, len(batch.tie)
         columns, starts = np.tile(self.groups, shape[0]), np.arange(shape[0] + 1) * len(self.groups)
-        centred = sparse.csr_array((values_of(rows), rows.group, rows.start), shape)
+        centred = matrix_of(rows, len(batch.tie))
         centred -= sparse.csr_array((np.tile(self.means, shape[0]), columns, starts), shape)
         start, group = centred.indptr.astype(np.int64), centred.indices.astype(np.int32)
         return batch._replace(

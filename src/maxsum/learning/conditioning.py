@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from maxsum.core.arrays import Floats
 from maxsum.core.jit import kernel
-from maxsum.learning.batch import Batch, Rows, value_at, values_of
+from maxsum.learning.batch import Batch, Rows, matrix_of, value_at
 from maxsum.learning.centring import NO_CENTRING, Centring, find_centring
 
 # How far a score may move in the first step, in mistakes. Decorrelated features can take more.
@@ -107,7 +106,7 @@ def _decorrelate(rows: Rows, d: int, standardise: bool) -> tuple[Rows, Floats, F
     rotation leaves ‖w‖, and so the objective, as it was.
     """
     n_rows = len(rows.start) - 1
-    dense = sparse.csr_array((values_of(rows), rows.group, rows.start), (n_rows, d)).toarray()
+    dense = matrix_of(rows, d).toarray()
     blocks = np.array_split(dense, -(-n_rows // _ROWS_AT_ONCE))
     basis = _standardiser(dense) if standardise else np.eye(d)
     moments = np.zeros((d, d))

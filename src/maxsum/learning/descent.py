@@ -116,7 +116,7 @@ def settle(descent: Descent, batch: Batch) -> float:
     """Make every group pay the penalty that it owes. Returns ½ Σ penalty × w²."""
     now, value = descent.time[0], 0.0
     for group in range(len(descent.groups)):
-        _move(descent, batch, group, descent.w, -1, now, now**_RECENCY)
+        _move(descent, batch, group, descent.w, -1, now, iterate_mass(descent))
         first, last = batch.group_start[group], batch.group_start[group + 1]
         value += descent.groups[group, _PENALTY] * dot(
             descent.w, first, descent.w, first, last - first

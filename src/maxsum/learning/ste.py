@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from maxsum.core.arrays import Floats
-from maxsum.learning.batch import Batch, Rows, samples_per_call, values_of
+from maxsum.learning.batch import Batch, Rows, matrix_of, samples_per_call, values_of
 from maxsum.learning.examples import Examples
 from maxsum.learning.gradient import drain
 from maxsum.learning.inequalities import shortfall
@@ -37,10 +36,7 @@ class _Ste(Learner):
         self._examples, self._n_weights = examples, int(batch.group_start[-1])
         self._unknowns = np.zeros(self._n_weights + 2 * batch.k * batch.edge_start[-1])
         self._unknowns[: self._n_weights], self._constraints = start, constraints
-        shape = len(constraints.start) - 1, self._n_weights
-        self._bends = sparse.csr_array(
-            (constraints.value, constraints.group, constraints.start), shape
-        )
+        self._bends = matrix_of(constraints, self._n_weights)
         n, step = len(batch.graph), samples_per_call(batch)
         self._slices = [(first, min(first + step, n)) for first in range(0, n, step)]
 

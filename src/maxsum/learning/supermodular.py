@@ -8,7 +8,7 @@ from scipy import sparse
 from maxsum.core.arrays import Floats, starts_of
 from maxsum.core.errors import InputError
 from maxsum.core.jit import kernel
-from maxsum.learning.batch import Batch, Rows, values_of
+from maxsum.learning.batch import Batch, Rows, matrix_of
 from maxsum.learning.gradient import ANTISYMMETRIC, POTTS, SYMMETRIC
 
 _MOST_PASSES = 100_000
@@ -23,9 +23,7 @@ def supermodular_constraints(batch: Batch) -> Rows:
     step = sparse.csr_array(np.diff(np.eye(k), axis=0))
     bends = sparse.kron(step, step, "csr")
     if rows.width == 1:
-        entries = sparse.csr_array(
-            (values_of(rows), rows.group, rows.start), (len(rows.start) - 1, n_weights)
-        )
+        entries = matrix_of(rows, n_weights)
         matrix = sparse.kron(sparse.eye_array(entries.shape[0] // k**2), bends) @ entries
     else:
         matrix = sparse.vstack([_on_group(batch, g, bends) for g in np.unique(rows.group)])

@@ -104,11 +104,8 @@ def shaping_options(options: Options) -> dict[str, str]:
     """The options that decide which weights a model has, as text."""
 
     def text(value: Any) -> str:
-        return str(
-            list(map(str, value))
-            if isinstance(value, Collection) and not hasattr(value, "fit")
-            else value
-        )
+        is_list = isinstance(value, Collection) and not isinstance(value, str)
+        return str(list(map(str, value)) if is_list and not hasattr(value, "fit") else value)
 
     return {name: text(options[name]) for name in _SHAPING_OPTIONS}
 
