@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from maxsum.learning.classifier import load as load
     from maxsum.learning.joint import JointFeatures as JointFeatures
     from maxsum.learning.samples import Sample as Sample
+    from maxsum.learning.structure.rules import Rules as Rules
     from maxsum.tasks.images import LabelledImage as LabelledImage
     from maxsum.tasks.images import label_image as label_image
     from maxsum.tasks.multilabel import MultiLabelClassifier as MultiLabelClassifier
@@ -70,6 +71,7 @@ _EXPORTS = {
     "learning.classifier": ["MaxSumClassifier", "load"],
     "learning.joint": ["JointFeatures"],
     "learning.samples": ["Sample"],
+    "learning.structure.rules": ["Rules"],
     "tasks.images": ["LabelledImage", "label_image"],
     "tasks.multilabel": ["MultiLabelClassifier"],
     "tasks.superpixels": ["Superpixels"],

@@ -1,4 +1,4 @@
-"""Pictures of labellings, solves and learned tables. Needs the extra `plot`.
+"""Pictures of labellings, solves and learned tables and graphs. Needs the extra `plot`.
 
 Each function draws on `ax`, or on a new figure, and returns the axes.
 """
@@ -11,19 +11,22 @@ from numpy.typing import ArrayLike
 
 from maxsum.core.arrays import as_floats, as_integers
 from maxsum.core.errors import InputError
+from maxsum.core.graph import Graph
 from maxsum.core.result import Result
 from maxsum.tasks.images import LabelledImage
 
 try:
     from matplotlib import colormaps, pyplot
     from matplotlib.axes import Axes
+    from matplotlib.collections import LineCollection
 except ImportError as error:
     raise ImportError('maxsum.plot needs Matplotlib: pip install "maxsum[plot]"') from error
 
-__all__ = ["labelling", "progress", "table", "unproved"]
+__all__ = ["graph", "labelling", "progress", "table", "unproved"]
 
 _MOST_DISTINCT_COLOURS = 10
 _MOST_NAMED_LABELS = 40
+_BOW = 0.25
 
 
 def labelling(
@@ -91,6 +94,28 @@ def table(
         ax.set_xticks(range(len(names)), names, rotation=90, parse_math=False)
         ax.set_yticks(range(len(names)), names, parse_math=False)
     ax.set(xlabel="second node", ylabel="first node")
+    return ax
+
+
+def graph(drawn: Graph, positions: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
+    """A graph, such as `graph_`, with its nodes at these (x, y) or else on a circle."""
+    if not isinstance(drawn, Graph):
+        raise InputError(f"graph takes a Graph, not {type(drawn).__name__}")
+    angles = np.linspace(0, 2 * np.pi, drawn.n_nodes, endpoint=False)
+    circle = np.column_stack([np.sin(angles), np.cos(angles)])
+    points = circle if positions is None else as_floats(positions, "positions")
+    if points.shape != circle.shape or not np.isfinite(points).all():
+        raise InputError(f"positions must be finite, with shape {circle.shape}, not {points.shape}")
+    first, second = points[drawn.edges.T][:, :, None]
+    # Edges bow a little, so that those along one line of nodes stay apart.
+    t, sideways = np.linspace(0, 1, 16)[:, None], (second - first)[..., ::-1] * [-1, 1]
+    curves = first + t * (second - first) + _BOW * t * (1 - t) * sideways
+    ax = ax or pyplot.subplots()[1]
+    opacity = np.clip(2 * drawn.n_nodes / max(drawn.n_edges, 1), 0.1, 1.0)
+    ax.add_collection(LineCollection(list(curves), linewidths=0.8, alpha=opacity))
+    ax.scatter(points[:, 0], points[:, 1], s=15, color="black", zorder=3)
+    ax.set_aspect("equal")
+    ax.set_axis_off()
     return ax
 
 

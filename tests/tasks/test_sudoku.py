@@ -55,3 +55,22 @@ def test_solution_counts_match_tdokus(data):
 def test_a_bad_grid_is_named():
     with pytest.raises(ms.InputError, match="has 10 in row 1, column 2"):
         sudoku.problem([0, 10] + [0] * 79)
+
+
+def test_an_unknown_graph_is_learned_even_if_the_cells_are_shuffled(maxsum, tmp_path):
+    rng = np.random.default_rng(0)
+    cells = rng.permutation(81)
+    grids = [np.array(sudoku.generate(clues=60, random_state=rng))[:, cells] for _ in range(130)]
+    lines = [",".join("".join(map(str, grid)) for grid in pair) for pair in grids]
+    (tmp_path / "examples").write_text("\n".join(lines))
+    code, rules, said = maxsum(
+        "sudoku", "learn", "examples", "--graph=unknown", "--rules", "-o", "m"
+    )
+    assert (code, rules.count("never share a label")) == (0, 810)
+    assert said.startswith("learned 810 edges from 130 examples")
+    learned = np.sort(cells[ms.load(tmp_path / "m").graph_.edges], axis=1)
+    assert sorted(learned.tolist()) == sudoku.GRAPH.edges.tolist()
+    puzzle, answer = (
+        "".join(map(str, g[cells])) for g in sudoku.generate(clues=25, random_state=1)
+    )
+    assert maxsum("sudoku", "solve", "-", "--model", "m", stdin=puzzle)[1] == answer + "\n"

@@ -194,11 +194,18 @@ def evaluate(
 def sudoku_learn(
     examples: Annotated[Path, typer.Argument(help="A file of puzzle,solution lines, or -.")],
     output: _Output,
+    graph: Annotated[
+        Literal["given", "unknown"],
+        typer.Option(help="Whether the learner is told which cells interact."),
+    ] = "given",
+    rules: Annotated[
+        bool, typer.Option("--rules", help="Print the hard rules that the examples support.")
+    ] = False,
 ) -> None:
-    """Learn a model from solved puzzles. One is enough."""
+    """Learn a model from solved puzzles: one, or about 150 if the graph is unknown."""
     from maxsum.cli.sudoku import learn
 
-    learn(examples, output)
+    learn(examples, output, graph, rules)
 
 
 @sudoku.command("solve")

@@ -11,14 +11,17 @@ import numpy as np
 import maxsum as ms
 from maxsum.cli.printing import as_line, check_output, draw_grid, plural, say
 from maxsum.core.arrays import Ints
+from maxsum.core.jit import clock
 from maxsum.formats.text import name_of
 from maxsum.tasks import sudoku
 
 _Answer = tuple[Ints | None, str]
 _PUZZLES_AT_ONCE = 50
+_ENOUGH_EXAMPLES = 125
+_CELLS = [f"r{row}c{column}" for row in range(1, 10) for column in range(1, 10)]
 
 
-def learn(examples: Path, output: Path) -> None:
+def learn(examples: Path, output: Path, graph: str, show_rules: bool) -> None:
     check_output(output, inputs=[examples])
     puzzles, answers = sudoku.read(examples), []
     for puzzle in puzzles:
@@ -29,13 +32,21 @@ def learn(examples: Path, output: Path) -> None:
                 "Learning needs lines of the form puzzle,solution"
             )
         answers.append(puzzle.solution)
-    model = sudoku.learn([puzzle.clues for puzzle in puzzles], answers)
+    clues, began = [puzzle.clues for puzzle in puzzles], clock()
+    model = sudoku.learn(clues, answers, graph=sudoku.GRAPH if graph == "given" else graph)
+    seconds = clock() - began
     if unseen := sorted(set(range(10)) - set(model.inputs_.tolist())):
         names = " or ".join(f"the clue {digit}" if digit else "a blank" for digit in unseen)
         say(f"warning: no example has {names}, so the model cannot know what that means")
     model.save(output)
-    seconds = model.history_[-1]["seconds"] if model.history_ else 0.0
-    say(f"learned from {plural(len(puzzles), 'example')} in {seconds:.1f} s, and wrote {output}")
+    if show_rules:
+        for sentence in model.rules(clues, answers).sentences(noun="cell", names=_CELLS):
+            print(sentence)
+    edges = "" if graph == "given" else f" {plural(model.graph_.n_edges, 'edge')}"
+    count = plural(len(puzzles), "example")
+    say(f"learned{edges} from {count} in {seconds:.1f} s, and wrote {output}")
+    if graph == "unknown" and len(puzzles) < _ENOUGH_EXAMPLES:
+        say(f"warning: with fewer than {_ENOUGH_EXAMPLES} examples, edges may be missing")
 
 
 def solve(path: Path, model_path: Path | None) -> None:
@@ -96,6 +107,7 @@ def _load(path: Path) -> "ms.MaxSumClassifier":
     model = ms.load(path)
     labels = model.classes_.tolist()
     has_digits = all(isinstance(label, int) and 1 <= label <= 9 for label in labels)
-    if getattr(model.graph, "n_nodes", 0) != 81 or not has_digits or not hasattr(model, "inputs_"):
+    graph = getattr(model, "graph_", model.graph)
+    if getattr(graph, "n_nodes", 0) != 81 or not has_digits or not hasattr(model, "inputs_"):
         raise ms.InputError(f"{path} is a maxsum model, but not one of Sudoku")
     return model

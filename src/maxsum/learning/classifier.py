@@ -1,6 +1,7 @@
 """The estimator."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise as neighbours
 from typing import Any, Self
@@ -19,7 +20,7 @@ from maxsum.core.result import Result
 from maxsum.core.seeds import Seed
 from maxsum.core.threads import count_threads
 from maxsum.inference.ranking import best_labellings, max_marginals
-from maxsum.learning.constraints import allowed_labels, constrain, read_rules
+from maxsum.learning.constraints import allowed_labels, constrain, read_forbidden
 from maxsum.learning.examples import split_phi
 from maxsum.learning.fitted import FittedAttributes
 from maxsum.learning.model import Model
@@ -30,6 +31,7 @@ from maxsum.learning.prediction import Query
 from maxsum.learning.probabilities import Probabilities, fit_temperature, marginals, marked
 from maxsum.learning.progress import Validation, train
 from maxsum.learning.samples import Samples, read_labels, read_samples
+from maxsum.learning.structure.rules import Rules
 from maxsum.learning.training import (
     make_learner,
     prepare,
@@ -48,10 +50,14 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
     in which `None` means unlabelled.
 
     Args:
-        graph: "chain", "complete" or a `Graph`, for the samples that bring no edges.
+        graph: "chain", "complete" or a `Graph`, for the samples that bring no edges. With
+            "unknown" the graph is learned, and a sample's own edges are added to it.
         learner: "margin" minimises α/2 ‖w‖² + the mean of a bound on the Hamming hinge loss,
             and suits noisy data. "ste" makes every example strictly trivial. Neither runs
-            inference. "perceptron" asks `solve` for each example's best rival.
+            inference. "perceptron" asks `solve` for each example's best rival. "pseudolikelihood"
+            predicts each label from the true labels of its neighbours.
+        candidates: The edges among which graph="unknown" chooses. By default, all pairs.
+        sparsity: Scales its penalty on each edge. At 1, an edge has to stand out from chance.
         unary: "linear" in the features, a "table" q(x, y) of discrete inputs, or a
             "table_per_node"; "auto" picks one of the first two. "window" and "window+spelling"
             make word-window features from raw tokens.
@@ -96,6 +102,8 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         graph: Graph | str = "chain",
         learner: str = "margin",
         *,
+        candidates: Graph | None = None,
+        sparsity: float = 1.0,
         unary: str = "auto",
         transformer: Any = None,
         fit_intercept: bool = True,
@@ -125,6 +133,8 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.graph = graph
         self.learner = learner
+        self.candidates = candidates
+        self.sparsity = sparsity
         self.unary = unary
         self.transformer = transformer
         self.fit_intercept = fit_intercept
@@ -190,8 +200,10 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         Give `classes` in the first call if its samples lack some.
         """
         options = self._options() | {"max_epochs": 1, "gap_tol": None}
-        if options["learner"] == "ste":
-            raise InputError('"ste" needs all its examples at once: use warm_start=True instead')
+        if options["learner"] in ("ste", "pseudolikelihood"):
+            raise InputError(
+                f'"{options["learner"]}" needs all its examples at once: use warm_start=True'
+            )
         if classes is not None and not self.__sklearn_is_fitted__():
             options["classes"] = classes
         self._learn(X, Y, sample_weight, options, vars(self).get("_model"), None, is_partial=True)
@@ -265,6 +277,12 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         rows, is_exact = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
         return list(map(marked, np.split(rows, query.batch.node_start[1:-1]), is_exact))
 
+    def rules(self, X: Any, Y: Any) -> Rules:
+        """What never happens in these examples, on the model's edges, though by chance it would."""
+        form, classes = self._fitted.parametrisation, self._fitted.classes
+        query, truth, _ = self._labelled_query(X, Y, form, classes)
+        return Rules(form, classes.values, query.batch, truth, copy(self)._query)
+
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically. `maxsum.load` reads it."""
         write_model(path, self._options(), self._fitted)
@@ -289,7 +307,7 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         start = starting_point(data, previous, options, is_partial)
         earlier = start if is_partial else None
         learner = make_learner(
-            data.examples, samples.graphs, options, start.descent, data.size, earlier
+            data.examples, data.graphs, options, start.descent, data.size, earlier
         )
         validation = None
         if held_out is not None:
@@ -314,7 +332,7 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         )
         self.__dict__.pop("phi_", None)
         if (phi := learner.phi()) is not None:
-            self.phi_ = split_phi(data.examples.batch, samples.graphs, phi)
+            self.phi_ = split_phi(data.examples.batch, data.graphs, phi)
         if is_partial and ending == "interrupted":
             raise KeyboardInterrupt  # the caller's loop is what should stop
         if not is_partial:
@@ -339,10 +357,11 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         self, samples: Samples, parametrisation: Parametrisation, classes: Vocabulary
     ) -> Query:
         batch, ruled_out = parametrisation.batch(samples), None
-        rules = read_rules(self.forbidden, classes)
+        rules = read_forbidden(self.forbidden, classes)
         if (allowed := allowed_labels(samples, classes, rules)) is not None:
             batch, ruled_out = constrain(batch, rules, allowed)
-        return Query(batch, samples.graphs, self.work_limit, count_threads(self.n_jobs), ruled_out)
+        graphs = parametrisation.graphs(samples)
+        return Query(batch, graphs, self.work_limit, count_threads(self.n_jobs), ruled_out)
 
 
 def _require_known(truth: Ints) -> None:

@@ -1,12 +1,12 @@
 """Step sizes, the default penalty, and a basis in which stochastic descent converges quickly."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from maxsum.core.arrays import Floats
 from maxsum.core.jit import kernel
-from maxsum.learning.batch import Batch, Rows, count_tables, matrix_of, value_at
+from maxsum.learning.batch import Batch, Rows, count_tables, matrix_of, value_at, values_of
 from maxsum.learning.centring import NO_CENTRING, Centring, find_centring
 
 # How far a score may move in the first step, in mistakes. Decorrelated features can take more.
@@ -14,6 +14,7 @@ _RATE, _DECORRELATED_RATE = 0.4, 1.2
 # The default penalty is the Gaussian prior under which a score has this variance.
 _PRIOR_VARIANCE, _DECORRELATED_VARIANCE = 5.0, 2.0
 _LEAST_VARIANCE = 0.1
+_CURVATURE = 0.3
 _MOST_ROTATED = 1024
 _ROWS_AT_ONCE = 4096
 
@@ -38,6 +39,9 @@ class Conditioned(NamedTuple):
         head = self._head(w)
         head[:] = np.linalg.solve(self.basis, head)
         return w
+
+    def penalty_per_weight(self) -> Floats:
+        return np.repeat(self.penalties, np.diff(self.batch.group_start))
 
     def _head(self, w: Floats) -> Floats:
         d, width = len(self.basis), self.batch.unary_rows.width
@@ -79,6 +83,24 @@ def condition(
     rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))
     penalties[:d] = d / (_DECORRELATED_VARIANCE * n) if alpha is None else alpha
     return Conditioned(batch._replace(unary_rows=rows), rates, penalties, basis, centring)
+
+
+def curvatures(batch: Batch) -> Floats:
+    """For each weight, roughly how sharply a summed loss bends along it."""
+
+    def squares(rows: Rows, uses: Any) -> Any:
+        weights = values_of(rows) ** 2 * np.repeat(uses, np.diff(rows.start))
+        return np.bincount(rows.group, weights, minlength=len(batch.tie))
+
+    rows_per_table, unit = max(batch.pairs.given // batch.table_rows.width, 1), batch.pairs.unit
+    first_rows = np.repeat(batch.table_span[:, 0], np.diff(batch.edge_start))
+    n_tables = (len(batch.table_rows.start) - 1) // rows_per_table
+    edges_per_table = np.bincount(first_rows // rows_per_table + batch.table, minlength=n_tables)
+    groups = squares(batch.unary_rows, np.ones(len(batch.unary_rows.start) - 1))
+    # A table's entry is in a few of an edge's inequalities, and a distance's weight in most.
+    at_edges = squares(batch.table_rows, np.repeat(edges_per_table, rows_per_table))
+    groups = groups + (at_edges * np.mean(unit**2) if len(unit) else at_edges / batch.k)
+    return np.repeat(np.where(groups > 0, _CURVATURE * groups, 1.0), np.diff(batch.group_start))
 
 
 def _boldness(batch: Batch, counts: Floats) -> Floats:

@@ -16,7 +16,7 @@ from maxsum.learning.vocabulary import Vocabulary
 SCHEMES = {"bio": "BI", "bioes": "BIES"}
 
 
-class Rules(NamedTuple):
+class Forbidden(NamedTuple):
     """What is forbidden: along an edge, at a sample's first node, and at its last."""
 
     pairs: Flags
@@ -24,11 +24,11 @@ class Rules(NamedTuple):
     last: Flags
 
 
-def read_rules(forbidden: Any, classes: Vocabulary) -> Rules:
+def read_forbidden(forbidden: Any, classes: Vocabulary) -> Forbidden:
     k = len(classes)
     if isinstance(forbidden, str):
         return _chunk_rules(forbidden, classes.values)
-    rules = Rules(np.zeros((k, k), bool), np.zeros(k, bool), np.zeros(k, bool))
+    rules = Forbidden(np.zeros((k, k), bool), np.zeros(k, bool), np.zeros(k, bool))
     for pair in () if forbidden is None else forbidden:
         if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
             raise InputError(f"forbidden must list pairs of labels, but has {pair!r:.60}")
@@ -43,7 +43,7 @@ def is_chunk_label(label: Any, marks: str) -> bool:
     )
 
 
-def _chunk_rules(scheme: str, labels: list[Any]) -> Rules:
+def _chunk_rules(scheme: str, labels: list[Any]) -> Forbidden:
     """I and E go on with a chunk of their own type. In BIOES, only E and S may close one."""
     for label in labels:
         if not is_chunk_label(label, SCHEMES[scheme]):
@@ -57,10 +57,10 @@ def _chunk_rules(scheme: str, labels: list[Any]) -> Rules:
     goes_on, may_go_on = np.isin(marks, ["I", "E"]), np.isin(marks, ["B", "I"])
     must_go_on = may_go_on & (scheme == "bioes")
     continues = may_go_on[:, None] & goes_on & (kinds[:, None] == kinds)
-    return Rules((goes_on | must_go_on[:, None]) & ~continues, goes_on, must_go_on)
+    return Forbidden((goes_on | must_go_on[:, None]) & ~continues, goes_on, must_go_on)
 
 
-def allowed_labels(samples: Samples, classes: Vocabulary, rules: Rules) -> Flags | None:
+def allowed_labels(samples: Samples, classes: Vocabulary, rules: Forbidden) -> Flags | None:
     """A (nodes, classes) array, or `None` if nothing is forbidden at all."""
     given = [i for i, allowed in enumerate(samples.allowed) if allowed is not None]
     if not given and not any(part.any() for part in rules):
@@ -108,7 +108,7 @@ def _read_allowed(given: Any, classes: Vocabulary, out: Flags) -> None:
 
 
 def check_labels(
-    samples: Samples, labels: Ints, classes: Vocabulary, rules: Rules, allowed: Flags
+    samples: Samples, labels: Ints, classes: Vocabulary, rules: Forbidden, allowed: Flags
 ) -> None:
     """A training labelling must obey the constraints. Unlabelled nodes have the label -1."""
     start, names = samples.node_start, classes.values
@@ -128,7 +128,7 @@ def check_labels(
         )
 
 
-def constrain(batch: Batch, rules: Rules, allowed: Flags) -> tuple[Batch, int | None]:
+def constrain(batch: Batch, rules: Forbidden, allowed: Flags) -> tuple[Batch, int | None]:
     """The batch under the constraints, and the first sample that they are seen to rule out.
 
     `allowed` is made arc-consistent in place, as sweeps need it to be.

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from maxsum.core.arrays import Floats
+from maxsum.core.graph import Graph
 from maxsum.learning.features.keys import INTERCEPT
 from maxsum.learning.features.matrices import Columns
 from maxsum.learning.features.names import Discrete
@@ -22,6 +23,13 @@ class FittedAttributes:
     def classes_(self) -> NDArray[Any]:
         """The labels, in the order of every table's axes."""
         return self._fitted.classes.as_array()
+
+    @property
+    def graph_(self) -> Graph:
+        """The edges that graph="unknown" kept."""
+        if (learned := self._factored.tables.structure) is None:
+            raise AttributeError('only a model with graph="unknown" has graph_')
+        return learned.graph
 
     @property
     def weights_(self) -> Floats:
@@ -55,9 +63,12 @@ class FittedAttributes:
 
         With a distance penalty, each table is one number instead: the penalty's weight, which is
         positive if like labels attract. Edge types and features by name come in the order of
-        `pairwise_weights_by_name_`.
+        `pairwise_weights_by_name_`. A learned graph has a table for each edge of `graph_`, and
+        then those of the samples' own edges.
         """
         model, tables = self._factored.tables, self._tables()
+        if model.structure is not None:
+            return tables
         if isinstance(model.encoder, Columns):
             by_column = np.zeros((model.encoder.width, *tables.shape[1:]))
             by_column[model.index.keys] = tables
@@ -94,9 +105,11 @@ class FittedAttributes:
         With a distance penalty it is `{edge: weight}`, or `{None: weight}` if all edges share one.
         """
         labels, tables = self._fitted.classes.values, self._tables()
-        if self._factored.tables.distance:
-            return dict(zip(self._factored.tables.names, tables.tolist(), strict=True))
-        owners = [() if name is None else (name,) for name in self._factored.tables.names]
+        model = self._factored.tables
+        names = [*map(tuple, self.graph_.edges.tolist() if model.structure else []), *model.names]
+        if model.distance:
+            return dict(zip(names, tables.tolist(), strict=True))
+        owners = [() if name is None else (name,) for name in names]
         return {
             (*owners[t], labels[a], labels[b]): float(x) for (t, a, b), x in np.ndenumerate(tables)
         }
@@ -155,4 +168,8 @@ class FittedAttributes:
     def _tables(self) -> Floats:
         form = self._factored
         weights = self.weights_[form.n_unary_weights :]
-        return weights if form.tables.distance else weights.reshape(-1, form.k, form.k)
+        tables = weights.reshape(-1, form.tables.width(form.k))
+        if (learned := form.tables.structure) is not None:
+            on_edges = tables[learned.kinds] * learned.strengths[:, None]
+            tables = np.vstack([on_edges, tables[learned.n_kinds :]])
+        return tables[:, 0] if form.tables.distance else tables.reshape(-1, form.k, form.k)

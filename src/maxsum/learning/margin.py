@@ -150,15 +150,12 @@ class Margin(Learner):
         earlier = objectives[: len(objectives) * 2 // 3]
         return abs(sum(earlier[-span:]) - sum(objectives[-span:])) < span * self._least_progress
 
-    def _penalties(self) -> Floats:
-        return np.repeat(self._conditioned.penalties, np.diff(self._conditioned.batch.group_start))
-
     def _primal(self, plan: _Plan) -> float:
         """The objective of the averaged weights, which no minimum can exceed."""
         w, desk, n = average(plan.descent), self._desks[0][0], len(plan.batch.graph)
         loss = self._in_turn(plan, np.arange(n), w, _DIFFERENTIATE)
         desk.d_unary[:] = desk.d_pool[:] = 0.0
-        return loss / n + float(self._penalties() @ w**2) / 2
+        return loss / n + float(self._conditioned.penalty_per_weight() @ w**2) / 2
 
     def _dual(self, loss: float) -> float:
         """A lower bound on the objective.
@@ -170,11 +167,11 @@ class Margin(Learner):
         plane, best = self._plan.plane, self._best_plane
         plane[-1] += loss
         change = plane / len(self._plan.batch.graph) - best
-        scaled = change[:-1] / self._penalties()
+        scaled = change[:-1] / self._conditioned.penalty_per_weight()
         share = (change[-1] - scaled @ best[:-1]) / max(scaled @ change[:-1], 1e-300)
         best += np.clip(share, 0.0, 1.0) * change
         plane[:] = 0.0
-        return float(best[-1] - best[:-1] ** 2 @ (0.5 / self._penalties()))
+        return float(best[-1] - best[:-1] ** 2 @ (0.5 / self._conditioned.penalty_per_weight()))
 
 
 @kernel

@@ -21,6 +21,7 @@ from maxsum.learning.learner import Ending
 from maxsum.learning.model import Model
 from maxsum.learning.options import check_options
 from maxsum.learning.parametrisation import Factored, Joint, Parametrisation
+from maxsum.learning.structure.graph import Structure
 from maxsum.learning.tables import TableModel
 from maxsum.learning.vocabulary import Vocabulary
 
@@ -158,13 +159,17 @@ def _describe(form: Parametrisation) -> tuple[dict[str, Any], dict[str, Any]]:
     """Its JSON, and its arrays."""
     if isinstance(form, Joint):
         return {"n_weights": form.n_weights}, {}
-    fields = {
+    fields: dict[str, Any] = {
         "nodes": _describe_encoder(form.encoder),
         "intercept": form.intercept,
         "edges": _describe_encoder(form.tables.encoder),
         "tables": {name: _encode(name, getattr(form.tables, name)) for name in _TABLE_FIELDS},
     }
-    arrays = {"node_keys": form.index.keys, "edge_keys": form.tables.index.keys}
+    arrays: dict[str, Any] = {"node_keys": form.index.keys, "edge_keys": form.tables.index.keys}
+    if (learned := form.tables.structure) is not None:
+        fields["learned"] = {"n_nodes": learned.graph.n_nodes, "own": form.tables.has_own_edges}
+        ends = learned.graph.edges.reshape(-1).astype(np.int64)
+        arrays |= {"ends": ends, "kinds": learned.kinds, "strengths": learned.strengths}
     return fields, arrays if form.pairs is None else {**arrays, "pairs": form.pairs}
 
 
@@ -179,6 +184,11 @@ def _rebuild(fields: Mapping[str, Any], k: int, archive: zipfile.ZipFile) -> Par
         encoder=fields["edges"] and _rebuild_encoder(fields["edges"]),
         index=edges,
     )
+    if learned := fields.get("learned"):
+        ends, kinds = (_read_array(archive, name, "<i8") for name in ("ends", "kinds"))
+        graph = Graph(learned["n_nodes"], ends.reshape(-1, 2))
+        tables.structure = Structure(graph, kinds, _read_array(archive, "strengths", "<f8"))
+        tables.has_own_edges = bool(learned["own"])
     pairs = _read_array(archive, "pairs", "<i8") if "pairs.npy" in archive.namelist() else None
     if pairs is not None and not (np.diff(pairs, prepend=-1, append=len(nodes) * k) > 0).all():
         raise ValueError("its feature-label pairs are out of order or out of range")

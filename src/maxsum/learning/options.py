@@ -19,7 +19,7 @@ from maxsum.learning.samples import NAMED_GRAPHS
 from maxsum.learning.tables import PAIRWISE_NAMES
 
 _CHOICES: dict[str, Collection[Any]] = {
-    "learner": ("margin", "ste", "perceptron"),
+    "learner": ("margin", "ste", "perceptron", "pseudolikelihood"),
     "unary": UNARY_KINDS,
     "ste_solver": ("lbfgs", "perceptron"),
 }
@@ -39,6 +39,7 @@ def check_options(options: Mapping[str, Any]) -> None:
     graph = options["graph"]
     if not isinstance(graph, Graph) and not (isinstance(graph, str) and graph in NAMED_GRAPHS):
         raise InputError(f"graph must be a Graph or one of {list(NAMED_GRAPHS)}, not {graph!r:.60}")
+    _check_candidates(options)
     for name, choices in _CHOICES.items():
         if not isinstance(options[name], str) or options[name] not in choices:
             raise InputError(f"{name} must be one of {list(choices)}, not {options[name]!r}")
@@ -46,7 +47,7 @@ def check_options(options: Mapping[str, Any]) -> None:
     for name in _SWITCHES:
         if not isinstance(options[name], Integral | np.bool_):
             raise InputError(f"{name} must be True or False, not {options[name]!r}")
-    for name in ("alpha", "smoothing", "tol", "gap_tol"):
+    for name in ("alpha", "smoothing", "tol", "gap_tol", "sparsity"):
         value = options[name]
         is_amount = isinstance(value, Real) and 0 <= float(value) < math.inf
         if not is_amount and not (name in ("alpha", "gap_tol") and value is None):
@@ -60,11 +61,21 @@ def check_options(options: Mapping[str, Any]) -> None:
     _check_collections(options)
     if options["gap_tol"] is not None and options["alpha"] == 0:
         raise InputError("a duality gap needs alpha above 0")
+    if options["learner"] == "pseudolikelihood" and options["supermodular"]:
+        raise InputError('"pseudolikelihood" cannot keep tables supermodular: use learner="margin"')
     transformer = options["transformer"]
     if transformer is not None and not (
         hasattr(transformer, "fit") and hasattr(transformer, "transform")
     ):
         raise InputError(f"transformer must have fit and transform, but is {transformer!r:.60}")
+
+
+def _check_candidates(options: Mapping[str, Any]) -> None:
+    candidates = options["candidates"]
+    if candidates is not None and not isinstance(candidates, Graph):
+        raise InputError(f"candidates must be a Graph or None, not {candidates!r:.60}")
+    if candidates is not None and options["graph"] != "unknown":
+        raise InputError('candidates are the edges to choose among, so they need graph="unknown"')
 
 
 def _check_pairwise(pairwise: Any) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
 from maxsum.core.errors import InputError, UnseenInputWarning
+from maxsum.core.graph import Graph
 from maxsum.core.jit import kernel
 from maxsum.learning.batch import Batch, Rows, new_batch
 from maxsum.learning.features.choice import choose_encoder
@@ -19,7 +20,7 @@ from maxsum.learning.features.matrices import Transformed
 from maxsum.learning.features.names import Discrete
 from maxsum.learning.joint import JointFeatures
 from maxsum.learning.pairs import new_pairs
-from maxsum.learning.samples import Samples
+from maxsum.learning.samples import Samples, after_edges
 from maxsum.learning.tables import TableModel, choose_tables
 from maxsum.learning.vocabulary import Sequences
 
@@ -62,6 +63,11 @@ class Factored:
             _warn_of_unseen(rows, samples)
         return self._batch(samples, rows, grow=False)
 
+    def graphs(self, samples: Samples) -> list[Graph]:
+        """The graph of each sample's problem."""
+        learned = self.tables.structure
+        return samples.graphs if learned is None else after_edges(samples, learned.graph)
+
     def places_in(self, grown: "Factored") -> tuple[Ints, Ints]:
         """Where this one's weights, and its groups, are in a grown copy."""
         unary = np.arange(self.n_unary_weights)
@@ -92,7 +98,8 @@ class Factored:
         starts = np.concatenate(
             [starts, starts[-1] + pairs.given * np.arange(1, len(ties) - n_groups + 1)]
         )
-        return new_batch(k, pairs, starts, ties, unary, samples.node_start, *tables, samples.graphs)
+        graphs = self.graphs(samples)
+        return new_batch(k, pairs, starts, ties, unary, samples.node_start, *tables, graphs)
 
 
 @dataclass
@@ -104,6 +111,9 @@ class Joint:
 
     def grown(self, samples: Samples, labels: Ints, min_count: int) -> tuple["Joint", Batch]:
         return self, self.batch(samples)
+
+    def graphs(self, samples: Samples) -> list[Graph]:
+        return samples.graphs
 
     def places_in(self, grown: Any) -> tuple[Ints, Ints]:
         return np.arange(self.n_weights), np.arange(self.n_weights)

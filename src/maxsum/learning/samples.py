@@ -1,5 +1,6 @@
 """The inputs of a classifier, in every form that it accepts."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,7 +16,12 @@ from maxsum.learning.features.encoder import count_rows, is_frame
 from maxsum.learning.joint import JointFeatures
 from maxsum.learning.vocabulary import Sequences
 
-NAMED_GRAPHS = {"chain": Graph.chain, "complete": Graph.complete}
+# Until the graph is learned, "unknown" has no edges.
+NAMED_GRAPHS: dict[str, Callable[[int], Graph]] = {
+    "chain": Graph.chain,
+    "complete": Graph.complete,
+    "unknown": Graph,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +56,25 @@ class Samples(NamedTuple):
     node_weight: list[Any]
     node_start: Ints
     edge_start: Ints
+
+
+def after_edges(samples: Samples, graph: Graph) -> list[Graph]:
+    """Each sample's graph, with the edges of this one put first."""
+    require_nodes(samples, graph.n_nodes, "the learned graph has")
+    distinct = {id(own): own for own in samples.graphs}
+    joined = {
+        key: Graph(graph.n_nodes, np.vstack([graph.edges, own.edges])) if own.n_edges else graph
+        for key, own in distinct.items()
+    }
+    return [joined[id(own)] for own in samples.graphs]
+
+
+def require_nodes(samples: Samples, count: int, whose: str) -> None:
+    if (i := first_true(np.diff(samples.node_start) != count)) is not None:
+        raise InputError(
+            f"sample {i}: it has {samples.graphs[i].n_nodes} nodes, but {whose} {count}, and "
+            'graph="unknown" needs the same nodes in every sample'
+        )
 
 
 def as_list(items: Any, what: str) -> list[Any]:

@@ -2,13 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from maxsum.core.arrays import Floats
-from maxsum.learning.batch import Batch, Rows, matrix_of, samples_per_call, values_of
+from maxsum.learning.batch import Rows, matrix_of, samples_per_call
+from maxsum.learning.conditioning import curvatures
 from maxsum.learning.examples import Examples
 from maxsum.learning.gradient import drain
 from maxsum.learning.inequalities import shortfall
@@ -22,7 +21,6 @@ _LEAST_SLACK = 1e-11
 _STALL_WINDOW = 100
 _STALL_PROGRESS = 1e-3
 _TEXTBOOK_WORK = 3e10
-_SHARED_CURVATURE = 0.3
 
 
 class _Ste(Learner):
@@ -83,7 +81,9 @@ class SteLbfgs(_Ste):
             return loss, gradient
 
         recent: deque[float] = deque(maxlen=_STALL_WINDOW)
-        scales = 1 / _curvatures(self._examples.batch)
+        # A shared weight moves far more of the loss than an entry of φ does.
+        scales = np.ones(len(self._unknowns))
+        scales[: self._n_weights] /= curvatures(self._examples.batch)
         for loss in minimise(evaluate, self._unknowns, scales):
             if not failed:
                 self._unknowns, self.ending = latest, "converged"
@@ -110,24 +110,3 @@ class StePerceptron(_Ste):
             if not steps:
                 self.ending = "stalled" if self._survey(self._unknowns)[2] else "converged"
             yield {"updates": steps}
-
-
-def _curvatures(batch: Batch) -> Floats:
-    """For each unknown, how much of the loss it moves. A shared weight moves far more than φ."""
-
-    def squares(rows: Rows, uses: NDArray[Any]) -> NDArray[Any]:
-        weights = values_of(rows) ** 2 * np.repeat(uses, np.diff(rows.start))
-        return np.bincount(rows.group, weights, minlength=len(batch.tie))
-
-    rows_per_table, unit = max(batch.pairs.given // batch.table_rows.width, 1), batch.pairs.unit
-    first_rows = np.repeat(batch.table_span[:, 0], np.diff(batch.edge_start))
-    n_tables = (len(batch.table_rows.start) - 1) // rows_per_table
-    edges_per_table = np.bincount(first_rows // rows_per_table + batch.table, minlength=n_tables)
-    groups = squares(batch.unary_rows, np.ones(len(batch.unary_rows.start) - 1))
-    # A table's entry is in a few of an edge's inequalities, and a distance's weight in most.
-    at_edges = squares(batch.table_rows, np.repeat(edges_per_table, rows_per_table))
-    groups = groups + (at_edges * np.mean(unit**2) if len(unit) else at_edges / batch.k)
-    weights = np.repeat(
-        np.where(groups > 0, _SHARED_CURVATURE * groups, 1.0), np.diff(batch.group_start)
-    )
-    return np.concatenate([weights, np.ones(2 * batch.k * batch.edge_start[-1])])

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
 from maxsum.core.distances import Distance, Potts
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
-from maxsum.learning.batch import Rows
+from maxsum.learning.batch import Rows, matrix_of
 from maxsum.learning.features.choice import choose_encoder
 from maxsum.learning.features.encoder import Encoder
 from maxsum.learning.features.keys import ONES, KeyIndex, assemble
@@ -18,6 +19,7 @@ from maxsum.learning.features.matrices import Columns
 from maxsum.learning.features.names import Discrete
 from maxsum.learning.gradient import ANTISYMMETRIC, FREE, SYMMETRIC
 from maxsum.learning.samples import Samples
+from maxsum.learning.structure.graph import Structure
 
 PAIRWISE_NAMES = ("full", "symmetric", "potts")
 
@@ -36,10 +38,19 @@ class TableModel:
     symmetric: list[Any] = field(default_factory=list)
     antisymmetric: list[Any] = field(default_factory=list)
     index: KeyIndex = field(default_factory=KeyIndex)
+    structure: Structure | None = None  # learned edges, which come before a sample's own
+    has_own_edges: bool = True  # whether, beside those, the training samples had any
+
+    @property
+    def n_kinds(self) -> int:
+        """The number of W_j that belong to the learned edges. They come first."""
+        return self.structure.n_kinds if self.structure else 0
 
     @property
     def names(self) -> list[Any]:
-        """What each W_j belongs to."""
+        """What each of the other W_j belongs to."""
+        if not self.has_own_edges:
+            return []
         if self.encoder is not None:
             return self.encoder.names(self.index.keys.tolist())
         return [None] if self.graph is None else list(map(tuple, self.graph.edges.tolist()))
@@ -55,7 +66,8 @@ class TableModel:
         usual = SYMMETRIC if self.pairwise == "symmetric" else FREE
         declared = dict.fromkeys(self.symmetric, FREE if self.distance else SYMMETRIC)
         declared |= dict.fromkeys(self.antisymmetric, ANTISYMMETRIC)
-        return np.array([declared.get(name, usual) for name in self.names], np.int8)
+        own = [declared.get(name, usual) for name in self.names]
+        return np.array([usual] * self.n_kinds + own, np.int8)
 
     def width(self, k: int) -> int:
         """The number of weights in each W_j."""
@@ -65,6 +77,19 @@ class TableModel:
         self, samples: Samples, k: int, first_group: int, grow: bool
     ) -> tuple[Rows, Ints, Ints]:
         """A batch's `table_rows`, `table_span` and `table`."""
+        own = self._build_own(samples, k, first_group + self.n_kinds, grow)
+        if self.structure is None:
+            return own
+        if (
+            not self.has_own_edges
+            and (i := first_true(np.diff(samples.edge_start) > 0)) is not None
+        ):
+            raise InputError(f"sample {i}: it has edges of its own, but no training sample had")
+        return _after_learned(self.structure, first_group, *own, samples.edge_start)
+
+    def _build_own(
+        self, samples: Samples, k: int, first_group: int, grow: bool
+    ) -> tuple[Rows, Ints, Ints]:
         starts, width = samples.edge_start, self.width(k)
         own_places = np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
         features = self._edge_features(samples)
@@ -115,11 +140,33 @@ class TableModel:
         return [[] if given is None else given for given in samples.edge_features]
 
 
+def _after_learned(
+    learned: Structure, first_group: int, rows: Rows, span: Ints, table: Ints, edge_start: Ints
+) -> tuple[Rows, Ints, Ints]:
+    """Put a row and a table for each learned edge before those of the samples' own edges."""
+    m, width = learned.graph.n_edges, first_group + learned.n_kinds + rows.group.max(initial=0) + 1
+    first = Rows(np.arange(m + 1), learned.kinds + first_group, learned.strengths, rows.width)
+    first_matrix, own_matrix = matrix_of(first, width), matrix_of(rows, width)
+    spans, place = np.unique(span, axis=0, return_inverse=True)
+    pieces = [part for low, high in spans for part in (first_matrix, own_matrix[low:high])]
+    matrix, ends = sparse.vstack(pieces, "csr"), starts_of(m + spans[:, 1] - spans[:, 0])
+    tables = [part for own in np.split(table, edge_start[1:-1]) for part in (np.arange(m), m + own)]
+    return (
+        Rows(
+            matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, rows.width
+        ),
+        np.column_stack([ends[:-1], ends[1:]])[place.reshape(-1)],
+        np.concatenate(tables).astype(np.int32),
+    )
+
+
 def choose_tables(samples: Samples, options: Mapping[str, Any]) -> TableModel:
     model = TableModel(options["pairwise"], bool(options["supermodular"]))
     given: list[Any] = [[] if features is None else features for features in samples.edge_features]
     pairs = zip(samples.graphs, samples.edge_features, strict=True)
-    if options["table_per_edge"]:
+    if options["graph"] == "unknown":
+        model.has_own_edges = bool(samples.edge_start[-1])
+    if options["table_per_edge"] and options["graph"] != "unknown":
         model.graph = samples.graphs[0]
     elif any(graph.n_edges and features is not None for graph, features in pairs):
         model.encoder = choose_encoder(given, "auto")

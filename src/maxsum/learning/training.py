@@ -16,7 +16,7 @@ from maxsum.core.threads import count_threads
 from maxsum.learning.batch import Batch
 from maxsum.learning.centring import NO_CENTRING, find_centring
 from maxsum.learning.conditioning import condition
-from maxsum.learning.constraints import allowed_labels, check_labels, constrain, read_rules
+from maxsum.learning.constraints import allowed_labels, check_labels, constrain, read_forbidden
 from maxsum.learning.descent import Descent, fresh_descent, moved, set_schedule
 from maxsum.learning.examples import Examples, new_examples
 from maxsum.learning.joint import JointFeatures
@@ -25,14 +25,18 @@ from maxsum.learning.margin import Margin
 from maxsum.learning.model import Model, Momentum
 from maxsum.learning.parametrisation import Parametrisation, choose_parametrisation
 from maxsum.learning.perceptron import Perceptron
+from maxsum.learning.pseudolikelihood import Pseudolikelihood
 from maxsum.learning.samples import Samples, read_weights
 from maxsum.learning.ste import SteLbfgs, StePerceptron
+from maxsum.learning.structure.discovery import with_learned_graph
 from maxsum.learning.supermodular import NO_CONSTRAINTS, supermodular_constraints
 from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
 
 Options = Mapping[str, Any]
 # From good weights, the first steps should not be as bold as from zero.
 _WARM_RATE = 0.3
+# Those that minimise a loss, to which weights and unlabelled nodes mean something.
+_SOFT_LEARNERS = ("margin", "pseudolikelihood")
 _SHAPING_OPTIONS = (
     "unary",
     "transformer",
@@ -51,6 +55,7 @@ class TrainingSet(NamedTuple):
     classes: Vocabulary
     parametrisation: Parametrisation
     examples: Examples
+    graphs: list[Graph]
     size: float  # the total of the sample weights
 
 
@@ -76,7 +81,7 @@ def prepare(
     for position in np.flatnonzero(numbers == UNKNOWN).tolist():
         if labels.items[position] is not None:
             classes.number(labels.items[position], labels.place(position))
-        elif options["learner"] != "margin" or options["gap_tol"] is not None:
+        elif options["learner"] not in _SOFT_LEARNERS or options["gap_tol"] is not None:
             raise InputError(
                 f"{labels.place(position)} is unlabelled, "
                 'which needs learner="margin" and no gap_tol'
@@ -86,19 +91,24 @@ def prepare(
         if previous
         else choose_parametrisation(samples, numbers, len(classes), options)
     )
-    parametrisation, batch = base.grown(samples, numbers, options["min_count"])
-    batch, completions = _constrain(batch, samples, numbers, classes, options["forbidden"])
-
     importance = np.ones(len(samples.graphs))
     if sample_weight is not None:
         importance = read_weights(sample_weight, len(importance), "sample_weight")
-        if not importance.all() and (options["learner"] != "margin" or not importance.any()):
+        if not importance.all() and (
+            options["learner"] not in _SOFT_LEARNERS or not importance.any()
+        ):
             raise InputError(
                 f"sample_weight[{np.argmin(importance)}] is 0: leave the sample out instead"
             )
     costs = _mistake_costs(samples, numbers, classes, options)
+    if options["graph"] == "unknown" and previous is None:
+        base = with_learned_graph(base, samples, numbers, importance, options)
+    parametrisation, batch = base.grown(samples, numbers, options["min_count"])
+    graphs = parametrisation.graphs(samples)
+    whole = samples._replace(graphs=graphs, edge_start=batch.edge_start)
+    batch, completions = _constrain(batch, whole, numbers, classes, options["forbidden"])
     examples = new_examples(batch, numbers, costs, importance, completions)
-    return TrainingSet(classes, parametrisation, examples, float(importance.sum()))
+    return TrainingSet(classes, parametrisation, examples, graphs, float(importance.sum()))
 
 
 def shaping_options(options: Options) -> dict[str, str]:
@@ -112,7 +122,8 @@ def shaping_options(options: Options) -> dict[str, str]:
         is_list = isinstance(value, Collection) and not isinstance(value, str)
         return str(list(map(str, value)) if is_list and not hasattr(value, "fit") else value)
 
-    return {name: text(options[name]) for name in _SHAPING_OPTIONS}
+    shape = {name: text(options[name]) for name in _SHAPING_OPTIONS}
+    return shape | {'graph="unknown"': str(options["graph"] == "unknown")}
 
 
 def starting_point(
@@ -159,6 +170,8 @@ def make_learner(
     is_warm = not seen and start.w.any()
     if is_warm:
         conditioned.learned_weights(start.w)
+    if options["learner"] == "pseudolikelihood":
+        return Pseudolikelihood(examples, start.w, conditioned=conditioned, tol=options["tol"])
     kept_share = 1 - size / total if options["alpha"] is None else 1.0
     set_schedule(
         start, conditioned.rates * (_WARM_RATE if is_warm else 1), conditioned.penalties, kept_share
@@ -195,7 +208,7 @@ def _constrain(
     batch: Batch, samples: Samples, labels: Ints, classes: Vocabulary, forbidden: Any
 ) -> tuple[Batch, Flags | None]:
     """The batch under the hard constraints, and the labels that unlabelled nodes can take."""
-    rules = read_rules(forbidden, classes)
+    rules = read_forbidden(forbidden, classes)
     allowed, completions = allowed_labels(samples, classes, rules), None
     if allowed is not None:
         check_labels(samples, labels, classes, rules, allowed)
@@ -214,8 +227,8 @@ def _mistake_costs(
     given = [i for i, weights in enumerate(samples.node_weight) if weights is not None]
     if not given and options["class_weight"] is None:
         return None
-    if options["learner"] != "margin":
-        warnings.warn('only learner="margin" uses class_weight and node_weight', stacklevel=5)
+    if options["learner"] not in _SOFT_LEARNERS:
+        warnings.warn(f'"{options["learner"]}" ignores class_weight and node_weight', stacklevel=5)
         return None
     by_class = np.ones(len(classes))
     if isinstance(options["class_weight"], str):

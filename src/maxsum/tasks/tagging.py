@@ -15,7 +15,7 @@ from maxsum.core.graph import Graph
 from maxsum.formats import conll
 from maxsum.formats.text import name_of, read_lines
 from maxsum.learning.classifier import MaxSumClassifier
-from maxsum.learning.constraints import SCHEMES, is_chunk_label, read_rules
+from maxsum.learning.constraints import SCHEMES, is_chunk_label, read_forbidden
 from maxsum.learning.samples import Sample
 from maxsum.learning.vocabulary import Vocabulary
 
@@ -164,7 +164,7 @@ def obeyed_scheme(Y: list[list[str | None]]) -> str | None:
     for scheme, marks in SCHEMES.items():
         if all(is_chunk_label(label, marks) for label in classes.values):
             rules, numbers = (
-                read_rules(scheme, classes),
+                read_forbidden(scheme, classes),
                 {label: i for i, label in enumerate(classes.values)},
             )
             pairs = {

@@ -31,12 +31,17 @@ def solutions(puzzle: ArrayLike, *, max_solutions: int | None = 2) -> Ints:
     return found.labellings + 1
 
 
-def learn(puzzles: Iterable[ArrayLike], answers: Iterable[ArrayLike]) -> ms.MaxSumClassifier:
-    """Learn from solved puzzles. The learner is told which cells interact, but not how."""
+def learn(
+    puzzles: Iterable[ArrayLike], answers: Iterable[ArrayLike], *, graph: ms.Graph | str = GRAPH
+) -> ms.MaxSumClassifier:
+    """Learn from solved puzzles. The learner is told which cells interact, but not how.
+
+    With `graph="unknown"` it is told neither, and needs about 150 examples instead of one.
+    """
     X = [_as_grid(grid, f"puzzle {i}", least=0) for i, grid in enumerate(puzzles)]
     Y = [_as_grid(grid, f"solution {i}", least=1) for i, grid in enumerate(answers)]
     classifier = ms.MaxSumClassifier(
-        GRAPH,
+        graph,
         # The edges have no direction.
         pairwise="symmetric",
         classes=list(DIGITS),

@@ -1,0 +1,1 @@
+"""Learning which nodes interact, and reading hard rules off a model."""
