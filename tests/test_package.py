@@ -23,6 +23,7 @@ def test_every_public_name_loads_and_is_in_the_reference():
         "README.md",
         "docs/solving.md",
         "docs/learning.md",
+        "docs/rules.md",
         "docs/sudoku.md",
         "docs/formats.md",
         "docs/images.md",

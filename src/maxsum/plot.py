@@ -97,21 +97,21 @@ def table(
     return ax
 
 
-def graph(drawn: Graph, positions: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
+def graph(graph: Graph, positions: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
     """A graph, such as `graph_`, with its nodes at these (x, y) or else on a circle."""
-    if not isinstance(drawn, Graph):
-        raise InputError(f"graph takes a Graph, not {type(drawn).__name__}")
-    angles = np.linspace(0, 2 * np.pi, drawn.n_nodes, endpoint=False)
+    if not isinstance(graph, Graph):
+        raise InputError(f"graph takes a Graph, not {type(graph).__name__}")
+    angles = np.linspace(0, 2 * np.pi, graph.n_nodes, endpoint=False)
     circle = np.column_stack([np.sin(angles), np.cos(angles)])
     points = circle if positions is None else as_floats(positions, "positions")
     if points.shape != circle.shape or not np.isfinite(points).all():
         raise InputError(f"positions must be finite, with shape {circle.shape}, not {points.shape}")
-    first, second = points[drawn.edges.T][:, :, None]
+    first, second = points[graph.edges.T][:, :, None]
     # Edges bow a little, so that those along one line of nodes stay apart.
     t, sideways = np.linspace(0, 1, 16)[:, None], (second - first)[..., ::-1] * [-1, 1]
     curves = first + t * (second - first) + _BOW * t * (1 - t) * sideways
     ax = ax or pyplot.subplots()[1]
-    opacity = np.clip(2 * drawn.n_nodes / max(drawn.n_edges, 1), 0.1, 1.0)
+    opacity = np.clip(2 * graph.n_nodes / max(graph.n_edges, 1), 0.1, 1.0)
     ax.add_collection(LineCollection(list(curves), linewidths=0.8, alpha=opacity))
     ax.scatter(points[:, 0], points[:, 1], s=15, color="black", zorder=3)
     ax.set_aspect("equal")

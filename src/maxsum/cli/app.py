@@ -202,7 +202,7 @@ def sudoku_learn(
         bool, typer.Option("--rules", help="Print the hard rules that the examples support.")
     ] = False,
 ) -> None:
-    """Learn a model from solved puzzles: one, or about 150 if the graph is unknown."""
+    """Learn a model from solved puzzles: one, or 100 or more if the graph is unknown."""
     from maxsum.cli.sudoku import learn
 
     learn(examples, output, graph, rules)

@@ -17,7 +17,7 @@ from maxsum.tasks import sudoku
 
 _Answer = tuple[Ints | None, str]
 _PUZZLES_AT_ONCE = 50
-_ENOUGH_EXAMPLES = 125
+_ENOUGH_EXAMPLES = 100
 _CELLS = [f"r{row}c{column}" for row in range(1, 10) for column in range(1, 10)]
 
 

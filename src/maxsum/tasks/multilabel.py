@@ -73,6 +73,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def fit(self, X: Any, y: Any) -> Self:
         options = MaxSumClassifier(**self.get_params(deep=False))._options()
+        if self.graph == "unknown":
+            raise InputError('only MaxSumClassifier learns its graph: use "complete" or a Graph')
         X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True)
         y = y.toarray() if sparse.issparse(y) else y
         check_classification_targets(y)

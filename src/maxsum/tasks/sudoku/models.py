@@ -36,7 +36,7 @@ def learn(
 ) -> ms.MaxSumClassifier:
     """Learn from solved puzzles. The learner is told which cells interact, but not how.
 
-    With `graph="unknown"` it is told neither, and needs about 150 examples instead of one.
+    With `graph="unknown"` it is told neither, and needs 100 examples or more instead of one.
     """
     X = [_as_grid(grid, f"puzzle {i}", least=0) for i, grid in enumerate(puzzles)]
     Y = [_as_grid(grid, f"solution {i}", least=1) for i, grid in enumerate(answers)]
