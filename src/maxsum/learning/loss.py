@@ -40,6 +40,7 @@ class Truths(NamedTuple):
     is_partial: Flags  # (samples,) whether some nodes are unlabelled
     phi: Floats  # one for each example with cycles, and a second if it is partial
     phi_start: Ints  # (samples + 1,)
+    sweeps: int = 1  # each way, at each visit to an example with cycles
 
 
 class Desk(NamedTuple):
@@ -122,12 +123,12 @@ def differentiate(
                 best = add_labelling(pairs, layout, forest.labels, sign, desk.d_unary, desk.d_pool)
                 loss += sign * best
                 continue
-        phi = truths.phi[truths.phi_start[i] + (sign < 0) * n_slots :]
+        phi, passes = truths.phi[truths.phi_start[i] + (sign < 0) * n_slots :], 2 * truths.sweeps
         if layout.graph.is_forest:
-            phi = desk.phi
+            phi, passes = desk.phi, 2
             fill(phi, 0, n_slots, 0.0)
-        for forward in (True, False):
-            bound = smooth_sweep(layout, phi, forward, desk.heat[0], not forward, smoother)
+        for left in range(passes - 1, -1, -1):
+            bound = smooth_sweep(layout, phi, left & 1 == 1, desk.heat[0], left == 0, smoother)
         add_scaled(desk.d_unary, 0, sign, smoother.node_mu, 0, size)
         drain_pairs(smoother.mixer, smoother.pair_mu, len(layout.pool), sign, desk.d_pool)
         loss += sign * bound

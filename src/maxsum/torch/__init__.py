@@ -1,0 +1,10 @@
+"""The large-margin loss as a PyTorch module, for any network on any graph. Needs the extra `torch`."""
+
+try:
+    import torch  # noqa: F401
+except ImportError as error:
+    raise ImportError('maxsum.torch needs PyTorch: pip install "maxsum[torch]"') from error
+
+from maxsum.torch.module import MaxSumLoss
+
+__all__ = ["MaxSumLoss"]

@@ -1,0 +1,62 @@
+"""The true labels of a batch, checked against its scores."""
+
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Ints, first_true
+from maxsum.core.errors import InputError
+from maxsum.learning.examples import Examples, new_examples
+from maxsum.torch.outputs import Outputs
+from maxsum.torch.tensors import per_node, require
+
+# Ours, and the `ignore_index` of PyTorch's losses.
+_UNLABELLED = -1, -100
+
+
+def read_examples(outputs: Outputs, labels: Any, margin: float, node_weight: Any) -> Examples:
+    batch, is_real, k = outputs.batch, outputs.is_real, outputs.batch.k
+    given = per_node(labels, "labels", is_real.shape)
+    is_fit = ((given >= 0) & (given < k) & (given == np.floor(given))) | ~is_real
+    for mark in _UNLABELLED:
+        is_fit |= given == mark
+    require(is_fit, given, "labels", f"must be from 0 to {k - 1}, or -1 or -100 for unlabelled")
+    truth = np.maximum(given[is_real], -1).astype(np.int64)
+
+    costs = np.full(len(truth), margin)
+    if node_weight is not None:
+        weight = per_node(node_weight, "node_weight", is_real.shape)
+        is_fit = ((weight >= 0) & (weight < np.inf)) | ~is_real
+        require(is_fit, weight, "node_weight", "must be finite and at least 0")
+        costs *= weight[is_real]
+
+    if outputs.w.min(initial=0) == -np.inf:
+        _check_allowed(outputs, truth)
+        batch = batch._replace(allowed=outputs.consistent(np.ones((len(truth), k), bool))[0])
+    if truth.min(initial=0) >= 0:
+        return new_examples(batch, truth, costs)
+    completions, failed = outputs.consistent(
+        (truth[:, None] == np.arange(k)) | (truth[:, None] < 0)
+    )
+    if failed is not None:
+        raise InputError(f"example {failed}: no allowed labelling agrees with its labels")
+    return new_examples(batch, truth, costs, completions=completions)
+
+
+def _check_allowed(outputs: Outputs, truth: Ints) -> None:
+    """A forbidden truth would have an infinite loss."""
+    scores = outputs.unary[np.arange(len(truth)), truth]
+    if (node := first_true((truth >= 0) & (scores == -np.inf))) is not None:
+        example, v = outputs.place(node)
+        raise InputError(f"example {example}, node {v}: unary forbids its label, {truth[node]}")
+    if outputs.tables.min(initial=0) > -np.inf:
+        return
+    ends = outputs.ends()
+    a, b = truth[ends.T]
+    is_forbidden = (a >= 0) & (b >= 0) & (outputs.tables[outputs.table, a, b] == -np.inf)
+    if (edge := first_true(is_forbidden)) is not None:
+        (example, u), (_, v) = map(outputs.place, ends[edge])
+        raise InputError(
+            f"example {example}, nodes {u} and {v}: "
+            f"pairwise forbids their labels, {a[edge]} and {b[edge]}"
+        )

@@ -1,0 +1,132 @@
+"""A network's outputs as a `Batch`, so that the learners' code runs on them unchanged.
+
+They are a linear model whose features are the identity: the weights are the scores themselves,
+with a group for each real node and then one for each table in use.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Flags, Floats, Ints, first_true, piece_at, starts_of
+from maxsum.core.errors import InputError
+from maxsum.learning.batch import Rows, new_batch
+from maxsum.learning.pairs import new_pairs
+from maxsum.torch.graphs import unpad
+from maxsum.torch.tensors import as_scores, require
+
+_SCORE_RULE = "a score must be finite or -inf"
+
+
+class Outputs:
+    """The checked scores of a batch, without the padding.
+
+    Attributes:
+        w: All the scores, of which `unary` (nodes, k) and `tables` (tables, k, k) are views.
+        table: Each real edge's place in `tables`.
+        is_real: (batch, n) which nodes are not padding.
+    """
+
+    def __init__(self, unary: Any, pairwise: Any, graph: Any, mask: Any) -> None:
+        padded, given = as_scores(unary, "unary"), as_scores(pairwise, "pairwise")
+        if padded.ndim != 3 or not (len(padded) and padded.shape[2]):
+            raise InputError(
+                "unary must have shape (batch, nodes, labels), with at least one example and one "
+                f"label, not {padded.shape}"
+            )
+        size, n, k = padded.shape
+        self.graphs, self.is_real, edges = unpad(graph, mask, size, n)
+        self._is_used, self.table, span = _share_out(given.shape, edges, k)
+        self._shapes = padded.shape, given.shape
+
+        nodes, tables = padded[self.is_real], given[self._is_used]
+        self.w = np.concatenate([nodes.reshape(-1), tables.reshape(-1)])
+        self.unary, self.tables = self._split(self.w)
+        if not self.w.max(initial=0) < np.inf:
+            require((padded < np.inf) | ~self.is_real[..., None], padded, "unary", _SCORE_RULE)
+            is_fit = (given < np.inf) | ~self._is_used[..., None, None]
+            require(is_fit, given, "pairwise", _SCORE_RULE)
+
+        self.batch = new_batch(
+            k,
+            new_pairs(k),
+            group_start=starts_of(np.repeat([k, k * k], [len(nodes), len(tables)])),
+            tie=np.zeros(0, np.int64),
+            unary_rows=_identity(0, len(nodes), k),
+            unary_start=starts_of(self.is_real.sum(axis=1)),
+            table_rows=_identity(len(nodes), len(tables), k * k),
+            table_span=span,
+            table=(self.table - np.repeat(span[:, 0], edges.sum(axis=1))).astype(np.int32),
+            graphs=self.graphs,
+        )
+
+    def padded(self, values: Floats) -> tuple[Floats, Floats]:
+        """An array like `w`, in the shapes of the network's outputs, with 0 for the padding."""
+        unary, pairwise = map(np.zeros, self._shapes)
+        unary[self.is_real], pairwise[self._is_used] = self._split(values)
+        return unary, pairwise
+
+    def ends(self) -> Ints:
+        """(edges, 2) the nodes of each real edge, as rows of `unary`."""
+        shift = np.repeat(self.batch.node_start[:-1], np.diff(self.batch.edge_start))
+        return np.concatenate([graph.edges for graph in self.graphs]) + shift[:, None]
+
+    def place(self, node: int) -> tuple[int, int]:
+        """The example of a row of `unary`, and its number there as the caller counts."""
+        example, number = np.argwhere(self.is_real)[node].tolist()
+        return example, number
+
+    def consistent(self, allowed: Flags) -> tuple[Flags, int | None]:
+        """The labels that have an allowed partner across every edge, which sweeps need them to
+        have; and the first example in which some node is left with none."""
+        allowed = allowed & (self.unary > -np.inf)
+        if self.tables.min(initial=0) == -np.inf:
+            self._prune(allowed)
+        node = first_true(~allowed.any(axis=1))
+        return allowed.reshape(-1), None if node is None else piece_at(self.batch.node_start, node)
+
+    def _prune(self, allowed: Flags) -> None:
+        ends, is_open = self.ends(), (self.tables > -np.inf).astype(np.float32)
+        is_changed = np.ones(len(allowed), bool)
+        while is_changed.any():
+            before = allowed.sum(axis=1)
+            for (here, there), tables in (ends.T, is_open), (ends.T[::-1], is_open.mT):
+                edges = np.flatnonzero(is_changed[here])
+                each = tables if len(tables) == 1 else tables[self.table[edges]]
+                edge, label = np.nonzero((allowed[here[edges], None] @ each)[:, 0] == 0)
+                allowed[there[edges[edge]], label] = False
+            is_changed = allowed.sum(axis=1) < before
+
+    def _split(self, values: Floats) -> tuple[Floats, Floats]:
+        k = self._shapes[0][2]
+        cut = np.count_nonzero(self.is_real) * k
+        return values[:cut].reshape(-1, k), values[cut:].reshape(-1, k, k)
+
+
+def _share_out(shape: tuple[int, ...], edges: Flags, k: int) -> tuple[Flags, Ints, Ints]:
+    """Which of the given tables real edges use, each such edge's place among those, and the range
+    of them that each example reads."""
+    size, m = edges.shape
+    by_example, by_edge = (1, 1, *shape[:-2])[-2:]
+    if (
+        len(shape) > 4
+        or shape[-2:] != (k, k)
+        or by_example not in (1, size)
+        or by_edge not in (1, m)
+    ):
+        raise InputError(
+            f"pairwise must have shape (k, k) = {(k, k)}, (edges, k, k) = {(m, k, k)} or "
+            f"(batch, edges, k, k) = {(size, m, k, k)}, or 1 for batch or edges, not {shape}"
+        )
+    numbers = np.arange(by_example * by_edge).reshape(by_example, by_edge)
+    source, is_used = np.broadcast_to(numbers, edges.shape)[edges], np.zeros(numbers.size, bool)
+    is_used[source] = True
+    start = starts_of(is_used.reshape(numbers.shape).sum(axis=1))
+    span = np.empty((size, 2), np.int64)
+    span[:, 0], span[:, 1] = start[:-1], start[1:]
+    return is_used.reshape(shape[:-2]), np.cumsum(is_used)[source] - 1, span
+
+
+def _identity(first_group: int, count: int, width: int) -> Rows:
+    steps = np.arange(count + 1)
+    return Rows(steps, first_group + steps[:-1], np.empty(0), width)
