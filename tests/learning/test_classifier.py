@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from training import noisy_chains
 
 import maxsum as ms
-from maxsum.learning import margin
+from maxsum.learning import margin_pass
 
 X, Y = noisy_chains(0, 30)
 every_learner = pytest.mark.parametrize("learner", ["margin", "ste", "perceptron"])
@@ -109,14 +109,14 @@ def test_scikit_learns_tools_work():
 
 
 def test_ctrl_c_keeps_the_model_so_far(monkeypatch):
-    visit, calls = margin._visit, iter(range(4))
+    visit, calls = margin_pass._visit, iter(range(4))
 
     def interrupted(*arguments):
         if next(calls, None) is None:
             raise KeyboardInterrupt
         return visit(*arguments)
 
-    monkeypatch.setattr(margin, "_visit", interrupted)
+    monkeypatch.setattr(margin_pass, "_visit", interrupted)
     with pytest.warns(ConvergenceWarning, match="interrupted after 4 epochs"):
         classifier = ms.MaxSumClassifier().fit(X, Y)
     assert [record["epoch"] for record in classifier.history_] == [1, 2, 3, 4]

@@ -11,10 +11,14 @@ from sklearn.base import clone
 from training import assert_separates, separable
 
 import maxsum as ms
-from maxsum.learning import margin, training
+from maxsum.learning import margin_pass, ste
+from maxsum.learning.examples import new_examples
 from maxsum.learning.gradient import drain
 from maxsum.learning.pairs import as_tables
-from maxsum.learning.samples import read_labels, read_samples
+from maxsum.learning.shards.preparation import agree, read
+from maxsum.learning.shards.splitting import deal
+from maxsum.learning.storage import IN_MEMORY
+from maxsum.learning.supermodular import NO_CONSTRAINTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -40,24 +44,26 @@ def draw(graph, k, n_samples=3):
 
 
 def prepared(X, Y, **options):
-    """The examples, their graphs, and all the options."""
-    options, samples = ms.MaxSumClassifier(**options)._options(), read_samples(X, "chain")
-    data = training.prepare(samples, read_labels(Y, samples), None, options, None)
-    return data.examples, samples.graphs, options
+    options = ms.MaxSumClassifier(**options)._options()
+    crew = deal(X, Y, None, options, IN_MEMORY, None, False, None).crew
+    read(crew, agree(crew, options, None, IN_MEMORY))
+    return crew.local()
 
 
-def loss_and_gradient(examples, graphs, options, w, as_table):
+def loss_and_gradient(examples, learner, w, as_table):
     batch = examples.batch
     if as_table:
         batch = batch._replace(pairs=as_tables(batch.pairs), bans=np.zeros(batch.k**2))
-    examples = training.new_examples(batch, examples.labels, completions=examples.completions)
-    start = training.fresh_descent(np.zeros(len(w)), len(batch.tie))
-    learner = training.make_learner(examples, graphs, options, start, len(graphs))
-    if options["learner"] == "ste":
-        phi = np.random.default_rng(0).normal(size=len(learner.phi()))
-        return learner._survey(np.append(w, phi))[:2]
-    stages, gradient = margin._DIFFERENTIATE | margin._GATHER, np.zeros(len(w))
-    loss = learner._in_turn(learner._plan, np.arange(len(graphs)), w, stages)
+    examples = new_examples(batch, examples.labels, completions=examples.completions)
+    if learner == "ste":
+        phi = np.random.default_rng(0).normal(size=2 * batch.k * batch.edge_start[-1])
+        loss, _, gradient = ste.survey(examples, w, phi, d_phi := np.zeros_like(phi))
+        return loss, np.append(gradient, d_phi)
+    settings = margin_pass.Settings(block=1, is_smooth=True, has_plane=False, n_threads=1)
+    passes = margin_pass.MarginPass(examples, NO_CONSTRAINTS, settings, IN_MEMORY)
+    stages, gradient = margin_pass._DIFFERENTIATE | margin_pass._GATHER, np.zeros(len(w))
+    plan = passes._plan._replace(temperature=0.3)
+    loss = passes._in_turn(plan, np.arange(len(batch.graph)), w, stages)
     drain(batch, examples.gradient, 1.0, gradient, 0.0, gradient)
     return loss, gradient
 
@@ -71,12 +77,12 @@ def test_loss_and_gradient_are_those_of_the_tables(learner, term, graph, k, span
     X, Y = draw(graph, k)
     if learner == "margin":
         Y[0] = [None, *Y[0][1:]]
-    examples, graphs, options = prepared(X, Y, learner=learner, pairwise=term, classes=range(k))
+    examples = prepared(X, Y, learner=learner, pairwise=term, classes=range(k))
     w = np.random.default_rng(1).normal(size=examples.batch.group_start[-1])
     heaviest = max(np.abs(on_edges @ w[-2:]).max() for *_, on_edges in X)
     w[:-2] *= 1 + span
     w[-2:] *= span / heaviest / max(penalties(term, k).max(), 1)
-    found, expected = (loss_and_gradient(examples, graphs, options, w, t) for t in (False, True))
+    found, expected = (loss_and_gradient(examples, learner, w, t) for t in (False, True))
     assert found[0] == pytest.approx(expected[0], rel=1e-10, abs=1e-10)
     np.testing.assert_allclose(found[1], expected[1], rtol=1e-7, atol=1e-4)
 

@@ -133,6 +133,13 @@ def _pack_graphs(graphs: list[Graph]) -> tuple[Ints, Graphs]:
     )
 
 
+def graph_of(batch: Batch, g: int) -> Graph:
+    """One of the batch's distinct graphs."""
+    graphs = batch.graphs
+    ends = graphs.ends[graphs.arc_start[g] : graphs.arc_start[g + 1]]
+    return Graph(graphs.node_start[g + 1] - graphs.node_start[g], ends.reshape(-1, 2))
+
+
 @inline
 def count_tables(batch: Batch, n_rows: int) -> int:
     return n_rows * batch.table_rows.width // batch.pairs.given

@@ -9,7 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from maxsum.core.arrays import Floats, Ints, first_true
-from maxsum.learning.batch import Batch, Rows, matrix_of
+from maxsum.learning.batch import Rows, matrix_of
+from maxsum.learning.examples import Examples, with_unary_rows
+from maxsum.learning.profile import COUNT, SQUARES, SUM, Frame, Profile
+from maxsum.learning.shards.stack import RowStack
+from maxsum.learning.storage import Store
 
 
 class Centring(NamedTuple):
@@ -17,22 +21,9 @@ class Centring(NamedTuple):
     means: Floats
     constant: int  # the group of the feature that is 1 in every row
 
-    def apply(self, batch: Batch) -> Batch:
-        if not len(self.groups):
-            return batch
-        rows = batch.unary_rows
-        shape = len(rows.start) - 1, len(batch.tie)
-        columns, starts = np.tile(self.groups, shape[0]), np.arange(shape[0] + 1) * len(self.groups)
-        centred = matrix_of(rows, len(batch.tie))
-        centred -= sparse.csr_array((np.tile(self.means, shape[0]), columns, starts), shape)
-        start, group = centred.indptr.astype(np.int64), centred.indices.astype(np.int32)
-        return batch._replace(
-            unary_rows=Rows(start, group, centred.data, rows.width, rows.position)
-        )
-
-    def shift(self, batch: Batch, w: Floats, sign: float) -> None:
+    def shift(self, frame: Frame, w: Floats, sign: float) -> None:
         """In place: -1 turns learned weights into the model's, and +1 does the reverse."""
-        starts, position = batch.group_start, batch.unary_rows.position
+        starts, position = frame.group_start, frame.position
         own = slice(starts[self.constant], starts[self.constant + 1]) if len(self.groups) else None
         for group, mean in zip(self.groups, self.means, strict=True):
             theirs = slice(starts[group], starts[group + 1])
@@ -43,15 +34,25 @@ class Centring(NamedTuple):
 NO_CENTRING = Centring(np.empty(0, np.int64), np.empty(0), 0)
 
 
-def find_centring(batch: Batch) -> Centring:
+def find_centring(profile: Profile) -> Centring:
     """Centre the features whose mean exceeds their spread. Such features are dense already."""
-    rows, n_rows = batch.unary_rows, len(batch.unary_rows.start) - 1
-    if not len(rows.value) or batch.table_rows.group.min(initial=2**31 - 1) <= rows.group.max():
+    if (profile.at_nodes[:, COUNT] * profile.at_edges[:, COUNT]).any():
         return NO_CENTRING
-    means, squares = np.zeros((2, len(batch.tie)))
-    np.add.at(means, rows.group, rows.value)
-    np.add.at(squares, rows.group, rows.value**2)
-    means, squares = means / n_rows, squares / n_rows
+    means, squares = profile.at_nodes[:, [SUM, SQUARES]].T / profile.n_rows
     constant = first_true((means == 1) & (squares == 1))
     groups = np.flatnonzero((2 * means**2 > squares) & (squares > means**2 * (1 + 1e-13)))
     return NO_CENTRING if constant is None else Centring(groups, means[groups], constant)
+
+
+def centred(examples: Examples, centring: Centring, store: Store) -> Examples:
+    rows, n_groups, stack = examples.batch.unary_rows, len(examples.batch.tie), RowStack(store)
+    n_rows, (groups, means, _) = len(rows.start) - 1, centring
+    step = max(store.piece_bytes // (12 * (len(groups) + len(rows.group) // max(n_rows, 1))), 1)
+    for first in range(0, max(n_rows, 1), step):
+        start = rows.start[first : first + step + 1]
+        some, n = slice(start[0], start[-1]), len(start) - 1
+        block = matrix_of(Rows(start - start[0], rows.group[some], rows.value[some], 0), n_groups)
+        offsets = np.tile(means, n), np.tile(groups, n), np.arange(n + 1) * len(groups)
+        block = block - sparse.csr_array(offsets, block.shape)
+        stack.add(Rows(block.indptr.astype(np.int64), block.indices, block.data, 0))
+    return with_unary_rows(examples, stack.finish(rows))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise as neighbours
 from typing import Any, Self
 
@@ -20,25 +21,21 @@ from maxsum.core.result import Result
 from maxsum.core.seeds import Seed
 from maxsum.core.threads import count_threads
 from maxsum.inference.ranking import best_labellings, max_marginals
+from maxsum.learning.checkpoint import Checkpoint
 from maxsum.learning.constraints import allowed_labels, constrain, read_forbidden
-from maxsum.learning.examples import split_phi
 from maxsum.learning.fitted import FittedAttributes
 from maxsum.learning.model import Model
 from maxsum.learning.modelfile import read_model, write_model
-from maxsum.learning.options import check_options
+from maxsum.learning.options import check_options, shaping_options
 from maxsum.learning.parametrisation import Parametrisation
 from maxsum.learning.prediction import Query
 from maxsum.learning.probabilities import Probabilities, fit_temperature, marginals, marked
-from maxsum.learning.progress import Validation, train
+from maxsum.learning.progress import Validation
 from maxsum.learning.samples import Samples, read_labels, read_samples
+from maxsum.learning.shards.memory import make_store
+from maxsum.learning.shards.reading import fingerprint
 from maxsum.learning.structure.rules import Rules
-from maxsum.learning.training import (
-    make_learner,
-    prepare,
-    shaping_options,
-    starting_point,
-    warn_unless_converged,
-)
+from maxsum.learning.training import Job, learn
 from maxsum.learning.vocabulary import Vocabulary
 
 
@@ -94,7 +91,8 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         verbose: Show a progress bar if standard error is a terminal.
 
     Attributes:
-        phi_: After "ste", each example's φ. It is not saved.
+        phi_: After "ste", each example's φ. It is not saved, nor kept from a fit with
+            `memory` or `client`.
     """
 
     def __init__(
@@ -169,23 +167,45 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         *,
         sample_weight: ArrayLike | None = None,
         validation: tuple[Any, Any] | None = None,
+        memory: float | str | None = None,
+        scratch: PathLike | None = None,
+        client: Any = None,
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
     ) -> Self:
         """Learn the weights. Ctrl-C stops early and keeps the model so far.
 
-        With `validation=(X, Y)`, the epoch that labels it best is kept, and `calibrate` is run.
+        `X` and `Y` may be any sequences, such as ones that load their items on demand.
+
+        Args:
+            validation: `(X, Y)`. The epoch that labels it best is kept, and `calibrate` is run.
+            memory: A budget in bytes, or such as "2GB". Samples and φ then stay on disk.
+            scratch: The folder for that. By default, the system's temporary one.
+            client: A `dask.distributed.Client`, whose workers share the samples. `X` and `Y` may
+                then be Dask collections, and `memory` is for each worker.
+            checkpoint: A file to keep up to date with all the state of the fit.
+            resume: Go on from `checkpoint`, if that exists.
         """
-        options = self._options()
-        previous = vars(self).get("_model") if options["warm_start"] else None
+        options, store = self._options(), make_store(memory, scratch)
         if validation is not None and (
             not isinstance(validation, tuple | list) or len(validation) != 2
         ):
             raise InputError("validation must be a pair (X, Y)")
-        self._learn(X, Y, sample_weight, options, previous, validation, is_partial=False)
-        return (
-            self
-            if validation is None or self.stop_reason_ == "interrupted"
-            else self.calibrate(*validation)
+        if resume and checkpoint is None:
+            raise InputError("resume needs the checkpoint file to resume from")
+        job = Job(
+            previous=vars(self).get("_model") if options["warm_start"] else None,
+            validate=None if validation is None else partial(self._validation, *validation),
+            store=store,
+            client=client,
+            checkpoint=None
+            if checkpoint is None
+            else Checkpoint(checkpoint, resume, options, store),
         )
+        self._keep(*learn(X, Y, sample_weight, options, job))
+        if validation is None or self.stop_reason_ == "interrupted":
+            return self
+        return self.calibrate(*validation)
 
     def partial_fit(
         self,
@@ -206,7 +226,10 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
             )
         if classes is not None and not self.__sklearn_is_fitted__():
             options["classes"] = classes
-        self._learn(X, Y, sample_weight, options, vars(self).get("_model"), None, is_partial=True)
+        self._keep(*learn(X, Y, sample_weight, options, Job(vars(self).get("_model"), True)))
+        self._model.notes["shape"] = shaping_options(self._options())
+        if self.stop_reason_ == "interrupted":
+            raise KeyboardInterrupt  # the caller's loop is what should stop
         return self
 
     def calibrate(self, X: Any, Y: Any) -> Self:
@@ -219,8 +242,17 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         self._model = replace(self._model, temperature=temperature)
         return self
 
-    def predict(self, X: Any) -> list[NDArray[Any]]:
-        """The best labelling of each sample. Warns once if some are not proved optimal."""
+    def predict(self, X: Any, *, client: Any = None) -> list[NDArray[Any]]:
+        """The best labelling of each sample. Warns once if some are not proved optimal.
+
+        With a Dask `client`, its workers share the samples, and `X` may be a Dask collection.
+        """
+        if client is not None:
+            from maxsum.learning.shards.predicting import predict_on
+
+            lean = copy(self)
+            lean._keep(replace(self._fitted, momentum=None), None)
+            return predict_on(client, X, lean._query, self.weights_, self.classes_)
         if (query := self._query(X)) is None:
             return []
         labels = self.classes_[query.labels(self.weights_)]
@@ -292,51 +324,21 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         check_options(options)
         return options
 
-    def _learn(
-        self,
-        X: Any,
-        Y: Any,
-        sample_weight: ArrayLike | None,
-        options: dict[str, Any],
-        previous: Model | None,
-        held_out: tuple[Any, Any] | None,
-        is_partial: bool,
-    ) -> None:
-        samples = read_samples(X, options["graph"])
-        data = prepare(samples, read_labels(Y, samples), sample_weight, options, previous)
-        start = starting_point(data, previous, options, is_partial)
-        earlier = start if is_partial else None
-        learner = make_learner(
-            data.examples, data.graphs, options, start.descent, data.size, earlier
-        )
-        validation = None
-        if held_out is not None:
-            query, truth, n = self._labelled_query(*held_out, data.parametrisation, data.classes)
-            _require_known(truth)
-            validation = Validation(
-                lambda w: float((query.labels(w) == truth).sum() / n), options["patience"]
-            )
-        max_epochs = options["max_epochs"] or learner.default_epochs
-        weights, ending, history = train(learner, max_epochs, options["verbose"], validation)
-
-        notes = (previous.notes if previous else {}) | {"shape": shaping_options(self._options())}
-        momentum = start._replace(n_seen=start.n_seen + data.size) if is_partial else None
-        self._model = Model(
-            data.classes,
-            data.parametrisation,
-            weights,
-            ending,
-            history,
-            notes=notes,
-            momentum=momentum,
-        )
+    def _keep(self, model: Model, phi: list[Floats] | None) -> None:
+        self._model = model
         self.__dict__.pop("phi_", None)
-        if (phi := learner.phi()) is not None:
-            self.phi_ = split_phi(data.examples.batch, data.graphs, phi)
-        if is_partial and ending == "interrupted":
-            raise KeyboardInterrupt  # the caller's loop is what should stop
-        if not is_partial:
-            warn_unless_converged(options["learner"], learner, ending, len(history))
+        if phi is not None:
+            self.phi_ = phi
+
+    def _validation(self, X: Any, Y: Any, form: Parametrisation, classes: Vocabulary) -> Validation:
+        query, truth, n = self._labelled_query(X, Y, form, classes)
+        _require_known(truth)
+        return Validation(
+            lambda w: float((query.labels(w) == truth).sum() / n),
+            self.patience,
+            np.zeros(form.n_weights),
+            fingerprint(query.batch, truth),
+        )
 
     def _query(self, X: Any) -> Query | None:
         model, samples = self._fitted, read_samples(X, self._options()["graph"])

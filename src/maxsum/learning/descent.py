@@ -21,9 +21,9 @@ from maxsum.core.vectors import add_scaled, dot
 from maxsum.learning.batch import Batch
 from maxsum.learning.gradient import GROUPS, Gradient, restart, take_group
 
-_RATE, _PENALTY, _SQUARES, _PAID_UNTIL = range(4)
+_RATE, _PENALTY, SQUARES, PAID_UNTIL = range(4)
 # The iterates up to time t have a total weight of t to this power in the average.
-_RECENCY = 3
+RECENCY = 3
 
 
 class Descent(NamedTuple):
@@ -49,14 +49,14 @@ def moved(descent: Descent, weights: Ints, groups: Ints, target: Descent) -> Des
 def set_schedule(descent: Descent, rates: Floats, penalties: Floats, kept_share: float) -> None:
     """New groups get these settings. Old ones keep their rate, and this share of their penalty."""
     groups = descent.groups
-    is_new = groups[:, _SQUARES] == 0
+    is_new = groups[:, SQUARES] == 0
     groups[:, _RATE] = np.where(is_new, rates, groups[:, _RATE])
     groups[:, _PENALTY] = np.where(is_new, penalties, kept_share * groups[:, _PENALTY])
 
 
 @inline
 def iterate_mass(descent: Descent) -> float:
-    return descent.time[0] ** _RECENCY
+    return descent.time[0] ** RECENCY
 
 
 def average(descent: Descent) -> Floats:
@@ -73,11 +73,11 @@ def _move(
     state, first = descent.groups[group], batch.group_start[group]
     size = batch.group_start[group + 1] - first
     if at >= 0 and size:
-        state[_SQUARES] += dot(values, at, values, at, size) / size
-    if state[_SQUARES] == 0:
+        state[SQUARES] += dot(values, at, values, at, size) / size
+    if state[SQUARES] == 0:
         return
-    length = -1 / (np.sqrt(state[_SQUARES]) / state[_RATE] + state[_PENALTY] * now)
-    owed, state[_PAID_UNTIL] = state[_PENALTY] * (now - state[_PAID_UNTIL]), now
+    length = -1 / (np.sqrt(state[SQUARES]) / state[_RATE] + state[_PENALTY] * now)
+    owed, state[PAID_UNTIL] = state[_PENALTY] * (now - state[PAID_UNTIL]), now
     for i in range(0, size, LANES):
         w = load(descent.w, first + i, size - i, 0.0)
         slope = owed * w

@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints
-from maxsum.core.graph import Graph
 from maxsum.core.jit import inline
 from maxsum.core.lanes import LANES, load, store
 from maxsum.core.layout import Layout, n_labels
-from maxsum.learning.batch import Batch, Scores, layout_of, new_scores
+from maxsum.learning.batch import Batch, Rows, Scores, graph_of, layout_of, new_scores
 from maxsum.learning.gradient import Gradient, new_gradient
+from maxsum.learning.shards.crew import Crew
 
 
 class Examples(NamedTuple):
     batch: Batch
     labels: Ints  # (nodes,) the true labellings, end to end, with -1 for "unlabelled"
     costs: Floats  # (nodes,) of a mistake
-    importance: Floats  # (samples,) their weights, with a mean of 1
+    importance: Floats  # (samples,) their weights, with a mean of 1 over all shards
     completions: Flags  # like `batch.allowed`, but given the labels; empty if all are known
     scores: Scores
     gradient: Gradient
@@ -35,17 +35,41 @@ def new_examples(
         batch,
         labels,
         np.ones(len(labels)) if costs is None else costs,
-        np.ones(len(batch.graph)) if importance is None else importance / importance.mean(),
+        np.ones(len(batch.graph)) if importance is None else importance,
         np.empty(0, bool) if completions is None else completions,
         scores,
         new_gradient(batch, scores.unary, scores.pool),
     )
 
 
-def split_phi(batch: Batch, graphs: list[Graph], phi: Floats) -> list[Floats]:
+def with_unary_rows(examples: Examples, rows: Rows) -> Examples:
+    return examples._replace(batch=examples.batch._replace(unary_rows=rows))
+
+
+class Summary(NamedTuple):
+    """What the driver knows of the examples."""
+
+    n_samples: int
+    cost: float  # of a mistake at every node
+    n_edges: int
+    n_cyclic: int  # distinct graphs with cycles
+
+
+def summarise(crew: Crew) -> Summary:
+    return Summary(*map(sum, zip(*crew.each(_summary), strict=True)))
+
+
+def _summary(examples: Examples) -> Summary:
+    batch = examples.batch
+    n_cyclic = int(np.count_nonzero(~batch.graphs.is_forest))
+    return Summary(len(batch.graph), examples.costs.sum(), int(batch.edge_start[-1]), n_cyclic)
+
+
+def split_phi(batch: Batch, phi: Floats) -> list[Floats]:
     """Each sample's φ, for the edges of its `Problem`, in which repeated pairs are merged."""
     parts = np.split(phi.reshape(-1, 2, batch.k), batch.edge_start[1:-1])
-    for i, graph in enumerate(graphs):
+    graphs = [graph_of(batch, g) for g in range(len(batch.graphs.is_forest))]
+    for i, graph in enumerate(graphs[g] for g in batch.graph):
         if graph._merged is not None:
             simple, home = graph._merged
             is_reversed = graph.edges[:, 0] != simple.edges[home, 0]

@@ -28,6 +28,7 @@ from maxsum.learning.examples import Examples, add_mistake_cost
 from maxsum.learning.forests import ForestSolver, is_forest, maximise
 from maxsum.learning.gradient import add_labelling
 from maxsum.learning.pairs import smoother_for
+from maxsum.learning.storage import IN_MEMORY, Store
 
 
 class Truths(NamedTuple):
@@ -55,9 +56,12 @@ class Desk(NamedTuple):
     heat: Floats  # (1,) the temperature at which the smoother's tables were made
 
 
-def new_truths(examples: Examples) -> Truths:
+def new_truths(examples: Examples, store: Store = IN_MEMORY) -> Truths:
     batch = examples.batch
-    is_partial = np.diff(starts_of(examples.labels < 0)[batch.node_start]) > 0
+    has_nodes, is_partial = np.diff(batch.node_start) > 0, np.zeros(len(batch.graph), bool)
+    is_partial[has_nodes] = (
+        np.minimum.reduceat(examples.labels, batch.node_start[:-1][has_nodes]) < 0
+    )
     start = starts_of(
         2 * batch.k * np.diff(batch.edge_start) * ~is_forest(batch) * (1 + is_partial)
     )
@@ -67,7 +71,7 @@ def new_truths(examples: Examples) -> Truths:
         examples.importance,
         examples.completions,
         is_partial,
-        np.zeros(start[-1]),
+        store.zeros(start[-1]),
         start,
     )
 

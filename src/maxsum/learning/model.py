@@ -17,7 +17,7 @@ class Momentum(NamedTuple):
     learner: str
     descent: Descent
     n_seen: float
-    centring: Centring
+    centring: Centring | None
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ _FORMAT = "maxsum model"
 _VERSION = 1
 _TABLE_FIELDS = ("pairwise", "supermodular", "graph", "symmetric", "antisymmetric")
 _DISTANCES = {kind.__name__: kind for kind in get_args(Distance)}
-_DAMAGE = (
+DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
     EOFError,
@@ -70,7 +70,7 @@ def read_model(path: PathLike, defaults: Mapping[str, Any]) -> tuple[dict[str, A
                 return _read(archive, defaults)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        except (*_DAMAGE, OSError) as error:
+        except (*DAMAGE, OSError) as error:
             raise InputError(f"{path} is not a maxsum model, or is damaged ({error})") from None
 
 

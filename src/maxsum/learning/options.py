@@ -1,14 +1,15 @@
 """Checks on the estimator's parameters, which scikit-learn's conventions put off until `fit`."""
 
 import math
-from collections.abc import Collection, Mapping
+import zlib
+from collections.abc import Collection, Mapping, Set
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from maxsum.core.arrays import as_count
-from maxsum.core.distances import Distance
+from maxsum.core.distances import Distance, Potts, TruncatedLinear, TruncatedQuadratic
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.threads import count_threads
@@ -18,6 +19,8 @@ from maxsum.learning.features.choice import UNARY_KINDS
 from maxsum.learning.samples import NAMED_GRAPHS
 from maxsum.learning.tables import PAIRWISE_NAMES
 
+# Those that minimise a loss, to which weights and unlabelled nodes mean something.
+SOFT_LEARNERS = ("margin", "pseudolikelihood")
 _CHOICES: dict[str, Collection[Any]] = {
     "learner": ("margin", "ste", "perceptron", "pseudolikelihood"),
     "unary": UNARY_KINDS,
@@ -33,6 +36,40 @@ _SWITCHES = (
     "warm_start",
 )
 _LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "forbidden")
+_SHAPING_OPTIONS = (
+    "unary",
+    "transformer",
+    "fit_intercept",
+    "seen_pairs_only",
+    "pairwise",
+    "table_per_edge",
+    "symmetric_edge_features",
+    "antisymmetric_edge_features",
+    "supermodular",
+    "classes",
+)
+
+
+def shaping_options(options: Mapping[str, Any]) -> dict[str, str]:
+    """The options that decide which weights a model has, as text."""
+    shape = {name: as_text(options[name]) for name in _SHAPING_OPTIONS}
+    return shape | {'graph="unknown"': str(options["graph"] == "unknown")}
+
+
+def as_text(value: Any) -> str:
+    """An option, in a form that is the same in every process if the option is."""
+    if isinstance(value, Potts):
+        return "potts"
+    if isinstance(value, TruncatedLinear | TruncatedQuadratic):
+        return f"{type(value).__name__} {float(value.limit)}"
+    if isinstance(value, Graph):
+        return f"{value!r} {zlib.crc32(value.edges.astype('<i4').tobytes()):08x}"
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return "a generator"
+    if isinstance(value, Collection) and not isinstance(value, str) and not hasattr(value, "fit"):
+        items = list(map(str, value.items() if isinstance(value, Mapping) else value))
+        return str(sorted(items) if isinstance(value, Mapping | Set) else items)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def check_options(options: Mapping[str, Any]) -> None:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,14 +14,14 @@ from maxsum.core.jit import kernel
 from maxsum.learning.batch import Batch, Rows, new_batch
 from maxsum.learning.features.choice import choose_encoder
 from maxsum.learning.features.encoder import Encoder
-from maxsum.learning.features.keys import Chunk, KeyIndex, assemble, drop_rare
+from maxsum.learning.features.keys import INTERCEPT, Chunk, KeyIndex, assemble
 from maxsum.learning.features.matrices import Transformed
 from maxsum.learning.features.names import Discrete
 from maxsum.learning.joint import JointFeatures
 from maxsum.learning.pairs import new_pairs
 from maxsum.learning.samples import Samples, after_edges
 from maxsum.learning.tables import TableModel, choose_tables
-from maxsum.learning.vocabulary import Sequences
+from maxsum.learning.vocabulary import Sequences, Vocabulary
 
 
 @dataclass
@@ -44,24 +43,45 @@ class Factored:
     def n_weights(self) -> int:
         return self.n_unary_weights + len(self.tables.ties) * self.tables.width(self.k)
 
-    def grown(self, samples: Samples, labels: Ints, min_count: int) -> tuple["Factored", Batch]:
-        """A copy that also has weights for the features of these samples, and their batch."""
-        new = deepcopy(self)
-        rows = new._rows(samples, grow=True)
-        if min_count > 1:
-            rows, new.index = drop_rare(rows, new.index, min_count, len(self.index))
-        if self.pairs is not None:
-            is_seen = np.zeros(len(new.index) * self.k, dtype=bool)
-            is_seen[self.pairs] = True
-            _mark_pairs(rows, labels, self.k, is_seen)
-            new.pairs = np.flatnonzero(is_seen)
-        return new, new._batch(samples, rows, grow=True)
+    @property
+    def n_node_groups(self) -> int:
+        return len(self.index)
+
+    @property
+    def shares_tables(self) -> bool:
+        return isinstance(self.tables.encoder, Discrete | None)
 
     def batch(self, samples: Samples) -> Batch:
         rows = self._rows(samples, grow=False)
         if isinstance(self.encoder, Discrete):
             _warn_of_unseen(rows, samples)
-        return self._batch(samples, rows, grow=False)
+        return self.framed(self._unframed(samples, rows, grow=False))
+
+    def extend(self, samples: Samples) -> Batch:
+        """Take in the samples' new features. Once all are in, their batch can be `framed`."""
+        return self._unframed(samples, self._rows(samples, grow=True), grow=True)
+
+    def absorb(self, other: "Factored") -> tuple[Ints, Ints]:
+        """Take in the features that a twin has met, and return the numbers of its groups here."""
+        keys, is_feature = other.index.keys.copy(), other.index.keys != INTERCEPT
+        keys[is_feature] = self.encoder.absorb(other.encoder, keys[is_feature])
+        tables, groups = self.tables, np.arange(len(other.tables.ties))
+        if tables.encoder is not None:
+            own = tables.encoder.absorb(other.tables.encoder, other.tables.index.keys)
+            groups[tables.n_kinds :] = tables.n_kinds + tables.index.numbers(own, grow=True)
+        return self.index.numbers(keys, grow=True), groups
+
+    def framed(self, batch: Batch) -> Batch:
+        """Say where each group's weights are, and number the tables after the nodes' groups."""
+        k, n_groups, unary = self.k, len(self.index), batch.unary_rows
+        starts = np.arange(n_groups + 1) * k
+        if self.pairs is not None:
+            starts = starts_of(np.bincount(self.pairs // k, minlength=n_groups))
+            unary = unary._replace(position=(self.pairs % k).astype(np.int32))
+        ties = np.concatenate([np.zeros(n_groups, np.int8), self.tables.ties])
+        tables = starts[-1] + batch.pairs.given * np.arange(1, len(ties) - n_groups + 1)
+        batch.table_rows.group[:] += n_groups
+        return batch._replace(group_start=np.append(starts, tables), tie=ties, unary_rows=unary)
 
     def graphs(self, samples: Samples) -> list[Graph]:
         """The graph of each sample's problem."""
@@ -86,20 +106,10 @@ class Factored:
         chunks = self.encoder.chunks(samples.features, grow)
         return assemble(chunks, self.index, samples.node_start, "node", grow, self.intercept)
 
-    def _batch(self, samples: Samples, rows: Chunk, grow: bool) -> Batch:
-        k, n_groups = self.k, len(self.index)
-        starts, unary = np.arange(n_groups + 1) * k, Rows(*rows, k)
-        if self.pairs is not None:
-            starts = starts_of(np.bincount(self.pairs // k, minlength=n_groups))
-            unary = unary._replace(position=(self.pairs % k).astype(np.int32))
-        tables = self.tables.build(samples, k, n_groups, grow)
-        ties = np.concatenate([np.zeros(n_groups, np.int8), self.tables.ties])
-        pairs = new_pairs(k, self.tables.distance)
-        starts = np.concatenate(
-            [starts, starts[-1] + pairs.given * np.arange(1, len(ties) - n_groups + 1)]
-        )
-        graphs = self.graphs(samples)
-        return new_batch(k, pairs, starts, ties, unary, samples.node_start, *tables, graphs)
+    def _unframed(self, samples: Samples, rows: Chunk, grow: bool) -> Batch:
+        k, tables, none = self.k, self.tables.build(samples, self.k, grow), np.empty(0, np.int64)
+        pairs, graphs = new_pairs(k, self.tables.distance), self.graphs(samples)
+        return new_batch(k, pairs, none, none, Rows(*rows, k), samples.node_start, *tables, graphs)
 
 
 @dataclass
@@ -109,8 +119,14 @@ class Joint:
     k: int
     n_weights: int
 
-    def grown(self, samples: Samples, labels: Ints, min_count: int) -> tuple["Joint", Batch]:
-        return self, self.batch(samples)
+    n_node_groups = 0
+    shares_tables = False
+
+    def extend(self, samples: Samples) -> Batch:
+        return self.batch(samples)
+
+    def framed(self, batch: Batch) -> Batch:
+        return batch
 
     def graphs(self, samples: Samples) -> list[Graph]:
         return samples.graphs
@@ -156,9 +172,10 @@ Parametrisation = Factored | Joint
 
 
 def choose_parametrisation(
-    samples: Samples, labels: Ints, k: int, options: Mapping[str, Any]
+    samples: Samples, labels: Sequences, classes: Vocabulary, options: Mapping[str, Any]
 ) -> Parametrisation:
-    """One that suits the samples, and has no weights for their features until it is `grown`."""
+    """One that suits the samples, and has no weights for their features yet."""
+    k = len(classes)
     if isinstance(samples.features[0], JointFeatures):
         widths = (getattr(given, "_width", None) for given in samples.features)
         return Joint(k, next((width for width in widths if width is not None), 0))
@@ -166,14 +183,14 @@ def choose_parametrisation(
     if options["transformer"] is None:
         encoder = choose_encoder(samples.features, options["unary"])
     else:
-        encoder = Transformed(options["transformer"], samples.features, labels)
+        encoder = Transformed(options["transformer"], samples.features, classes.encode(labels))
     intercept = bool(options["fit_intercept"]) and not isinstance(encoder, Discrete)
     pairs = np.empty(0, np.int64) if options["seen_pairs_only"] else None
     return Factored(k, encoder, intercept, choose_tables(samples, options), pairs=pairs)
 
 
 @kernel
-def _mark_pairs(rows: Chunk, labels: Ints, k: int, is_seen: Any) -> None:
+def mark_pairs(rows: Chunk, labels: Ints, k: int, is_seen: Any) -> None:
     for v, label in enumerate(labels):
         for i in range(rows.start[v], rows.start[v + 1] if label >= 0 else 0):
             is_seen[rows.key[i] * k + label] = True

@@ -6,21 +6,30 @@ a forest stays a forest and supermodular tables stay supermodular.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.graph import Graph
 from maxsum.core.jit import inline, kernel
 from maxsum.core.lanes import LANES, if_greater, load, splat, total
-from maxsum.learning.batch import Rows, problem_with, samples_per_call, score_nodes, score_tables
+from maxsum.learning.batch import (
+    Rows,
+    graph_of,
+    problem_with,
+    samples_per_call,
+    score_nodes,
+    score_tables,
+)
 from maxsum.learning.descent import Descent
 from maxsum.learning.examples import Examples, add_mistake_cost, example
 from maxsum.learning.forests import ForestSolver, is_forest, maximise, new_forest_solver
 from maxsum.learning.gradient import add_labelling, drain, gather_nodes, gather_tables
-from maxsum.learning.learner import Learner, Record
+from maxsum.learning.learner import Learner, Record, State
+from maxsum.learning.mixing import mixed, own_generators
 from maxsum.learning.oracle import solve_sample
+from maxsum.learning.shards.crew import Crew, Each
 from maxsum.learning.supermodular import restore
 
 # As a share of the scores' norm: far above the tolerance of "optimal", and far below a margin.
@@ -43,43 +52,62 @@ class Perceptron(Learner):
 
     def __init__(
         self,
-        examples: Examples,
+        crew: Crew,
         start: Descent,
         constraints: Rows,
         rng: np.random.Generator,
         *,
-        graphs: list[Graph],
         average: bool,
         work_limit: float | None,
     ) -> None:
-        self._examples, self._graphs, self._rng = examples, graphs, rng
-        self._average, self._work_limit = average, work_limit
-        self._state = _State(start.w, start.lag, start.time, constraints)
-        self._solver, self._is_forest = new_forest_solver(examples.batch), is_forest(examples.batch)
+        crew.become(_Pass, constraints, work_limit)
+        self._crew, self._rngs = crew, own_generators(rng, len(crew))
+        self.descent, self._constraints, self._average = start, constraints, average
 
     def weights(self) -> Floats:
-        w, lag, visits, constraints = self._state
+        w, lag, _, visits = self.descent
         w = w - lag / max(visits[0], 1) if self._average else w.copy()
-        restore(constraints, w, 0.0, w)
+        restore(self._constraints, w, 0.0, w)
         return w
 
-    def epochs(self) -> Iterator[Record]:
+    def state(self) -> State:
+        return self.descent._asdict() | {f"rng{p}": rng for p, rng in enumerate(self._rngs)}
+
+    def epochs(self, history: list[Record]) -> Iterator[Record]:
         while True:
-            mistakes, doubts = self._epoch(self._state, learn=True)
+            self.descent, mistakes, doubts = self._epoch(self.descent, learn=True)
             if not mistakes and doubts:
                 self.ending = "stalled"
             elif not mistakes:
-                returned = self._state._replace(w=self.weights())
-                if self._average and self._epoch(returned, learn=False) != (0, 0):
+                returned = self.descent._replace(w=self.weights())
+                if self._average and any(self._epoch(returned, learn=False)[1:]):
                     # More epochs would only draw the average towards w, so skip ahead.
-                    self._state.visits[0] *= 4
+                    self.descent.time[0] *= 4
                 else:
                     self.ending = "converged"
             yield {"mistakes": mistakes}
 
-    def _epoch(self, state: _State, learn: bool) -> tuple[int, int]:
-        """Counts the examples that have a rival, and those for which that is left open."""
-        order = self._rng.permutation(len(self._graphs))
+    def _epoch(self, start: Descent, learn: bool) -> tuple[Descent, int, int]:
+        parts = self._crew.each(_Pass.epoch, start, Each(self._rngs), learn)
+        descents, rngs, mistakes, doubts = map(list, zip(*parts, strict=True))
+        self._rngs = rngs
+        return mixed(descents, recency=1), sum(mistakes), sum(doubts)
+
+
+class _Pass:
+    """The perceptron's passes over one shard."""
+
+    def __init__(self, examples: Examples, constraints: Rows, work_limit: float | None) -> None:
+        self._examples, self._constraints, self._work_limit = examples, constraints, work_limit
+        self._solver, self._is_forest = new_forest_solver(examples.batch), is_forest(examples.batch)
+        self._graph_of = lru_cache(maxsize=1)(partial(graph_of, examples.batch))
+
+    def epoch(
+        self, descent: Descent, rng: np.random.Generator, learn: bool
+    ) -> tuple[Descent, np.random.Generator, int, int]:
+        """Also counts the examples that have a rival, and those for which that is left open."""
+        state = _State(descent.w, descent.lag, descent.time, self._constraints)
+        order = rng.permutation(len(self._is_forest))
         step = samples_per_call(self._examples.batch) if self._is_forest.all() else 1
         mistakes = doubts = 0
         for first in range(0, len(order), step):
@@ -87,14 +115,14 @@ class Perceptron(Learner):
             is_proved = self._is_forest[samples[0]] or self._ask_oracle(samples[0], state.w)
             found = _visit(self._examples, samples, self._solver, state, learn)
             mistakes, doubts = mistakes + found, doubts + (not found and not is_proved)
-        return mistakes, doubts
+        return descent, rng, mistakes, doubts
 
     def _ask_oracle(self, i: int, w: Floats) -> bool:
         """Leave the rival of a sample with cycles in the solver, and say if it is proved best."""
         batch, scores = self._examples.batch, self._examples.scores
         n_labels, pool_size = _score_with_bonus(self._examples, i, w)
         unary, pool = scores.unary[:n_labels], scores.pool[:pool_size]
-        problem = problem_with(batch, i, self._graphs[i], unary, pool)
+        problem = problem_with(batch, i, self._graph_of(batch.graph[i]), unary, pool)
         truth = self._examples.labels[batch.node_start[i] : batch.node_start[i + 1]]
         result = solve_sample(problem, self._work_limit)
         rival = result.labels if result.score >= problem.score(truth) else None

@@ -1,7 +1,7 @@
 """Asking a model about a batch of samples."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -68,11 +68,16 @@ class Query:
             raise NoLabellingError(f"sample {self.ruled_out}: no allowed labelling exists")
 
     def warn_if_unproved(self) -> None:
-        if self.unproved:
-            warnings.warn(
-                f"{len(self.unproved)} of {len(self.graphs)} predictions are not proved optimal, "
-                f"the first for sample {min(self.unproved)}. predict_results gives their bounds, "
-                "and a higher work_limit may close them.",
-                UnprovedWarning,
-                stacklevel=3,
-            )
+        warn_of_unproved(self.unproved, len(self.graphs))
+
+
+def warn_of_unproved(unproved: Collection[int], n_samples: int) -> None:
+    """Call two levels below the user."""
+    if unproved:
+        warnings.warn(
+            f"{len(unproved)} of {n_samples} predictions are not proved optimal, "
+            f"the first for sample {min(unproved)}. predict_results gives their bounds, "
+            "and a higher work_limit may close them.",
+            UnprovedWarning,
+            stacklevel=4,
+        )

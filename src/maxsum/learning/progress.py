@@ -21,40 +21,51 @@ class Validation(NamedTuple):
 
     score: Callable[[Floats], float]
     patience: int
+    best: Floats
+    fingerprint: int
 
 
 def train(
-    learner: Learner, max_epochs: int, verbose: bool, validation: Validation | None = None
+    learner: Learner,
+    max_epochs: int,
+    verbose: bool,
+    validation: Validation | None = None,
+    history: list[Record] | None = None,
+    after_epoch: Callable[[bool], None] = lambda is_last: None,
 ) -> tuple[Floats, Ending, list[Record]]:
-    """Returns the weights, why learning ended, and the history."""
-    history: list[Record] = []
-    began, best, best_score, best_epoch = clock(), None, -np.inf, 0
-    is_shown = verbose and sys.stderr is not None and sys.stderr.isatty()
+    """Returns the weights, why learning ended, and the history, which goes on from any given."""
+    history = [] if history is None else history
+    began, epochs = clock() - (history[-1]["seconds"] if history else 0.0), learner.epochs(history)
+    scores = [record["validation"] for record in history] if validation else []
+    best_epoch = int(np.argmax([-np.inf, *scores]))
     try:
-        with _progress_bar(max_epochs, is_shown) as show:
-            for epoch, figures in enumerate(learner.epochs(), start=1):
+        with progress_bar(max_epochs, verbose) as show:
+            while not learner.ending and len(history) < max_epochs:
+                if (figures := next(epochs, None)) is None:
+                    break
+                epoch = len(history) + 1
                 if validation is not None:
                     weights = learner.weights()
-                    figures["validation"] = validation.score(weights)
-                    if figures["validation"] > best_score:
-                        best, best_score, best_epoch = weights, figures["validation"], epoch
+                    figures["validation"] = score = validation.score(weights)
+                    if not best_epoch or score > history[best_epoch - 1]["validation"]:
+                        validation.best[:], best_epoch = weights, epoch
                     elif epoch - best_epoch >= validation.patience:
                         learner.ending = "early_stopping"
                 history.append({"epoch": epoch, "seconds": clock() - began, **figures})
+                after_epoch(bool(learner.ending) or epoch == max_epochs)
                 show(epoch, figures)
-                if learner.ending or epoch == max_epochs:
-                    break
     except KeyboardInterrupt:
         learner.ending = "interrupted"
     # "converged" speaks of the last weights, and these are earlier ones.
     if learner.ending == "converged" and 0 < best_epoch < len(history):
         learner.ending = "early_stopping"
-    return learner.weights() if best is None else best, learner.ending or "max_epochs", history
+    weights = validation.best if validation and best_epoch else learner.weights()
+    return weights, learner.ending or "max_epochs", history
 
 
 @contextmanager
-def _progress_bar(total: int, is_shown: bool) -> Iterator[Callable[[int, Record], None]]:
-    if not is_shown:
+def progress_bar(total: int, verbose: bool) -> Iterator[Callable[[int, Record], None]]:
+    if not (verbose and sys.stderr is not None and sys.stderr.isatty()):
         yield lambda epoch, figures: None
         return
     from rich.console import Console

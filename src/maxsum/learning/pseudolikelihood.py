@@ -15,14 +15,18 @@ from maxsum.core.lanes import LANES, load, store
 from maxsum.core.layout import Layout
 from maxsum.core.vectors import add_scaled, fill, highest
 from maxsum.learning.batch import samples_per_call, score_nodes, score_tables, share_tables
-from maxsum.learning.conditioning import Conditioned, curvatures
-from maxsum.learning.examples import Examples, example
+from maxsum.learning.conditioning import Conditioned
+from maxsum.learning.examples import Examples, Summary, example
 from maxsum.learning.gradient import drain, gather_nodes, gather_tables
-from maxsum.learning.lbfgs import minimise
-from maxsum.learning.learner import Learner, Record
+from maxsum.learning.lbfgs import Search, Segment
+from maxsum.learning.learner import Learner, Record, State
 from maxsum.learning.pairs import Pairs, pair_entry, pair_row, take_entry, take_row
+from maxsum.learning.profile import curvatures
+from maxsum.learning.shards.crew import Crew
 
 _FEWEST_EPOCHS = 10
+# Its objective has no noise, and is far smaller than that of `margin`.
+_SHARE_OF_TOL = 0.1
 _NO_OFFSETS = np.empty(0)
 
 
@@ -33,29 +37,34 @@ class Pseudolikelihood(Learner):
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
     def __init__(
-        self, examples: Examples, start: Floats, *, conditioned: Conditioned, tol: float
+        self, crew: Crew, summary: Summary, start: Floats, *, conditioned: Conditioned, tol: float
     ) -> None:
-        self._examples, self._w = examples._replace(batch=conditioned.batch), start
-        self._conditioned = conditioned
-        self._least_progress = tol * examples.costs.sum() / len(examples.importance)
+        self._crew, self._n, self._conditioned = crew, summary.n_samples, conditioned
+        self._penalties, self._search = conditioned.penalty_per_weight(), Search()
+        self._segment = Segment(len(start), (curvatures(crew) / self._n + self._penalties) ** -0.5)
+        self._segment.x[:] = start
+        self._least_progress = _SHARE_OF_TOL * tol * summary.cost / self._n
 
     def weights(self) -> Floats:
-        return self._conditioned.model_weights(self._w.copy())
+        return self._conditioned.model_weights(self._segment.point(self._search.keep).copy())
 
-    def epochs(self) -> Iterator[Record]:
-        n, penalties = len(self._examples.importance), self._conditioned.penalty_per_weight()
+    def state(self) -> State:
+        basis = self._conditioned.basis
+        return {"vectors": self._segment.rows, "search": self._search, "basis": basis}
 
-        def evaluate(w: Floats) -> tuple[float, Floats]:
-            loss, gradient = pseudolikelihood(self._examples, w)
-            return loss / n + (penalties * w * w).sum() / 2, gradient / n + penalties * w
-
-        values, scales = [], 1 / (curvatures(self._examples.batch) / n + penalties)
-        for value in minimise(evaluate, self._w, scales):
-            values.append(value)
-            earlier = values[len(values) * 2 // 3 - 1]
-            if len(values) > _FEWEST_EPOCHS and 0 < earlier - value < self._least_progress / 10:
-                self.ending = "converged"
-            yield {"objective": value}
+    def epochs(self, history: list[Record]) -> Iterator[Record]:
+        search, segment = self._search, self._segment
+        while (move := search.propose()) is not None:
+            search.keep = False
+            w = segment.move(move)
+            loss, gradient = map(sum, zip(*self._crew.each(pseudolikelihood, w), strict=True))
+            segment.slope[:] = gradient / self._n + self._penalties * w
+            value = loss / self._n + (self._penalties * w * w).sum() / 2
+            search.observe(value, segment.products(move))
+            if len(history) >= _FEWEST_EPOCHS:
+                gain = history[len(history) * 2 // 3]["objective"] - search.value
+                self.ending = "converged" if 0 < gain < self._least_progress else None
+            yield {"objective": search.value}
         self.ending = "converged"
 
 

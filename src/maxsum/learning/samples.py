@@ -78,6 +78,8 @@ def require_nodes(samples: Samples, count: int, whose: str) -> None:
 
 
 def as_list(items: Any, what: str) -> list[Any]:
+    if hasattr(items, "__dask_graph__"):
+        raise InputError(f"{what} is a Dask collection, which needs fit or predict with client=")
     is_one = isinstance(items, str | dict) or sparse.issparse(items) or is_frame(items)
     if is_one or not np.iterable(items):
         found = type(items).__name__
@@ -94,10 +96,14 @@ def read_samples(X: Any, graph: Graph | str) -> Samples:
     return Samples(features, graphs, edge_features, allowed, weights, *starts)
 
 
+def require_same_length(n_samples: int, n_labellings: int) -> None:
+    if n_samples != n_labellings:
+        raise InputError(f"X has {n_samples} samples, but Y has {n_labellings}")
+
+
 def read_labels(Y: Any, samples: Samples) -> Sequences:
     sequences = as_list(Y, "Y")
-    if len(sequences) != len(samples.graphs):
-        raise InputError(f"X has {len(samples.graphs)} samples, but Y has {len(sequences)}")
+    require_same_length(len(samples.graphs), len(sequences))
     labels = Sequences(sequences, "label", allow_none=True)
     nodes, lengths = np.diff(samples.node_start), np.diff(labels.start)
     if (i := first_true(nodes != lengths)) is not None:

@@ -1,19 +1,21 @@
 """Learning by making every example strictly trivial. No inference is run."""
 
-from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from maxsum.core.arrays import Floats
 from maxsum.learning.batch import Rows, matrix_of, samples_per_call
-from maxsum.learning.conditioning import curvatures
-from maxsum.learning.examples import Examples
+from maxsum.learning.examples import Examples, Summary, split_phi
 from maxsum.learning.gradient import drain
 from maxsum.learning.inequalities import shortfall
-from maxsum.learning.lbfgs import minimise
-from maxsum.learning.learner import Learner, Record
+from maxsum.learning.lbfgs import Move, Search, Segment
+from maxsum.learning.learner import Learner, Record, State
+from maxsum.learning.profile import curvatures, frame_of
+from maxsum.learning.shards.crew import Crew
 from maxsum.learning.ste_perceptron import perceptron_pass
+from maxsum.learning.storage import Store
 from maxsum.learning.supermodular import restore
 
 # A slack counts as positive only above this share of the largest unknown, far beyond rounding.
@@ -21,92 +23,150 @@ _LEAST_SLACK = 1e-11
 _STALL_WINDOW = 100
 _STALL_PROGRESS = 1e-3
 _TEXTBOOK_WORK = 3e10
+_ADVICE = (
+    "The inequalities may have no solution: the data is noisy, or no reparametrisation makes "
+    'it strictly trivial. learner="margin" needs neither.'
+)
 
 
-class _Ste(Learner):
-    advice = (
-        "The inequalities may have no solution: the data is noisy, or no reparametrisation makes "
-        'it strictly trivial. learner="margin" needs neither.'
-    )
+class Survey(NamedTuple):
+    loss: float  # Σ max(0, 1 − slack)²
+    failed: int  # how many inequalities do not hold
+    gradient: Floats  # half of that in w
 
-    def __init__(self, examples: Examples, start: Floats, constraints: Rows) -> None:
-        batch = examples.batch
-        self._examples, self._n_weights = examples, int(batch.group_start[-1])
-        self._unknowns = np.zeros(self._n_weights + 2 * batch.k * batch.edge_start[-1])
-        self._unknowns[: self._n_weights], self._constraints = start, constraints
-        self._bends = matrix_of(constraints, self._n_weights)
-        n, step = len(batch.graph), samples_per_call(batch)
-        self._slices = [(first, min(first + step, n)) for first in range(0, n, step)]
+
+def survey(examples: Examples, w: Floats, phi: Floats, d_phi: Floats) -> Survey:
+    """`d_phi` gets half the gradient in φ."""
+    least = _LEAST_SLACK * max(phi.max(initial=1.0), -phi.min(initial=0.0))
+    parts = [shortfall(examples, *some, w, phi, least, d_phi) for some in _slices(examples)]
+    (loss, failed), gradient = np.sum(parts, axis=0), np.zeros_like(w)
+    drain(examples.batch, examples.gradient, 1.0, gradient, 0.0, gradient)
+    return Survey(float(loss), round(failed), gradient)
+
+
+def _slices(examples: Examples) -> list[tuple[int, int]]:
+    n, step = len(examples.batch.graph), samples_per_call(examples.batch)
+    return [(first, min(first + step, n)) for first in range(0, n, step)]
+
+
+def _count_slots(examples: Examples) -> int:
+    return 2 * examples.batch.k * int(examples.batch.edge_start[-1])
+
+
+class SteLbfgs(Learner):
+    """L-BFGS on Σ max(0, 1 − slack)², stopped as soon as every slack is positive."""
+
+    default_epochs, advice = 20_000, _ADVICE
+
+    def __init__(self, crew: Crew, start: Floats, constraints: Rows, store: Store) -> None:
+        # A shared weight moves far more of the loss than an entry of φ does.
+        self._segment = Segment(len(start), curvatures(crew) ** -0.5)
+        self._segment.x[:] = start
+        crew.become(_LbfgsPass, store)
+        self._crew, self._search, self._moves = crew, Search(), np.zeros(1, np.int64)
+        self._constraints, self._bends = constraints, matrix_of(constraints, len(start))
 
     def weights(self) -> Floats:
-        w = self._unknowns[: self._n_weights].copy()
+        w = self._segment.point(self._search.keep).copy()
         restore(self._constraints, w, 0.0, w)
         return w
 
-    def phi(self) -> Floats:
-        return self._unknowns[self._n_weights :]
+    def phi(self) -> list[Floats]:
+        return self._crew.one(0, _LbfgsPass.phi, self._search.keep)
 
-    def _survey(self, unknowns: Floats) -> tuple[float, Floats, int]:
-        """Σ max(0, 1 − slack)², its gradient, and the number of inequalities that fail."""
-        n, gradient = self._n_weights, np.empty_like(unknowns)
-        w, phi = unknowns[:n], unknowns[n:]
-        least = _LEAST_SLACK * max(phi.max(initial=1.0), -phi.min(initial=0.0))
-        loss = failed = 0.0
-        for first, last in self._slices:
-            part = shortfall(self._examples, first, last, w, phi, least, gradient[n:])
-            loss, failed = loss + part[0], failed + part[1]
-        gradient[:n] = 0.0
-        drain(self._examples.batch, self._examples.gradient, 1.0, gradient, 0.0, gradient)
-        if self._bends.nnz:
-            # Supermodularity is more inequalities of the same kind, though equality will do.
-            bends = self._bends @ w
-            short = np.maximum(1 - bends, 0.0)
-            gradient[:n] -= short @ self._bends
-            loss, failed = loss + short @ short, failed + (bends < 0).sum()
-        return loss / 2, gradient, round(failed)
+    def state(self) -> State:
+        return {"vectors": self._segment.rows, "search": self._search, "moves": self._moves}
 
-
-class SteLbfgs(_Ste):
-    """L-BFGS on Σ max(0, 1 − slack)², stopped as soon as every slack is positive."""
-
-    default_epochs = 20_000
-
-    def epochs(self) -> Iterator[Record]:
-        latest, failed = self._unknowns, 0
-
-        def evaluate(unknowns: Floats) -> tuple[float, Floats]:
-            nonlocal latest, failed
-            loss, gradient, failed = self._survey(unknowns)
-            latest = unknowns
-            return loss, gradient
-
-        recent: deque[float] = deque(maxlen=_STALL_WINDOW)
-        # A shared weight moves far more of the loss than an entry of φ does.
-        scales = np.ones(len(self._unknowns))
-        scales[: self._n_weights] /= curvatures(self._examples.batch)
-        for loss in minimise(evaluate, self._unknowns, scales):
+    def epochs(self, history: list[Record]) -> Iterator[Record]:
+        while (move := self._search.propose()) is not None:
+            self._search.keep = False
+            w = self._segment.move(move)
+            answers = self._crew.each(_LbfgsPass.evaluate, w, move, int(self._moves[0]))
+            if None in answers:
+                # A shard was rebuilt without its φ, so what was remembered no longer holds.
+                self._search, self._moves[0] = Search(), 0
+                continue
+            self._moves += 1
+            surveys, products = zip(*filter(None, answers), strict=True)
+            loss, failed, self._segment.slope[:] = map(
+                sum, zip(*surveys, self._bent(w), strict=True)
+            )
+            self._search.observe(loss / 2, sum(products) + self._segment.products(move))
             if not failed:
-                self._unknowns, self.ending = latest, "converged"
-            elif len(recent) == _STALL_WINDOW and loss > (1 - _STALL_PROGRESS) * recent[0]:
-                self.ending = "stalled"
-            recent.append(loss)
-            yield {"loss": 2 * loss, "violated": failed}
+                self._search.keep, self.ending = True, "converged"
+            elif self._moves[0] > _STALL_WINDOW:
+                earlier = history[-_STALL_WINDOW]["loss"]
+                has_stalled = 2 * self._search.value > (1 - _STALL_PROGRESS) * earlier
+                self.ending = "stalled" if has_stalled else None
+            yield {"loss": 2 * self._search.value, "violated": failed}
         self.ending = "stalled"
 
+    def _bent(self, w: Floats) -> Survey:
+        """Supermodularity is more inequalities of the same kind, though equality will do."""
+        if not self._bends.nnz:
+            return Survey(0.0, 0, np.zeros(1))
+        bends = self._bends @ w
+        short = np.maximum(1 - bends, 0.0)
+        return Survey(float(short @ short), int((bends < 0).sum()), -short @ self._bends)
 
-class StePerceptron(_Ste):
-    """Unit steps on one failed inequality at a time. Slow where the margin is thin."""
 
-    def __init__(self, examples: Examples, start: Floats, constraints: Rows) -> None:
-        super().__init__(examples, start, constraints)
-        work = 20_000 + 2 * examples.batch.k * len(self._unknowns)
+class _LbfgsPass:
+    """A shard's φ, as one segment of the unknowns."""
+
+    def __init__(self, examples: Examples, store: Store) -> None:
+        self._examples, self._moves = examples, np.zeros(1, np.int64)
+        self._segment = Segment(_count_slots(examples), np.empty(0), store)
+
+    def state(self) -> State:
+        return {"phi": self._segment.rows, "moves": self._moves}
+
+    def phi(self, keep: bool) -> list[Floats]:
+        return split_phi(self._examples.batch, self._segment.point(keep).copy())
+
+    def evaluate(self, w: Floats, move: Move, number: int) -> tuple[Survey, Floats] | None:
+        """`None` if it has missed some of the moves before this one."""
+        if number not in (0, self._moves[0]):
+            return None
+        self._moves[0] = number + 1
+        found = survey(self._examples, w, self._segment.move(move), self._segment.slope)
+        return found, self._segment.products(move)
+
+
+class StePerceptron(Learner):
+    """Unit steps on one failed inequality at a time. Slow where the margin is thin.
+
+    It is the textbook's method, so it is sequential, and takes a crew of one.
+    """
+
+    advice = _ADVICE
+
+    def __init__(
+        self, crew: Crew, summary: Summary, start: Floats, constraints: Rows, store: Store
+    ) -> None:
+        k = crew.one(0, frame_of).k
+        work = 20_000 + 2 * k * (len(start) + 2 * k * summary.n_edges)
         self.default_epochs = int(np.clip(_TEXTBOOK_WORK / work, 1000, 200_000))
+        self._examples, self._w, self._constraints = crew.local(), start, constraints
+        self._store, self._phi = store, store.zeros(_count_slots(self._examples))
 
-    def epochs(self) -> Iterator[Record]:
-        w, phi = np.split(self._unknowns, [self._n_weights])
+    def weights(self) -> Floats:
+        w = self._w.copy()
+        restore(self._constraints, w, 0.0, w)
+        return w
+
+    def phi(self) -> list[Floats]:
+        return split_phi(self._examples.batch, self._phi)
+
+    def state(self) -> State:
+        return {"w": self._w, "phi": self._phi}
+
+    def epochs(self, history: list[Record]) -> Iterator[Record]:
+        examples, w, phi, slices = self._examples, self._w, self._phi, _slices(self._examples)
         while True:
-            steps = sum(perceptron_pass(self._examples, *part, w, phi) for part in self._slices)
+            steps = sum(perceptron_pass(examples, *some, w, phi) for some in slices)
             restore(self._constraints, w, 0.0, w)
             if not steps:
-                self.ending = "stalled" if self._survey(self._unknowns)[2] else "converged"
+                failed = survey(examples, w, phi, self._store.zeros(len(phi))).failed
+                is_bent = (matrix_of(self._constraints, len(w)) @ w < 0).any()
+                self.ending = "stalled" if failed or is_bent else "converged"
             yield {"updates": steps}

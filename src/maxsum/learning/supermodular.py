@@ -5,18 +5,38 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from maxsum.core.arrays import Floats, starts_of
+from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.errors import InputError
 from maxsum.core.jit import kernel
 from maxsum.learning.batch import Batch, Rows, matrix_of
+from maxsum.learning.examples import Examples
 from maxsum.learning.gradient import ANTISYMMETRIC, SYMMETRIC
+from maxsum.learning.shards.crew import Crew
+from maxsum.learning.shards.stack import RowStack
+from maxsum.learning.storage import IN_MEMORY
 
 _MOST_PASSES = 100_000
 NO_CONSTRAINTS = Rows(starts_of([]), np.empty(0, np.int32), np.empty(0), 1)
 
 
-def supermodular_constraints(batch: Batch) -> Rows:
+def supermodular_constraints(crew: Crew) -> Rows:
     """A row c for each second difference of each table. They are supermodular if every c·w ≥ 0."""
+    stack, seen = RowStack(IN_MEMORY), set()
+    for rows in crew.each(_constraints):
+        if (key := b"".join(array.tobytes() for array in rows[:3])) not in seen:
+            seen.add(key)
+            stack.add(rows)
+    return stack.finish(NO_CONSTRAINTS)
+
+
+def _used_groups(batch: Batch) -> Ints:
+    is_used = np.zeros(len(batch.tie), bool)
+    is_used[batch.table_rows.group] = True
+    return np.flatnonzero(is_used)
+
+
+def _constraints(examples: Examples) -> Rows:
+    batch = examples.batch
     k, rows, n_weights = batch.k, batch.table_rows, batch.group_start[-1]
     if k == 1 or not len(rows.group):
         return NO_CONSTRAINTS
@@ -28,7 +48,7 @@ def supermodular_constraints(batch: Batch) -> Rows:
         entries = matrix_of(rows, n_weights)
         matrix = sparse.kron(sparse.eye_array(entries.shape[0] // k**2), bends) @ entries
     else:
-        matrix = sparse.vstack([_on_group(batch, g, bends) for g in np.unique(rows.group)])
+        matrix = sparse.vstack([_on_group(batch, g, bends) for g in _used_groups(batch)])
     matrix = sparse.csr_array(matrix)
     matrix.eliminate_zeros()
     return Rows(
@@ -43,7 +63,7 @@ def _on_distances(batch: Batch) -> Rows:
             f"a penalty that levels off within {batch.k} labels cannot be supermodular: use "
             "TruncatedLinear or TruncatedQuadratic with no limit"
         )
-    weights = batch.group_start[np.unique(batch.table_rows.group)].astype(np.int32)
+    weights = batch.group_start[_used_groups(batch)].astype(np.int32)
     return Rows(np.arange(len(weights) + 1), weights, np.ones(len(weights)), 1)
 
 

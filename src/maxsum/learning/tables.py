@@ -73,11 +73,18 @@ class TableModel:
         """The number of weights in each W_j."""
         return 1 if self.distance else k * k
 
-    def build(
-        self, samples: Samples, k: int, first_group: int, grow: bool
-    ) -> tuple[Rows, Ints, Ints]:
-        """A batch's `table_rows`, `table_span` and `table`."""
-        own = self._build_own(samples, k, first_group + self.n_kinds, grow)
+    def check_declared(self) -> None:
+        """Call once training has met all its edge features."""
+        declared = [] if isinstance(self.encoder, Columns) else self.symmetric + self.antisymmetric
+        for name in set(declared) - set(self.names):
+            raise InputError(
+                f"{name!r} is declared symmetric or antisymmetric, but the edge "
+                f"features are {self.names!r:.100}"
+            )
+
+    def build(self, samples: Samples, k: int, grow: bool) -> tuple[Rows, Ints, Ints]:
+        """A batch's `table_rows`, `table_span` and `table`, with the first W_j as group 0."""
+        own = self._build_own(samples, k, self.n_kinds, grow)
         if self.structure is None:
             return own
         if (
@@ -85,7 +92,7 @@ class TableModel:
             and (i := first_true(np.diff(samples.edge_start) > 0)) is not None
         ):
             raise InputError(f"sample {i}: it has edges of its own, but no training sample had")
-        return _after_learned(self.structure, first_group, *own, samples.edge_start)
+        return _after_learned(self.structure, *own, samples.edge_start)
 
     def _build_own(
         self, samples: Samples, k: int, first_group: int, grow: bool
@@ -100,12 +107,6 @@ class TableModel:
             rows = assemble(
                 self.encoder.chunks(features, grow), self.index, starts, "edge", grow, False
             )
-            if grow and not isinstance(self.encoder, Columns):
-                for name in {*self.symmetric, *self.antisymmetric} - set(self.names):
-                    raise InputError(
-                        f"{name!r} is declared symmetric or antisymmetric, but the edge "
-                        f"features are {self.names!r:.100}"
-                    )
             if not isinstance(self.encoder, Discrete):
                 if self.supermodular and (bad := first_true(rows.value < 0)) is not None:
                     edge = piece_at(rows.start, bad)
@@ -141,11 +142,11 @@ class TableModel:
 
 
 def _after_learned(
-    learned: Structure, first_group: int, rows: Rows, span: Ints, table: Ints, edge_start: Ints
+    learned: Structure, rows: Rows, span: Ints, table: Ints, edge_start: Ints
 ) -> tuple[Rows, Ints, Ints]:
     """Put a row and a table for each learned edge before those of the samples' own edges."""
-    m, width = learned.graph.n_edges, first_group + learned.n_kinds + rows.group.max(initial=0) + 1
-    first = Rows(np.arange(m + 1), learned.kinds + first_group, learned.strengths, rows.width)
+    m, width = learned.graph.n_edges, learned.n_kinds + rows.group.max(initial=0) + 1
+    first = Rows(np.arange(m + 1), learned.kinds, learned.strengths, rows.width)
     first_matrix, own_matrix = matrix_of(first, width), matrix_of(rows, width)
     spans, place = np.unique(span, axis=0, return_inverse=True)
     pieces = [part for low, high in spans for part in (first_matrix, own_matrix[low:high])]

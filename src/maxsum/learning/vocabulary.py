@@ -24,12 +24,9 @@ class Vocabulary:
             twice = next(v for i, v in enumerate(self.values) if self._numbers[v] != i)
             raise InputError(f"the {what} {twice!r} is listed twice")
 
-    def extended(self, sequences: "Sequences") -> "Vocabulary":
-        """With the new values added: sorted if they can be, and otherwise as first met."""
-        new = [value for value in sequences.distinct if value not in self._numbers]
-        with suppress(TypeError):
-            new = sorted(new)
-        return Vocabulary(self.values + new, sequences.what) if new else self
+    def extended(self, values: list[Any], what: str) -> "Vocabulary":
+        new = in_order([value for value in values if value not in self._numbers])
+        return Vocabulary(self.values + new, what) if new else self
 
     def number(self, value: Any, where: str) -> int:
         if not isinstance(value, Hashable) or value not in self._numbers:
@@ -56,11 +53,18 @@ class Vocabulary:
         return np.fromiter(self.values, object, len(self.values))
 
 
+def in_order(values: list[Any]) -> list[Any]:
+    """Sorted if they can be, and otherwise as they came."""
+    with suppress(TypeError):
+        return sorted(values)
+    return values
+
+
 class Sequences:
     """A sequence of labels or inputs for each sample, checked and laid end to end."""
 
     def __init__(self, sequences: list[Any], what: str, allow_none: bool = False) -> None:
-        self.what, self.items = what, []
+        self.items: list[Any] = []
         lengths = []
         for i, sequence in enumerate(sequences):
             if getattr(sequence, "ndim", 1) != 1 or not hasattr(sequence, "__len__"):

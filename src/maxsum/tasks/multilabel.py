@@ -18,14 +18,17 @@ from maxsum.core.seeds import Seed
 from maxsum.core.threads import count_threads
 from maxsum.learning.batch import Batch, Rows, new_batch
 from maxsum.learning.classifier import MaxSumClassifier
+from maxsum.learning.conditioning import condition
 from maxsum.learning.descent import fresh_descent
 from maxsum.learning.examples import new_examples
 from maxsum.learning.features.keys import ONES, KeyIndex, assemble
 from maxsum.learning.features.matrices import Columns
+from maxsum.learning.options import SOFT_LEARNERS
 from maxsum.learning.pairs import new_pairs
 from maxsum.learning.prediction import Query
 from maxsum.learning.progress import train
 from maxsum.learning.samples import NAMED_GRAPHS
+from maxsum.learning.shards.crew import Crew
 from maxsum.learning.tables import TableModel
 from maxsum.learning.training import make_learner, warn_unless_converged
 
@@ -102,9 +105,9 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         batch = self._batch(X, grow=True)
         labels = np.column_stack(list(map(np.searchsorted, self._classes, columns))).reshape(-1)
         start = fresh_descent(np.zeros(batch.group_start[-1]), len(batch.tie))
-        learner = make_learner(
-            new_examples(batch, labels), [self._graph] * len(y), options, start, len(y)
-        )
+        crew = Crew([new_examples(batch, labels)])
+        conditioned = condition(crew, self.alpha, len(y)) if self.learner in SOFT_LEARNERS else None
+        learner = make_learner(crew, options, start, conditioned)
         self.weights_, ending, self.history_ = train(
             learner, self.max_epochs or learner.default_epochs, self.verbose
         )

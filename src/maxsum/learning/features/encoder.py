@@ -6,6 +6,7 @@ from typing import Any
 
 from scipy import sparse
 
+from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
 from maxsum.learning.features.keys import Chunk
 
@@ -20,6 +21,10 @@ class Encoder(ABC):
     @abstractmethod
     def names(self, keys: list[int]) -> list[Any]:
         """What users call these features."""
+
+    def absorb(self, other: Any, keys: Ints) -> Ints:
+        """Take in the names that a twin has met, and return this one's keys for the twin's."""
+        return keys
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

@@ -54,6 +54,13 @@ class KeyIndex:
             self.keys = np.concatenate([self.keys, added[:n_added]])
         return Chunk(start, group[: start[-1]], value[: start[-1]])
 
+    def numbers(self, keys: Ints, grow: bool) -> Ints:
+        """Each key's group, or `NO_KEY`."""
+        found = self.translate(Chunk(np.arange(len(keys) + 1), keys, ONES), grow, False)
+        numbers = np.full(len(keys), NO_KEY)
+        numbers[np.diff(found.start) > 0] = found.key
+        return numbers
+
     def _reserve(self, count: int) -> Ints:
         if 3 * len(self._table) <= 4 * count:
             table = np.full((1 << (3 * count // 2 + 1).bit_length(), 2), NO_KEY, np.int64)
@@ -93,15 +100,11 @@ def assemble(
     return Chunk(starts_of(lengths), group, np.concatenate(values))
 
 
-def drop_rare(rows: Chunk, index: KeyIndex, min_count: int, n_kept: int) -> tuple[Chunk, KeyIndex]:
-    """Drop the groups that occur in fewer rows than this, the first `n_kept` aside. In place."""
-    counts = np.zeros(len(index), np.int64)
-    np.add.at(counts, rows.key, 1)
-    is_kept = (counts >= min_count) | (index.keys == INTERCEPT)
-    is_kept[:n_kept] = True
-    _renumber(rows, np.where(is_kept, np.cumsum(is_kept) - 1, NO_KEY))
+def renumber(rows: Chunk, numbers: Ints) -> Chunk:
+    """Give each group its new number, or drop it if that is `NO_KEY`. In place."""
+    _renumber(rows, numbers)
     size = rows.start[-1]
-    return Chunk(rows.start, rows.key[:size], rows.value[:size]), KeyIndex(index.keys[is_kept])
+    return Chunk(rows.start, rows.key[:size], rows.value[:size])
 
 
 @kernel

@@ -44,6 +44,9 @@ class Named(Encoder):
     def names(self, keys: list[int]) -> list[Any]:
         return [self._numbering.names[key] for key in keys]
 
+    def absorb(self, other: "Named", keys: Ints) -> Ints:
+        return self._numbering.encode(other._numbering.names, grow=True)[keys]
+
     def describe(self) -> dict[str, Any]:
         return {"known": self._numbering.names, "columns": self._columns}
 
@@ -112,7 +115,7 @@ class Discrete(Encoder):
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
         sequences = Sequences(samples, "input")
         if grow:
-            self.inputs = self.inputs.extended(sequences)
+            self.inputs = self.inputs.extended(sequences.distinct, "input")
         keys = self.inputs.encode(sequences)
         if self.n_nodes is not None:
             if (i := first_true(np.diff(sequences.start) != self.n_nodes)) is not None:
@@ -137,6 +140,12 @@ class Discrete(Encoder):
         pairs = [divmod(key, 1 << _NODE_SHIFT) for key in keys]
         values = self.inputs.values
         return [values[x] if self.n_nodes is None else (v, values[x]) for v, x in pairs]
+
+    def absorb(self, other: "Discrete", keys: Ints) -> Ints:
+        self.inputs = self.inputs.extended(other.inputs.values, "input")
+        numbers = self.inputs.encode(Sequences([other.inputs.values], "input"))
+        theirs = keys % (1 << _NODE_SHIFT)
+        return keys - theirs + numbers[theirs]
 
     def describe(self) -> dict[str, Any]:
         return {"inputs": self.inputs.values, "n_nodes": self.n_nodes}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from maxsum.core.arrays import Ints
 from maxsum.core.jit import kernel
-from maxsum.learning.features.keys import NO_KEY, ONES, Chunk, KeyIndex
+from maxsum.learning.features.keys import KeyIndex
 
 
 class Numbering:
@@ -28,9 +28,7 @@ class Numbering:
         hashes = np.empty(len(names), np.int64)
         if not _hash(_joined(names), hashes):
             _hash(_joined([name.replace("\0", "\udc80") for name in names]), hashes)
-        found = self._index.translate(Chunk(np.arange(len(names) + 1), hashes, ONES), grow, False)
-        numbers = np.full(len(names), NO_KEY)
-        numbers[np.diff(found.start) > 0] = found.key
+        numbers = self._index.numbers(hashes, grow)
         if grow:
             highest = np.maximum.accumulate(np.concatenate([[len(self.names) - 1], numbers]))
             self.names += [str(names[i]) for i in np.flatnonzero(np.diff(highest)).tolist()]

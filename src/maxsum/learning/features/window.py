@@ -102,6 +102,18 @@ class Window(Encoder):
 
         return list(map(name, keys))
 
+    def absorb(self, other: "Window", keys: Ints) -> Ints:
+        pairs = zip(self._numberings, other._numberings, strict=True)
+        numbers = [own.encode(theirs.names, grow=True) for own, theirs in pairs]
+        templates, packed = np.divmod(keys, 1 << _TOKEN_BITS)
+        translated = keys - packed
+        for t, (stream, _, length) in enumerate(self._templates.tolist()):
+            places, bits = np.flatnonzero(templates == t), _TOKEN_BITS // length
+            for j in range(length):
+                tokens = numbers[stream][(packed[places] >> bits * j) % (1 << bits)]
+                translated[places] |= np.where(tokens < 1 << bits, tokens << bits * j, NO_KEY)
+        return translated
+
     def describe(self) -> dict[str, Any]:
         known = [numbering.names for numbering in self._numberings]
         return {

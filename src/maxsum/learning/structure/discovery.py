@@ -1,51 +1,48 @@
 """The first stage of a fit with graph="unknown"."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.learning.conditioning import condition
-from maxsum.learning.examples import new_examples
-from maxsum.learning.parametrisation import Factored, Parametrisation
-from maxsum.learning.progress import train
+from maxsum.learning.parametrisation import Factored
+from maxsum.learning.progress import progress_bar
 from maxsum.learning.samples import Samples, require_nodes
+from maxsum.learning.shards.crew import Crew
+from maxsum.learning.shards.preparation import read
+from maxsum.learning.shards.reading import Recipe
+from maxsum.learning.shards.source import Source
 from maxsum.learning.structure.graph import untied
 from maxsum.learning.structure.selection import Selection
 
 # The selection holds about twenty arrays of this many numbers.
 _MOST_ENTRIES = 50_000_000
+_PLAIN = {"learner": "pseudolikelihood", "gap_tol": None}
 
 
-def with_learned_graph(
-    base: Parametrisation,
-    samples: Samples,
-    labels: Ints,
-    importance: Floats,
-    options: Mapping[str, Any],
-) -> Factored:
-    """`base`, with the candidate edges that explain what features and own edges do not."""
+def with_learned_graph(source: Source, recipe: Recipe) -> Recipe:
+    """The recipe, with the candidate edges that explain what features and own edges do not."""
+    base, options = recipe.base, recipe.options
     if not isinstance(base, Factored):
         raise InputError('JointFeatures bring their own graph, so it cannot be "unknown"')
-    candidates = _candidates(samples, options["candidates"], base.k)
+    candidates = _candidates(source.opening()[1], options["candidates"], base.k)
     structure = untied(Graph(candidates.n_nodes))
     if candidates.n_edges and base.k > 1:
+        crew = Crew([source])
+        read(crew, recipe._replace(class_costs=np.ones(base.k), options={**options, **_PLAIN}))
+        conditioned, examples = condition(crew, None, len(source.X)), crew.local()
         # A sample of weight 0 is no evidence.
-        labels = np.where(np.repeat(importance, candidates.n_nodes) > 0, labels, -1)
-        batch = base.grown(samples, labels, options["min_count"])[1]
-        examples = new_examples(batch, labels, importance=importance)
-        conditioned = condition(batch, None, len(importance), None)
+        examples.labels.reshape(len(source.X), -1)[source.importance == 0] = -1
         selection = Selection(examples, conditioned, candidates, float(options["sparsity"]))
-        if train(selection, selection.default_epochs, options["verbose"])[1] == "interrupted":
-            raise KeyboardInterrupt  # there is no model yet to keep
+        with progress_bar(selection.most_passes, options["verbose"]) as show:
+            for count, figures in enumerate(selection.passes(), start=1):
+                show(count, figures)
         structure = selection.structure()
     if options["table_per_edge"] or base.tables.distance:
         structure = untied(structure.graph)
-    return replace(base, tables=replace(base.tables, structure=structure))
+    return recipe._replace(base=replace(base, tables=replace(base.tables, structure=structure)))
 
 
 def _candidates(samples: Samples, given: Graph | None, k: int) -> Graph:

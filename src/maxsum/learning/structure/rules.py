@@ -99,7 +99,8 @@ class Rules:
 
     def _about_inputs(self, noun: str, node: Callable[[int], str]) -> Iterator[str]:
         encoder, classes = self._form.encoder, np.array(list(map(repr, self._classes)))
-        for group in np.flatnonzero(self._at_nodes.any(axis=1)):
+        order = np.argsort(self._form.index.keys)
+        for group in order[self._at_nodes[order].any(axis=1)]:
             (name,), banned = encoder.names([self._form.index.keys[group]]), self._at_nodes[group]
             who, x = (node(name[0]), name[1]) if vars(encoder)["n_nodes"] else (f"a {noun}", name)
             verb, labels = ("always", ~banned) if (~banned).sum() == 1 else ("never", banned)

@@ -18,7 +18,7 @@ from maxsum.core.arrays import Flags, Floats
 from maxsum.core.graph import Graph
 from maxsum.learning.conditioning import Conditioned
 from maxsum.learning.examples import Examples
-from maxsum.learning.learner import Learner, Record
+from maxsum.learning.learner import Record
 from maxsum.learning.structure.candidates import Candidates
 from maxsum.learning.structure.graph import Structure, group_alike
 from maxsum.learning.structure.sparse import SparseModel
@@ -31,10 +31,10 @@ _LEAST_VARIANCE = 0.25
 _SELDOM = 0.4
 
 
-class Selection(Learner):
-    """Its model is a `structure`. An epoch is one pass over the examples."""
+class Selection:
+    """Run through `passes`, and then take the `structure`."""
 
-    default_epochs = (_ROUNDS + 3) * _STEPS + 1
+    most_passes = (_ROUNDS + 3) * _STEPS
 
     def __init__(
         self, examples: Examples, conditioned: Conditioned, graph: Graph, sparsity: float
@@ -48,10 +48,7 @@ class Selection(Learner):
         # About one in ten sets of this many normal deviates has one above this.
         self._luck = math.sqrt(2 * math.log(2 * graph.n_edges + 2)) + 0.3
 
-    def weights(self) -> Floats:
-        return self._model.tables().reshape(-1)
-
-    def epochs(self) -> Iterator[Record]:
+    def passes(self) -> Iterator[Record]:
         model, none = self._model, np.zeros(len(self._freedom))
         yield from self._descend(none, none)
         model.set_patterns(_common_patterns(model.slopes / self._noise()[:, None]))
@@ -67,7 +64,6 @@ class Selection(Learner):
         for _ in range(2):
             self._prune(is_redundant)
             yield from self._descend(none, none)
-        self.ending = "converged"
 
     def structure(self) -> Structure:
         graph, k = self._candidates.graph, self._candidates.k

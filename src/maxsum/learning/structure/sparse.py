@@ -15,10 +15,12 @@ from itertools import islice
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
-from maxsum.learning.conditioning import Conditioned, curvatures
+from maxsum.learning.conditioning import Conditioned
 from maxsum.learning.examples import Examples
 from maxsum.learning.lbfgs import minimise
+from maxsum.learning.profile import curvatures
 from maxsum.learning.pseudolikelihood import pseudolikelihood
+from maxsum.learning.shards.crew import Crew
 from maxsum.learning.structure.candidates import Candidates
 
 _PRIOR_VARIANCE = 5.0
@@ -33,9 +35,10 @@ class SparseModel:
     def __init__(
         self, examples: Examples, conditioned: Conditioned, candidates: Candidates
     ) -> None:
-        self._examples = examples._replace(batch=conditioned.batch)
+        self._examples = examples
         self._candidates, k, graph = candidates, candidates.k, candidates.graph
         self._penalties = conditioned.penalty_per_weight() * len(candidates.labels)
+        self._bends = curvatures(Crew([examples])) + self._penalties
         self._w, self._bias = np.zeros(len(self._penalties)), np.zeros((graph.n_nodes, k))
         self.patterns = np.zeros((0, k * k))
         self.shared = np.zeros((graph.n_edges, 0))  # z
@@ -63,7 +66,7 @@ class SparseModel:
         cuts = starts_of([part.size for part in parts])[1:-1]
         curvature = curvature + 1 / _PRIOR_VARIANCE
         bends = [
-            curvatures(self._examples.batch) + self._penalties,
+            self._bends,
             np.repeat(self.misfit / self._candidates.k + 1, self._candidates.k),
             *(np.repeat(curvature[edges], values.shape[1]) for values, edges, _ in blocks),
         ]

@@ -1,0 +1,190 @@
+"""The checkpoint file: all that a fit needs, beside its data, to go on where it was.
+
+It is a zip archive of `checkpoint.json` and raw arrays, which are streamed so that neither a
+memory budget nor a cluster's driver has to hold them. Loading it runs no code.
+"""
+
+import json
+import os
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, get_args
+
+import numpy as np
+
+from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike, replacing
+from maxsum.learning.learner import Ending, Learner, Record, State
+from maxsum.learning.modelfile import DAMAGE
+from maxsum.learning.options import as_text
+from maxsum.learning.shards.crew import Crew
+from maxsum.learning.storage import Store
+
+_FORMAT, _VERSION, _HEADER = "maxsum checkpoint", 1, "checkpoint.json"
+# Options that change the time that a fit takes, or where it stops, but not its course.
+_FREE_OPTIONS = ("max_epochs", "n_jobs", "verbose", "warm_start")
+_MOST_SHARE_OF_TIME = 0.05
+_DRIVER = -1
+
+
+class Checkpoint:
+    """Checks an existing file as early as it can, and then keeps the file up to date."""
+
+    def __init__(
+        self, path: PathLike, resume: bool, options: Mapping[str, Any], store: Store
+    ) -> None:
+        self._path, self._step, self._due = os.fspath(path), max(store.piece_bytes // 8, 1), 0.0
+        settings = {n: as_text(value) for n, value in options.items() if n not in _FREE_OPTIONS}
+        self._header: dict[str, Any] = {"format": _FORMAT, "version": _VERSION, "options": settings}
+        self._saved: dict[str, Any] | None = None
+        if not os.path.isdir(folder := os.path.dirname(self._path) or "."):
+            raise InputError(f"cannot write {self._path}: the folder {folder} does not exist")
+        if os.path.exists(path) and not resume:
+            raise InputError(f"{self._path} exists: resume from it, or delete it to start afresh")
+        if os.path.exists(path):
+            with self._reading() as archive:
+                self._saved = self._checked(json.loads(archive.read(_HEADER)))
+
+    @property
+    def split(self) -> list[int] | None:
+        """The shard of each part of the data, if there is a file to resume from."""
+        return self._saved and self._saved["split"]  # type: ignore[return-value]
+
+    def require_data(self, split: list[int], data: dict[str, Any]) -> None:
+        """`data` has whatever tells this training set from another, by what users call it."""
+        self._header |= {"split": split, "data": data}
+        for name, value in data.items() if self._saved else ():
+            if self._saved and self._saved["data"].get(name) != value:
+                was = f", which was {self._saved['data'].get(name)}" if "number" in name else ""
+                raise InputError(f"{self._path} is from other data: it differs in {name}{was}")
+
+    def basis(self) -> Any:
+        """An eigensolver need not repeat itself, so a resumed fit takes the axes that it had."""
+        if not self._saved or "basis" not in self._saved["shapes"]:
+            return None
+        with self._reading() as archive:
+            values = np.frombuffer(archive.read("basis"), "<f8")
+            return values.reshape(self._saved["shapes"]["basis"]).astype(float)
+
+    def restore(self, learner: Learner, crew: Crew, extra: State) -> list[Record]:
+        """Returns the history so far."""
+        if self._saved is None:
+            return []
+        state = learner.state() | extra
+        with self._reading() as archive:
+            for name, note in self._saved["notes"].items():
+                if isinstance(state[name], np.random.Generator):
+                    state[name].bit_generator.state = note
+                    continue
+                for field, value in note.items():
+                    setattr(state[name], field, type(getattr(state[name], field))(value))
+            for member, shard, name, shape, kind in _members(state, crew):
+                if self._saved["shapes"][member] != list(shape):
+                    raise ValueError(f"{member} has the wrong shape")
+                with archive.open(member) as file:
+                    for first in range(0, int(np.prod(shape)), self._step):
+                        part = np.frombuffer(file.read(8 * self._step), kind)
+                        if len(part) != min(np.prod(shape) - first, self._step):
+                            raise ValueError(f"{member} has the wrong length")
+                        _on(shard, state, crew, _write, name, first, part)
+            learner.ending = self._saved["ending"]
+            return [{str(n): +x for n, x in record.items()} for record in self._saved["history"]]
+
+    def save_if_due(
+        self, learner: Learner, crew: Crew, extra: State, history: list[Record], is_last: bool
+    ) -> None:
+        """As often as it can while taking a small share of the time, and after the last epoch."""
+        if (began := time.monotonic()) < self._due and not is_last:
+            return
+        state = learner.state() | extra
+        members = list(_members(state, crew))
+        header = self._header | {"history": history, "ending": learner.ending}
+        header |= {"notes": _notes(state), "shapes": {m[0]: m[3] for m in members}}
+        with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(
+                zipfile.ZipInfo(_HEADER), json.dumps(header, default=lambda x: x.tolist())
+            )
+            for member, shard, name, shape, kind in members:
+                with archive.open(zipfile.ZipInfo(member), "w", force_zip64=True) as out:
+                    for first in range(0, int(np.prod(shape)), self._step):
+                        part = _on(shard, state, crew, _read, name, first, self._step)
+                        out.write(part.astype(kind, copy=False).view(np.uint8).data)
+        self._due = began + (time.monotonic() - began) / _MOST_SHARE_OF_TIME
+
+    def _checked(self, header: dict[str, Any]) -> dict[str, Any]:
+        if header["format"] != _FORMAT or header["ending"] not in (None, *get_args(Ending)):
+            raise ValueError("its header is not ours")
+        if header["version"] > _VERSION:
+            raise InputError(f"{self._path} has format version {header['version']}: upgrade maxsum")
+        for name, value in self._header["options"].items():
+            if (was := header["options"].get(name, value)) != value:
+                raise InputError(
+                    f"{self._path} is from a fit with {name}={was:.80}, not {value:.80}"
+                )
+        split = header["split"]
+        if not split or sorted(set(split)) != list(range(max(split) + 1)):
+            raise ValueError("its shards are not numbered in turn")
+        return header | {"data": dict(header["data"]), "shapes": dict(header["shapes"])}
+
+    @contextmanager
+    def _reading(self) -> Iterator[zipfile.ZipFile]:
+        try:
+            with zipfile.ZipFile(self._path) as archive:
+                yield archive
+        except InputError:
+            raise
+        except DAMAGE as error:
+            raise InputError(
+                f"{self._path} is not a maxsum checkpoint, or is damaged ({error})"
+            ) from None
+
+
+def _arrays(holder: Any) -> dict[str, Any]:
+    """Those of a state, or of a shard's. A shard that keeps nothing has no `state`."""
+    state, arrays = holder if isinstance(holder, dict) else getattr(holder, "state", dict)(), {}
+    for name, value in state.items():
+        if isinstance(value, np.ndarray):
+            arrays[name] = value
+        elif not isinstance(value, np.random.Generator):
+            arrays |= {
+                f"{name}.{n}": x for n, x in vars(value).items() if isinstance(x, np.ndarray)
+            }
+    return arrays
+
+
+def _notes(state: State) -> dict[str, Any]:
+    """What is not an array."""
+    return {
+        name: value.bit_generator.state
+        if isinstance(value, np.random.Generator)
+        else {n: x for n, x in vars(value).items() if not isinstance(x, np.ndarray)}
+        for name, value in state.items()
+        if not isinstance(value, np.ndarray)
+    }
+
+
+def _members(state: State, crew: Crew) -> Iterator[tuple[str, int, str, tuple[int, ...], str]]:
+    """For each array: its name in the file, its shard, its name there, its shape and its type."""
+    for shard, layout in enumerate([_layout(state), *crew.each(_layout)], start=_DRIVER):
+        for name, (shape, kind) in layout.items():
+            yield name if shard == _DRIVER else f"shard{shard}/{name}", shard, name, shape, kind
+
+
+def _on(shard: int, state: State, crew: Crew, function: Any, *arguments: Any) -> Any:
+    return (
+        function(state, *arguments) if shard == _DRIVER else crew.one(shard, function, *arguments)
+    )
+
+
+def _layout(holder: Any) -> dict[str, tuple[tuple[int, ...], str]]:
+    return {name: (a.shape, a.dtype.newbyteorder("<").str) for name, a in _arrays(holder).items()}
+
+
+def _read(holder: Any, name: str, first: int, count: int) -> Any:
+    return _arrays(holder)[name].reshape(-1)[first : first + count]
+
+
+def _write(holder: Any, name: str, first: int, part: Any) -> None:
+    _read(holder, name, first, len(part))[:] = part

@@ -1,0 +1,96 @@
+"""Sums over a training set that say how large and how common each group's feature is."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.jit import kernel
+from maxsum.learning.batch import Batch, Rows, count_tables, value_at
+from maxsum.learning.examples import Examples
+from maxsum.learning.shards.crew import Crew
+
+COUNT, SUM, SQUARES, LENGTHS = range(4)
+_CURVATURE = 0.3
+
+
+class Frame(NamedTuple):
+    """Where the weights are. It is the same in every shard."""
+
+    k: int
+    group_start: Ints
+    width: int  # of the rows that give node scores
+    position: Ints  # theirs too
+
+
+def frame_of(examples: Examples) -> Frame:
+    batch = examples.batch
+    return Frame(batch.k, batch.group_start, batch.unary_rows.width, batch.unary_rows.position)
+
+
+class Profile(NamedTuple):
+    at_nodes: Floats  # (groups, 4) with the columns above; the last sums the mean row's length
+    at_edges: Floats
+    extremes: Floats  # (groups, 2) at nodes, the highest value and minus the lowest
+    n_rows: int
+    n_tables: int
+    n_edges: int
+
+
+def profile(crew: Crew) -> Profile:
+    """Takes a crew of `Examples`."""
+    total, *others = crew.each(_profile)
+    for other in others:
+        sums = (a + b for a, b in zip(total, other, strict=True))  # type: ignore[operator]
+        total = Profile(*sums)._replace(extremes=np.maximum(total.extremes, other.extremes))
+    return total
+
+
+def _profile(examples: Examples) -> Profile:
+    batch = examples.batch
+    sums, extremes = np.zeros((2, len(batch.tie), 4)), np.full((len(batch.tie), 2), -np.inf)
+    for rows, out, ends in zip(
+        (batch.unary_rows, batch.table_rows), sums, (extremes, extremes[:0]), strict=True
+    ):
+        _add_up(rows, len(rows.group) / max(len(rows.start) - 1, 1), out, ends)
+    n_tables = count_tables(batch, len(batch.table_rows.start) - 1)
+    n_rows, n_edges = len(batch.unary_rows.start) - 1, int(batch.edge_start[-1])
+    return Profile(sums[0], sums[1], extremes, n_rows, n_tables, n_edges)
+
+
+@kernel
+def _add_up(rows: Rows, mean_length: float, sums: Floats, extremes: Floats) -> None:
+    for i, group in enumerate(rows.group):
+        value = value_at(rows, i)
+        sums[group, COUNT] += 1
+        sums[group, SUM] += value
+        sums[group, SQUARES] += value**2
+        sums[group, LENGTHS] += mean_length
+        if len(extremes):
+            extremes[group, 0] = max(extremes[group, 0], value)
+            extremes[group, 1] = max(extremes[group, 1], -value)
+
+
+def curvatures(crew: Crew) -> Floats:
+    """For each weight, roughly how sharply the summed loss of a crew of `Examples` bends."""
+    groups = np.sum(crew.each(_squares), axis=0)
+    sizes = np.diff(crew.one(0, frame_of).group_start)
+    return np.repeat(np.where(groups > 0, _CURVATURE * groups, 1.0), sizes)
+
+
+def _squares(examples: Examples) -> Floats:
+    batch, at_edges = examples.batch, np.zeros(len(examples.batch.tie))
+    _add_squares_at_edges(batch, max(batch.pairs.given // batch.table_rows.width, 1), at_edges)
+    # A table's entry is in a few of an edge's terms, and a distance's weight in most.
+    share = np.mean(batch.pairs.unit**2) if len(batch.pairs.unit) else 1 / batch.k
+    return _profile(examples).at_nodes[:, SQUARES] + share * at_edges
+
+
+@kernel
+def _add_squares_at_edges(batch: Batch, rows_per_table: int, out: Floats) -> None:
+    rows = batch.table_rows
+    for i in range(len(batch.graph)):
+        for table in batch.table[batch.edge_start[i] : batch.edge_start[i + 1]]:
+            first = batch.table_span[i, 0] + table * rows_per_table
+            for j in range(rows.start[first], rows.start[first + rows_per_table]):
+                out[rows.group[j]] += value_at(rows, j) ** 2

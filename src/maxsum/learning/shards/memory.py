@@ -1,0 +1,133 @@
+"""How much room a fit needs, worked out from the pieces read so far."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Ints
+from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike
+from maxsum.learning.batch import count_tables
+from maxsum.learning.forests import is_forest
+from maxsum.learning.lbfgs import N_VECTORS
+from maxsum.learning.parametrisation import Parametrisation
+from maxsum.learning.rotation import MOST_ROTATED
+from maxsum.learning.samples import Samples
+from maxsum.learning.shards.stack import Piece
+from maxsum.learning.storage import Store
+
+_UNITS = ["B", "kB", "MB", "GB", "TB"]
+# What stays in memory under a budget, as measured with tracemalloc and rounded up.
+_BYTES_PER_SAMPLE, _BYTES_PER_GROUP, _FIXED_BYTES = 160, 400, 500_000
+_COPIES_OF_WEIGHTS, _COPIES_OF_SCORES, _COPIES_OF_PIECE = 7, 8, 8
+
+
+def make_store(memory: Any, scratch: PathLike | None) -> Store:
+    if memory is None and scratch is not None:
+        raise InputError("scratch is where a fit under a budget keeps its arrays: give memory too")
+    if memory is None:
+        return Store()
+    size = float(memory) if isinstance(memory, Real) and not isinstance(memory, bool) else 0.0
+    if found := re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower()):
+        size = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    if not 1 <= size < 1e30:
+        raise InputError(f'memory must be a number of bytes or a size like "2GB", not {memory!r}')
+    return Store(int(size), None if scratch is None else os.fspath(scratch))
+
+
+def as_size(count: float) -> str:
+    power = min(int(np.log10(max(count, 1))) // 3, len(_UNITS) - 1)
+    return f"{np.ceil(count / 1000**power * 10) / 10:g}{_UNITS[power]}"
+
+
+class Forecast:
+    def __init__(self, store: Store, node_start: Ints) -> None:
+        self._store, self._node_start = store, node_start
+        self._nodes = self._stored = self._given = self._slots = self._cyclic_slots = 0
+        self._largest_scores, self._node_width = 0, 0.0
+
+    def end_of_piece(self, first: int) -> int:
+        """Each piece is at most as large as all before it, since those are all that is known."""
+        room = self._store.piece_bytes * self._nodes / max(self._given, 1)
+        end = self._node_start[first] + min(room, self._nodes)
+        return max(int(np.searchsorted(self._node_start, end, "right")) - 1, first + 1)
+
+    def add(self, piece: Piece, stored: int, samples: Samples) -> None:
+        batch, given = piece.batch, samples.features + samples.edge_features
+        self._nodes, self._stored = self._nodes + len(piece.labels), self._stored + stored
+        self._given += max(stored, sum(getattr(features, "nbytes", 0) for features in given))
+        slots = 2 * batch.k * np.diff(batch.edge_start)
+        self._slots += int(slots.sum())
+        self._cyclic_slots += int(slots @ ~is_forest(batch)) * (1 + bool(len(piece.completions)))
+        pool = count_tables(batch, np.diff(batch.table_span).max()) * batch.pairs.size
+        self._largest_scores = max(
+            self._largest_scores, pool + batch.k * np.diff(batch.node_start).max()
+        )
+        self._node_width = len(batch.unary_rows.group) / max(len(piece.labels), 1)
+
+    def check(self, form: Parametrisation, options: Mapping[str, Any]) -> None:
+        """Refuse a fit that there is no room for."""
+        is_lbfgs = options["learner"] == "ste" and options["ste_solver"] == "lbfgs"
+        has_phi = {
+            "margin": self._cyclic_slots,
+            "ste": self._slots * (N_VECTORS if is_lbfgs else 1),
+        }
+        scale = self._node_start[-1] / max(self._nodes, 1)
+        phi, samples = 8 * scale * has_phi.get(options["learner"], 0), scale * self._stored
+        d = form.n_node_groups
+        is_rotated = d <= MOST_ROTATED and self._node_width > d / 2
+        samples += is_rotated * 12 * d * self._node_start[-1]
+        resident = self._resident(form, is_lbfgs or options["learner"] == "pseudolikelihood")
+        resident += is_rotated * 64 * d * d
+        need = f"about {as_size(samples + phi)} ({as_size(phi)} of it for φ)"
+        budget, folder = self._store.budget, self._store.folder or tempfile.gettempdir()
+        if budget is None and resident + samples + phi > (size := machine_memory()):
+            raise InputError(
+                f"this fit needs {need}, and the machine has {as_size(size)}. Give memory= a "
+                f"budget of at least {as_size(resident)} to keep it on disk, or use a cluster"
+            )
+        if budget is not None and resident > budget:
+            raise InputError(
+                f"the memory budget is {as_size(budget)}, but the weights and the largest sample "
+                f"need about {as_size(resident)}: raise it, or use fewer features"
+            )
+        if budget is not None and samples + phi - self._stored > (free := _free_space(folder)):
+            raise InputError(
+                f"this fit needs {need} on disk, and {folder} has {as_size(free)} free: "
+                "give scratch= a folder with more room, or use a cluster"
+            )
+
+    def _resident(self, form: Parametrisation, keeps_history: bool) -> float:
+        sizes = np.diff(self._node_start)
+        largest = self._given / max(self._nodes, 1) * sizes.max()
+        return (
+            _FIXED_BYTES
+            + _BYTES_PER_SAMPLE * len(sizes)
+            + _BYTES_PER_GROUP * form.n_node_groups
+            + 8 * form.n_weights * (_COPIES_OF_WEIGHTS + keeps_history * N_VECTORS)
+            + max(8 * _COPIES_OF_SCORES * self._largest_scores, _COPIES_OF_PIECE * largest)
+        )
+
+
+def machine_memory() -> float:
+    """Its memory, or a container's limit if that is less. Infinite where it is not known."""
+    sizes = [np.inf]
+    with suppress(AttributeError, ValueError, OSError):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    with suppress(ValueError, OSError):
+        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(sizes)
+
+
+def _free_space(folder: str) -> int:
+    if not os.path.isdir(folder):
+        raise InputError(f"scratch must be a folder, and there is none at {folder}")
+    return shutil.disk_usage(folder).free

@@ -1,0 +1,108 @@
+"""The driver's part in reading: agreeing on the classes, and on which features get weights."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.errors import InputError
+from maxsum.learning.features.keys import INTERCEPT, NO_KEY, KeyIndex
+from maxsum.learning.joint import JointFeatures
+from maxsum.learning.model import Model
+from maxsum.learning.options import SOFT_LEARNERS
+from maxsum.learning.parametrisation import Factored, Parametrisation, choose_parametrisation
+from maxsum.learning.samples import read_weights
+from maxsum.learning.shards.crew import Crew, Each
+from maxsum.learning.shards.reading import Draft, Recipe, read_shard
+from maxsum.learning.shards.source import Source, numbering
+from maxsum.learning.storage import Store
+from maxsum.learning.vocabulary import Vocabulary, in_order
+
+Options = Mapping[str, Any]
+
+
+def agree(crew: Crew, options: Options, previous: Model | None, store: Store) -> Recipe:
+    """Takes a crew of `Source`."""
+    censuses = crew.each(_labels_of)
+    distinct = list(dict.fromkeys(label for labels, _ in censuses for label in labels))
+    if not distinct:
+        raise InputError("there is nothing to learn from: no node has a label")
+    if previous is None:
+        first = next(p for p, (labels, _) in enumerate(censuses) if labels)
+        classes, base = crew.one(first, _choose, distinct, options)
+    else:
+        classes, base = previous.classes, previous.parametrisation
+    counts = sum((counts for _, counts in censuses), Counter[Any]())
+    return Recipe(classes, base, _class_costs(classes, counts, options), options, store)
+
+
+def read(crew: Crew, recipe: Recipe) -> Parametrisation:
+    """Turn a crew of `Source` into one of `Examples`. Returns the base, with their features."""
+    options = recipe.options
+    crew.become(read_shard, recipe)
+    forms, counts, has_weights = zip(
+        *crew.each(Draft.report, options["min_count"] > 1), strict=True
+    )
+    if options["learner"] not in SOFT_LEARNERS and (any(has_weights) or options["class_weight"]):
+        warnings.warn(f'"{options["learner"]}" ignores class_weight and node_weight', stacklevel=5)
+    form = forms[0]
+    if isinstance(form, Factored):
+        maps = [(None, None), *map(form.absorb, forms[1:])]
+        form.tables.check_declared()
+        node_maps = [nodes for nodes, _ in maps]
+        if options["min_count"] > 1:
+            node_maps[0], n_old = np.arange(len(counts[0])), recipe.base.n_node_groups
+            form, node_maps = _without_rare(form, node_maps, counts, options["min_count"], n_old)
+        crew.become(Draft.renumbered, Each(node_maps), Each(tables for _, tables in maps))
+        if form.pairs is not None:
+            seen = crew.each(Draft.seen_pairs, form.n_node_groups)
+            form = replace(form, pairs=np.unique(np.concatenate([form.pairs, *seen])))
+    crew.become(Draft.examples, form)
+    return form
+
+
+def _labels_of(source: Source) -> tuple[list[Any], Counter[Any]]:
+    return source.census.distinct, source.census.counts
+
+
+def _choose(
+    source: Source, distinct: list[Any], options: Options
+) -> tuple[Vocabulary, Parametrisation]:
+    first, samples, labels = source.opening()
+    if options["classes"] is not None:
+        classes = Vocabulary(options["classes"], "label")
+    elif isinstance(samples.features[0], JointFeatures):
+        classes = Vocabulary(range(samples.features[0]._n_labels), "label")
+    else:
+        classes = Vocabulary(in_order(distinct), "label")
+    with numbering(source.numbers[first:]):
+        return classes, choose_parametrisation(samples, labels, classes, options)
+
+
+def _class_costs(classes: Vocabulary, counts: Counter[Any], options: Options) -> Floats:
+    costs, weights = np.ones(len(classes)), options["class_weight"]
+    if options["learner"] not in SOFT_LEARNERS or not weights:
+        return costs
+    if isinstance(weights, str):
+        seen = np.array([counts[label] for label in classes.values])
+        return seen.sum() / (max(np.count_nonzero(seen), 1) * np.maximum(seen, 1))
+    places = [classes.number(label, "class_weight") for label in weights]
+    costs[places] = read_weights(list(weights.values()), len(weights), "class_weight")
+    return costs
+
+
+def _without_rare(
+    form: Factored, maps: list[Any], counts: tuple[Ints, ...], min_count: int, n_old: int
+) -> tuple[Factored, list[Any]]:
+    """Drop the new groups that occur at too few nodes, and change each shard's map to match."""
+    totals = np.zeros(form.n_node_groups + 1, np.int64)  # the last is for NO_KEY
+    for groups, own in zip(maps, counts, strict=True):
+        totals[groups] += own
+    is_kept = (totals[:-1] >= min_count) | (form.index.keys == INTERCEPT)
+    is_kept[:n_old] = True
+    numbers = np.append(np.where(is_kept, np.cumsum(is_kept) - 1, NO_KEY), NO_KEY)
+    return replace(form, index=KeyIndex(form.index.keys[is_kept])), [numbers[m] for m in maps]

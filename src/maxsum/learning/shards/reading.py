@@ -1,0 +1,144 @@
+"""What a shard does to turn its `Source` into `Examples`."""
+
+import zlib
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Flags, Floats, Ints
+from maxsum.core.errors import InputError, in_sample
+from maxsum.learning.batch import Batch, Rows
+from maxsum.learning.constraints import allowed_labels, check_labels, constrain, read_forbidden
+from maxsum.learning.examples import Examples, new_examples
+from maxsum.learning.features.keys import Chunk, renumber
+from maxsum.learning.options import SOFT_LEARNERS
+from maxsum.learning.parametrisation import Parametrisation, mark_pairs
+from maxsum.learning.samples import Samples, read_weights
+from maxsum.learning.shards.memory import Forecast
+from maxsum.learning.shards.source import Source, numbering
+from maxsum.learning.shards.stack import Piece, Stack
+from maxsum.learning.storage import Store
+from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
+
+
+class Recipe(NamedTuple):
+    """What all shards agree on before they read."""
+
+    classes: Vocabulary
+    base: Parametrisation
+    class_costs: Floats
+    options: Mapping[str, Any]
+    store: Store
+
+
+@dataclass
+class Draft:
+    """A shard that has been read. Its groups have numbers of its own, and tables count from 0."""
+
+    form: Parametrisation
+    piece: Piece
+    importance: Floats
+    has_node_weights: bool
+
+    def report(self, counts_groups: bool) -> tuple[Parametrisation, Ints, bool]:
+        counts = np.zeros(self.form.n_node_groups * counts_groups, np.int64)
+        if len(counts):
+            np.add.at(counts, self.piece.batch.unary_rows.group, 1)
+        return self.form, counts, self.has_node_weights
+
+    def renumbered(self, node_groups: Ints | None, table_groups: Ints | None) -> "Draft":
+        batch = self.piece.batch
+        unary = _renumbered(batch.unary_rows, node_groups)
+        batch = batch._replace(
+            unary_rows=unary, table_rows=_renumbered(batch.table_rows, table_groups)
+        )
+        self.piece = self.piece._replace(batch=batch)
+        return self
+
+    def seen_pairs(self, n_groups: int) -> Ints:
+        batch = self.piece.batch
+        is_seen = np.zeros(n_groups * batch.k, bool)
+        mark_pairs(Chunk(*batch.unary_rows[:3]), self.piece.labels, batch.k, is_seen)
+        return np.flatnonzero(is_seen)
+
+    def examples(self, form: Parametrisation) -> Examples:
+        batch, labels, costs, completions = self.piece
+        return new_examples(form.framed(batch), labels, costs, self.importance, completions)
+
+
+def read_shard(source: Source, recipe: Recipe) -> Draft:
+    """Pieces are sized by what those before them took."""
+    form, node_start = deepcopy(recipe.base), source.census.node_start
+    stack, forecast = Stack(recipe.store, form.shares_tables), Forecast(recipe.store, node_start)
+    first, n, has_node_weights = 0, len(source.X), False
+    while first < n:
+        last = n if source.is_whole else forecast.end_of_piece(first)
+        samples, labels = source.piece(first, last)
+        has_node_weights |= any(weights is not None for weights in samples.node_weight)
+        with numbering(source.numbers[first:]):
+            batch, graphs = form.extend(samples), form.graphs(samples)
+            samples = samples._replace(graphs=graphs, edge_start=batch.edge_start)
+            piece = _labelled(batch, samples, labels, recipe)
+        forecast.add(piece, stack.add(piece, graphs), samples)
+        forecast.check(form, recipe.options)
+        first = last
+    return Draft(form, stack.finish(), source.importance, has_node_weights)
+
+
+def fingerprint(batch: Batch, *others: Any) -> int:
+    """A checksum of a batch and other arrays, which does not depend on the size of the pieces."""
+    graphs, checksum = batch.graphs, 0
+    arrays = *batch.unary_rows[:3], *batch.table_rows[:3], batch.table, batch.allowed, *others
+    ends = (graphs.ends[graphs.arc_start[g] : graphs.arc_start[g + 1]] for g in batch.graph)
+    for array in chain(arrays, [batch.node_start], ends):
+        checksum = zlib.crc32(array.data, checksum)
+    return checksum
+
+
+def fingerprint_examples(examples: Examples) -> int:
+    return fingerprint(examples.batch, examples.labels, examples.costs, examples.importance)
+
+
+def _renumbered(rows: Rows, groups: Ints | None) -> Rows:
+    return rows if groups is None else Rows(*renumber(Chunk(*rows[:3]), groups), *rows[3:])
+
+
+def _labelled(batch: Batch, samples: Samples, labels: Sequences, recipe: Recipe) -> Piece:
+    classes, options = recipe.classes, recipe.options
+    numbers = classes.encode(labels)
+    for position in np.flatnonzero(numbers == UNKNOWN).tolist():
+        if labels.items[position] is not None:
+            classes.number(labels.items[position], labels.place(position))
+        elif options["learner"] not in SOFT_LEARNERS or options["gap_tol"] is not None:
+            raise InputError(
+                f"{labels.place(position)} is unlabelled, "
+                'which needs learner="margin" and no gap_tol'
+            )
+    batch, completions = _constrained(batch, samples, numbers, classes, options["forbidden"])
+    costs, start = recipe.class_costs[numbers], samples.node_start
+    for i, given in enumerate(samples.node_weight if options["learner"] in SOFT_LEARNERS else ()):
+        if given is not None:
+            own = costs[start[i] : start[i + 1]]
+            own *= in_sample(i, read_weights, given, len(own), "node_weight")
+    return Piece(batch, numbers, costs, completions)
+
+
+def _constrained(
+    batch: Batch, samples: Samples, labels: Ints, classes: Vocabulary, forbidden: Any
+) -> tuple[Batch, Flags]:
+    """The batch under the hard constraints, and the labels that unlabelled nodes can take."""
+    rules = read_forbidden(forbidden, classes)
+    allowed, completions = allowed_labels(samples, classes, rules), np.empty(0, bool)
+    if allowed is not None:
+        check_labels(samples, labels, classes, rules, allowed)
+    if (labels < 0).any():
+        agrees = (labels[:, None] == np.arange(len(classes))) | (labels[:, None] < 0)
+        clamped, failed = constrain(batch, rules, agrees if allowed is None else agrees & allowed)
+        if failed is not None:
+            raise InputError(f"sample {failed}: no allowed labelling agrees with its labels")
+        completions = clamped.allowed
+    return batch if allowed is None else constrain(batch, rules, allowed)[0], completions

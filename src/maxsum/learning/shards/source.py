@@ -1,0 +1,120 @@
+"""A shard's samples as the user gave them, which may load on demand."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints, starts_of
+from maxsum.core.errors import InputError, NoLabellingError
+from maxsum.core.graph import Graph
+from maxsum.learning.samples import Samples, as_list, read_labels, read_samples
+from maxsum.learning.vocabulary import Sequences
+
+_LABELS_AT_ONCE = 4096
+
+
+def as_sequence(items: Any, what: str) -> Sequence[Any]:
+    """A list, unless it is an object of the user's that may load its items on demand."""
+    is_indexed = hasattr(items, "__getitem__") and hasattr(items, "__len__")
+    is_known = isinstance(items, list | tuple | str | np.ndarray)
+    # Mappings, data frames and sparse matrices are indexed by something other than position.
+    is_other = any(hasattr(items, name) for name in ("keys", "tocsr", "__dask_graph__"))
+    return items if is_indexed and not is_known and not is_other else as_list(items, what)
+
+
+@dataclass
+class Strided(Sequence[Any]):
+    """Some items of a sequence, which are loaded when they are asked for."""
+
+    items: Sequence[Any]
+    places: range | Ints
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, i: Any) -> Any:
+        return self.items[int(self.places[i])]
+
+
+def take(items: Sequence[Any], places: range | Ints) -> Sequence[Any]:
+    return [items[i] for i in places] if isinstance(items, list) else Strided(items, places)
+
+
+@contextmanager
+def numbering(numbers: Ints) -> Iterator[None]:
+    """Make errors about some samples name them by these numbers."""
+    try:
+        yield
+    except (InputError, NoLabellingError) as error:
+        raise type(error)(renumbered(str(error), numbers)) from None
+
+
+def renumbered(message: str, numbers: Ints) -> str:
+    return re.sub(r"^sample (\d+)", lambda found: f"sample {numbers[int(found[1])]}", message)
+
+
+class Census(NamedTuple):
+    distinct: list[Any]  # the labels, as first met
+    counts: Counter[Any]  # how often each occurs, if that was asked for
+    node_start: Ints
+
+
+@dataclass
+class Source:
+    X: Sequence[Any]
+    Y: Sequence[Any]
+    numbers: Ints  # each sample's place in the whole training set
+    graph: Graph | str
+    is_whole: bool  # whether to read all samples as one piece
+    importance: Floats  # of each sample, with a mean of 1 over the whole training set
+    counts_labels: bool
+
+    def piece(self, first: int, last: int) -> tuple[Samples, Sequences]:
+        return self._whole if self.is_whole else self._read(first, last)
+
+    def opening(self) -> tuple[int, Samples, Sequences]:
+        """Samples that show what kind the features are, and the place of the first of them."""
+        if self.is_whole:
+            return 0, *self._whole
+        sizes = np.diff(self.census.node_start)
+        with_edges = (
+            i for i in np.flatnonzero(sizes > 1).tolist() if self._read(i, i + 1)[0].edge_start[1]
+        )
+        first = int(next(with_edges, np.argmax(sizes)))
+        return first, *self._read(first, first + 1)
+
+    @cached_property
+    def census(self) -> Census:
+        distinct, counts, sizes = dict[Any, None](), Counter[Any](), []
+        for labels in [self._whole[1]] if self.is_whole else self._label_pieces():
+            distinct |= dict.fromkeys(labels.distinct)
+            counts.update(labels.items if self.counts_labels else ())
+            sizes += np.diff(labels.start).tolist()
+        return Census(list(distinct), counts, starts_of(sizes))
+
+    @cached_property
+    def _whole(self) -> tuple[Samples, Sequences]:
+        return self._read(0, len(self.X))
+
+    def _read(self, first: int, last: int) -> tuple[Samples, Sequences]:
+        X, Y = ([items[i] for i in range(first, last)] for items in (self.X, self.Y))
+        with numbering(self.numbers[first:]):
+            samples = read_samples(X, self.graph)
+            return samples, read_labels(Y, samples)
+
+    def _label_pieces(self) -> Iterator[Sequences]:
+        some, size = [], 0
+        for i in range(len(self.Y)):
+            some.append(self.Y[i])
+            size += len(some[-1]) if getattr(some[-1], "ndim", hasattr(some[-1], "__len__")) else 0
+            if size >= _LABELS_AT_ONCE or i + 1 == len(self.Y):
+                with numbering(self.numbers[i + 1 - len(some) :]):
+                    labels = Sequences(some, "label", allow_none=True)
+                yield labels
+                some, size = [], 0
