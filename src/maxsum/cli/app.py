@@ -30,6 +30,9 @@ _Output = Annotated[Path, typer.Option("--output", "-o", help="The model file to
 _Jobs = Annotated[int, typer.Option(help="Threads, or -1 for all cores.")]
 _File = Annotated[Path, typer.Argument(help="A UAI, LG, WCSP or CFN file, maybe compressed, or -.")]
 _Evidence = Annotated[Path | None, typer.Option(help="A UAI evidence file to apply.")]
+_Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on the cluster of this Dask scheduler.")
+]
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -59,7 +62,9 @@ def demo(seed: _Seed = 0) -> None:
 
 @app.command()
 def solve(
-    file: _File,
+    files: Annotated[
+        list[Path], typer.Argument(help="UAI, LG, WCSP or CFN files, maybe compressed, or -.")
+    ],
     evidence: _Evidence = None,
     method: Annotated[str, typer.Option(help="auto, or a solver: search, dual, lp...")] = "auto",
     time_limit: Annotated[float | None, typer.Option(min=0, help="Seconds of solving.")] = None,
@@ -74,15 +79,21 @@ def solve(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write a UAI competition result here.")
     ] = None,
-    as_json: _Json = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object for each.")] = False,
+    jobs: _Jobs = 1,
+    scheduler: _Scheduler = None,
 ) -> None:
-    """Find the best labelling of a problem, with a bound."""
+    """Find the best labelling of each problem, with a bound."""
     from maxsum.cli import solving
 
     options = {"method": method, "time_limit": time_limit, "work_limit": work_limit, "gap": gap}
-    solving.solve(
-        file, evidence=evidence, start=start, output=output, as_json=as_json, options=options
-    )
+    extras = {"evidence": evidence, "start": start, "output": output}
+    if len(files) == 1 and scheduler is None:
+        solving.solve(files[0], **extras, as_json=as_json, options=options | {"n_jobs": jobs})
+    elif given := [name for name, path in extras.items() if path]:
+        raise InputError(f"--{given[0]} is for one file, solved on this machine")
+    elif not solving.solve_each(files, as_json, options, jobs, scheduler):
+        raise typer.Exit(2)
 
 
 @app.command()
@@ -145,6 +156,20 @@ def train(
         bool, typer.Option("--seen-pairs-only", help="Keep only the feature-label pairs seen.")
     ] = False,
     seed: Annotated[int, typer.Option(min=0, help="Seed for the order of the sentences.")] = 0,
+    memory: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="A budget such as 2GB; the rest goes to disk."),
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="Keep the state of training in this file.")
+    ] = None,
+    resume: Annotated[
+        bool,
+        typer.Option(
+            "--resume", help="Go on from the checkpoint (MODEL.checkpoint), if it exists."
+        ),
+    ] = False,
+    scheduler: _Scheduler = None,
 ) -> None:
     """Train a tagger on labelled sentences."""
     from maxsum.cli import tagging
@@ -165,16 +190,17 @@ def train(
         validation=validation,
         constraints=constraints,
         spelling=spelling,
+        running=tagging.Running(memory, checkpoint, resume, scheduler),
         options=options,
     )
 
 
 @app.command()
-def predict(model: _Model, data: _Data, jobs: _Jobs = 1) -> None:
+def predict(model: _Model, data: _Data, jobs: _Jobs = 1, scheduler: _Scheduler = None) -> None:
     """Print a file with a tagger's labels."""
     from maxsum.cli import tagging
 
-    tagging.predict(model, data, jobs)
+    tagging.predict(model, data, jobs, scheduler)
 
 
 @app.command()
@@ -248,7 +274,7 @@ def main() -> None:
     try:
         app(prog_name="maxsum")
     except (InputError, NoLabellingError, OSError) as error:
-        is_about_file = isinstance(error, OSError) and error.filename
-        cause = f"{error.filename}: {error.strerror}" if is_about_file else error  # type: ignore[union-attr]
-        print(f"error: {cause}", file=sys.stderr)
+        from maxsum.cli.printing import describe, say
+
+        say(f"error: {describe(error)}")
         sys.exit(2)

@@ -17,6 +17,13 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+def describe(error: Exception) -> str:
+    """Its message, without the number that the system gives to an error about a file."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -2,23 +2,30 @@
 
 import json
 import math
+import os
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from maxsum.cli.printing import check_output, plural, say
+from maxsum.cli.cluster import connected
+from maxsum.cli.printing import check_output, describe, plural, say
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
+from maxsum.core.threads import count_threads
 from maxsum.core.verify import Report
 from maxsum.core.verify import verify as verify_result
 from maxsum.formats.answers import Answer, as_fields, read_answer, tidy_score, write_answer
 from maxsum.formats.problems import output_format, read, write
+from maxsum.formats.text import name_of
 
 _STOPS = {
     "converged": "the method can do no more",
@@ -52,6 +59,51 @@ def solve(
         say(f"{output} was not written: there is no labelling")
     elif output and result.labels is not None:
         write_answer(result.labels, output)
+
+
+def solve_each(
+    files: list[Path], as_json: bool, options: dict[str, Any], jobs: int, scheduler: str | None
+) -> bool:
+    """Print the results in the order of the files. Returns whether every file could be solved."""
+    is_sound, n_threads = True, count_threads(jobs)
+    with connected(scheduler) as client, ThreadPoolExecutor(n_threads) as pool:
+        executor = pool if client is None else client.get_executor(pure=False)
+        ahead = 2 * max(sum(client.nthreads().values()) if client else n_threads, 1)
+        # Files are read here, since workers need not see them, and only a few ahead.
+        begun = (_begin(executor, file, as_json, options) for file in files)
+        waiting = deque(islice(begun, ahead))
+        try:
+            while waiting:
+                try:
+                    print(waiting.popleft().result(), flush=True)
+                except InputError as error:
+                    is_sound = False
+                    say(f"error: {error}")
+                waiting.extend(islice(begun, 1))
+        except KeyboardInterrupt:
+            os._exit(130)  # a search in another thread would never hear of it
+    return is_sound
+
+
+def _begin(executor: Executor, file: Path, as_json: bool, options: dict[str, Any]) -> Future[str]:
+    try:
+        return executor.submit(_report, name_of(file), read(file), as_json, options)
+    except (InputError, OSError) as error:
+        failed = Future[str]()
+        failed.set_exception(InputError(describe(error)))
+        return failed
+
+
+def _report(name: str, problem: Problem, as_json: bool, options: dict[str, Any]) -> str:
+    from maxsum.inference.solve import solve as solve_problem
+
+    try:
+        fields = as_fields(problem, solve_problem(problem, **options))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if as_json:
+        return json.dumps({"file": name} | fields, allow_nan=False)
+    return f"{'file':8} {name}\n{_summary(problem, fields)}\n"
 
 
 def _starting_labels(problem: Problem, path: Path) -> list[int]:

@@ -4,13 +4,23 @@ import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import maxsum as ms
 from maxsum import metrics
+from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, plural, say
 from maxsum.learning.constraints import is_chunk_label
 from maxsum.tasks import tagging
+
+
+class Running(NamedTuple):
+    """How training is run."""
+
+    memory: str | None
+    checkpoint: Path | None
+    resume: bool
+    scheduler: str | None
 
 
 def train(
@@ -22,9 +32,18 @@ def train(
     validation: Path | None,
     constraints: str,
     spelling: bool,
+    running: Running,
     options: dict[str, Any],
 ) -> None:
-    check_output(output, inputs=[data, *filter(None, [validation])])
+    memory, checkpoint, resume, scheduler = running
+    inputs = [data, *filter(None, [validation])]
+    check_output(output, inputs)
+    if checkpoint := checkpoint or (Path(f"{output}.checkpoint") if resume else None):
+        check_output(checkpoint, inputs)
+        if checkpoint.resolve() == output.resolve():
+            raise ms.InputError(f"the checkpoint and the model cannot both be {output}")
+        if resume and not checkpoint.exists():
+            say(f"there is no {checkpoint} yet, so training starts afresh")
     corpus = tagging.read_training(data, file_format, label)
     task, Y = corpus.task, corpus.labels()
     forbidden = None if constraints == "none" else constraints
@@ -35,8 +54,16 @@ def train(
     classifier = ms.MaxSumClassifier(unary=unary, forbidden=forbidden, **options)
     X = corpus.samples()
     pair = (held_out.samples(), held_out.labels()) if held_out else None
-    with corpus.naming_lines():
-        classifier.fit(X, Y, validation=pair)
+    with connected(scheduler) as client, corpus.naming_lines():
+        classifier.fit(
+            X,
+            Y,
+            validation=pair,
+            memory=memory,
+            client=client,
+            checkpoint=checkpoint,
+            resume=resume,
+        )
     classifier._fitted.notes["tagging"] = asdict(task)
     classifier.save(output)
     say(
@@ -48,10 +75,11 @@ def train(
     )
 
 
-def predict(model: Path, data: Path, jobs: int) -> None:
+def predict(model: Path, data: Path, jobs: int, scheduler: str | None) -> None:
     classifier = ms.load(model).set_params(n_jobs=jobs)
     corpus = tagging.read_for(classifier, str(model), data)
-    lines = corpus.tagged(classifier.predict(corpus.samples()))
+    with connected(scheduler) as client:
+        lines = corpus.tagged(classifier.predict(corpus.samples(), client=client))
     # UTF-8 whatever the locale, since CoNLL-U requires it and any token must survive.
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
+_OPEN_FILES = "/proc/self/fd"
 
 
 @contextmanager
@@ -16,10 +17,12 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".maxsum-{secrets.token_hex(6)}.tmp")
     try:
-        with draft.open("xb") as file:
+        with _nameless_file(target.parent) or draft.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if isinstance(file.name, int):
+                _link(file.fileno(), draft)
         with suppress(FileNotFoundError):
             draft.chmod(target.stat().st_mode & 0o777)
         draft.replace(target)
@@ -28,3 +31,20 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _nameless_file(folder: Path) -> BinaryIO | None:
+    """Where the system has them, a draft gets its name only once it is whole, so that a killed
+    process leaves nothing behind."""
+    with suppress(AttributeError, OSError):
+        if os.path.isdir(_OPEN_FILES):
+            return open(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
+def _link(descriptor: int, name: Path) -> None:
+    folder = os.open(_OPEN_FILES, os.O_RDONLY)
+    try:
+        os.link(str(descriptor), name, src_dir_fd=folder)
+    finally:
+        os.close(folder)

@@ -6,7 +6,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats
 from maxsum.learning.centring import NO_CENTRING, Centring, centred, find_centring
-from maxsum.learning.profile import COUNT, Frame, Profile, frame_of, profile
+from maxsum.learning.profile import COUNT, SQUARES, Frame, Profile, frame_of, profile
 from maxsum.learning.rotation import MOST_ROTATED, find_axes, rotated
 from maxsum.learning.shards.crew import Crew
 from maxsum.learning.storage import IN_MEMORY, Store
@@ -73,9 +73,11 @@ def condition(
         sums = profile(crew)
 
     both = sums.at_nodes + sums.at_edges
-    counts, _, squares, lengths = np.where(both[:, 2:3] > 0, both, 1.0).T
+    counts, _, squares = np.where(both[:, SQUARES, None] > 0, both, 1.0).T
     # A score is a sum over a row, so each of its weights should move less if the row is long.
-    sizes, lengths = np.sqrt(squares / counts), np.maximum(lengths / counts, 1.0)
+    uses = (sums.at_nodes[:, COUNT], sums.n_rows), (sums.at_edges[:, COUNT], sums.n_table_rows)
+    lengths = np.maximum(sum(own * own.sum() / max(n_rows, 1) for own, n_rows in uses) / counts, 1)
+    sizes = np.sqrt(squares / counts)
     rates = _RATE * _boldness(sums, counts, frame.k) / (sizes * np.sqrt(lengths))
     penalties = (
         sizes**2 * lengths / (_PRIOR_VARIANCE * n) if alpha is None else np.full(len(rates), alpha)

@@ -10,7 +10,7 @@ from maxsum.learning.batch import Batch, Rows, count_tables, value_at
 from maxsum.learning.examples import Examples
 from maxsum.learning.shards.crew import Crew
 
-COUNT, SUM, SQUARES, LENGTHS = range(4)
+COUNT, SUM, SQUARES = range(3)
 _CURVATURE = 0.3
 
 
@@ -29,10 +29,11 @@ def frame_of(examples: Examples) -> Frame:
 
 
 class Profile(NamedTuple):
-    at_nodes: Floats  # (groups, 4) with the columns above; the last sums the mean row's length
+    at_nodes: Floats  # (groups, 3) with the columns above
     at_edges: Floats
     extremes: Floats  # (groups, 2) at nodes, the highest value and minus the lowest
     n_rows: int
+    n_table_rows: int
     n_tables: int
     n_edges: int
 
@@ -48,24 +49,22 @@ def profile(crew: Crew) -> Profile:
 
 def _profile(examples: Examples) -> Profile:
     batch = examples.batch
-    sums, extremes = np.zeros((2, len(batch.tie), 4)), np.full((len(batch.tie), 2), -np.inf)
-    for rows, out, ends in zip(
-        (batch.unary_rows, batch.table_rows), sums, (extremes, extremes[:0]), strict=True
-    ):
-        _add_up(rows, len(rows.group) / max(len(rows.start) - 1, 1), out, ends)
-    n_tables = count_tables(batch, len(batch.table_rows.start) - 1)
-    n_rows, n_edges = len(batch.unary_rows.start) - 1, int(batch.edge_start[-1])
-    return Profile(sums[0], sums[1], extremes, n_rows, n_tables, n_edges)
+    nodes, edges, n_groups = batch.unary_rows, batch.table_rows, len(batch.tie)
+    sums, extremes = np.zeros((2, n_groups, 3)), np.full((n_groups, 2), -np.inf)
+    _add_up(nodes, sums[0], extremes)
+    _add_up(edges, sums[1], extremes[:0])
+    n_rows, n_table_rows = len(nodes.start) - 1, len(edges.start) - 1
+    n_tables, n_edges = count_tables(batch, n_table_rows), int(batch.edge_start[-1])
+    return Profile(sums[0], sums[1], extremes, n_rows, n_table_rows, n_tables, n_edges)
 
 
 @kernel
-def _add_up(rows: Rows, mean_length: float, sums: Floats, extremes: Floats) -> None:
+def _add_up(rows: Rows, sums: Floats, extremes: Floats) -> None:
     for i, group in enumerate(rows.group):
         value = value_at(rows, i)
         sums[group, COUNT] += 1
         sums[group, SUM] += value
         sums[group, SQUARES] += value**2
-        sums[group, LENGTHS] += mean_length
         if len(extremes):
             extremes[group, 0] = max(extremes[group, 0], value)
             extremes[group, 1] = max(extremes[group, 1], -value)

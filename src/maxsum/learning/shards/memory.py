@@ -50,6 +50,8 @@ def as_size(count: float) -> str:
 
 class Forecast:
     def __init__(self, store: Store, node_start: Ints) -> None:
+        if store.folder is not None and not os.path.isdir(store.folder):
+            raise InputError(f"scratch must be a folder, and there is none at {store.folder}")
         self._store, self._node_start = store, node_start
         self._nodes = self._stored = self._given = self._slots = self._cyclic_slots = 0
         self._largest_scores, self._node_width = 0, 0.0
@@ -99,7 +101,9 @@ class Forecast:
                 f"the memory budget is {as_size(budget)}, but the weights and the largest sample "
                 f"need about {as_size(resident)}: raise it, or use fewer features"
             )
-        if budget is not None and samples + phi - self._stored > (free := _free_space(folder)):
+        if budget is not None and samples + phi - self._stored > (
+            free := shutil.disk_usage(folder).free
+        ):
             raise InputError(
                 f"this fit needs {need} on disk, and {folder} has {as_size(free)} free: "
                 "give scratch= a folder with more room, or use a cluster"
@@ -125,9 +129,3 @@ def machine_memory() -> float:
     with suppress(ValueError, OSError):
         sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return min(sizes)
-
-
-def _free_space(folder: str) -> int:
-    if not os.path.isdir(folder):
-        raise InputError(f"scratch must be a folder, and there is none at {folder}")
-    return shutil.disk_usage(folder).free

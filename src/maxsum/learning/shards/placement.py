@@ -13,7 +13,7 @@ from maxsum.learning.shards.source import as_sequence, take
 
 try:
     import dask
-    from distributed import Client, Future, wait
+    from distributed import Client, Future
 except ImportError as error:
     raise ImportError('a cluster needs Dask: pip install "maxsum[dask]"') from error
 
@@ -125,7 +125,6 @@ def _open(client: Client, items: Any, what: str) -> tuple[Any, list[int]]:
         if not is_remote:
             return items, [len(items)]
         futures = client.compute([dask.delayed(list)([item]) for item in items])
-    wait(futures)
     sizes = client.gather(client.map(len, futures))
     return (Partitions(futures), sizes) if any(sizes) else ([], [0])
 
