@@ -63,3 +63,9 @@ def horses(folder, size):
         border = np.concatenate([rgb[0], rgb[-1], rgb[:, 0], rgb[:, -1]]).mean(axis=0)
         images.append(np.dstack([rgb, r, c, r * r, c * c, r * c, np.abs(rgb - border)]))
     return np.array(images), arrays["masks"]
+
+
+def similarities(features, graph):
+    """A constant, and two measures of how alike the colours at an edge's ends are."""
+    contrast = (np.diff(features[graph.edges, :3], axis=1) ** 2).sum(axis=(1, 2))
+    return np.exp(-np.outer(contrast / contrast.mean(), [0, 0.5, 4]))

@@ -14,12 +14,6 @@ N_TRAINING = 200
 CLASS_WEIGHT = {1: 2}
 
 
-def similarities(features, graph):
-    """A constant, and two measures of how alike the colours at an edge's ends are."""
-    contrast = (np.diff(features[graph.edges, :3], axis=1) ** 2).sum(axis=(1, 2))
-    return np.exp(-np.outer(contrast / contrast.mean(), [0, 0.5, 4]))
-
-
 def iou(predictions, masks):
     truth = masks[N_TRAINING:].reshape(len(predictions), -1)
     return ms.metrics.iou(truth, [np.ravel(labels) for labels in predictions], labels=[1])
@@ -34,7 +28,7 @@ def pixels(images, masks):
         scores.append(iou([alone.predict(x) for x in features[N_TRAINING:]], masks))
     print("logistic regression: {:.3f}, and {:.3f} with the class weight".format(*scores))
 
-    X = [ms.Sample(x, edge_features=similarities(x, graph)) for x in features]
+    X = [ms.Sample(x, edge_features=datasets.similarities(x, graph)) for x in features]
     train, test = (X[:N_TRAINING], Y), X[N_TRAINING:]
     classifier = ms.MaxSumClassifier(graph, supermodular=True, class_weight=CLASS_WEIGHT)
     seconds, weights = fitted(classifier, *train), classifier.weights_
@@ -67,7 +61,9 @@ def superpixels(images, masks):
         X = []
         for regions, image in zip(maps, images, strict=True):
             features, lengths = regions.means(image), regions.boundary_lengths
-            on_edges = similarities(features, regions.graph) * lengths[:, None] / lengths.mean()
+            on_edges = (
+                datasets.similarities(features, regions.graph) * lengths[:, None] / lengths.mean()
+            )
             X.append(
                 ms.Sample(
                     features,

@@ -23,6 +23,7 @@ def test_every_public_name_loads_and_is_in_the_reference():
         "README.md",
         "docs/solving.md",
         "docs/learning.md",
+        "docs/clusters.md",
         "docs/rules.md",
         "docs/sudoku.md",
         "docs/formats.md",
@@ -36,7 +37,7 @@ def test_the_examples_print_what_the_docs_show(page, capsys, monkeypatch, tmp_pa
         r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
     )
     assert blocks
-    names = {}
+    names = {"__name__": page}
     for block in blocks:
         exec(block, names)
         assert capsys.readouterr().out.splitlines() == re.findall(r"^#> (.*)", block, re.MULTILINE)

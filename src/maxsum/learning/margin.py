@@ -8,11 +8,11 @@ import numpy as np
 from maxsum.core.arrays import Floats
 from maxsum.learning.batch import Rows
 from maxsum.learning.conditioning import Conditioned
-from maxsum.learning.descent import RECENCY, Descent, average
+from maxsum.learning.descent import RECENCY, Descent, average, iterate_mass, set_schedule
 from maxsum.learning.examples import Summary
 from maxsum.learning.learner import Learner, Record, State
 from maxsum.learning.margin_pass import MarginPass, Settings
-from maxsum.learning.mixing import mixed, own_generators
+from maxsum.learning.mixing import Inertia, mixed, own_generators
 from maxsum.learning.shards.crew import Crew, Each
 from maxsum.learning.storage import Store
 from maxsum.learning.supermodular import restore
@@ -36,6 +36,8 @@ class Margin(Learner):
         store: Store,
         *,
         conditioned: Conditioned,
+        rates: Floats,
+        kept_share: float,
         smoothing: float,
         tol: float,
         gap_tol: float | None,
@@ -48,6 +50,10 @@ class Margin(Learner):
         self._crew, self._summary, self._conditioned = crew, summary, conditioned
         self.descent, self._rngs = start, own_generators(rng, len(crew))
         self._constraints, self._smoothing, self._gap_tol = constraints, smoothing, gap_tol
+        self._inertia = Inertia.of(len(crew), len(start.w))
+        set_schedule(
+            start, rates * math.sqrt(1 - self._inertia.share), conditioned.penalties, kept_share
+        )
         self._best_plane = np.zeros(0 if gap_tol is None else len(start.w) + 1)
         self._least_progress = tol * summary.cost / summary.n_samples
         self._fewest_epochs = max(_FEWEST_EPOCHS, _FEWEST_STEPS * self._block // n)
@@ -61,7 +67,7 @@ class Margin(Learner):
     def state(self) -> State:
         rngs = {f"rng{p}": rng for p, rng in enumerate(self._rngs)}
         arrays = {"plane": self._best_plane, "basis": self._conditioned.basis}
-        return self.descent._asdict() | arrays | rngs
+        return self.descent._asdict() | arrays | rngs | {"inertia": self._inertia}
 
     def epochs(self, history: list[Record]) -> Iterator[Record]:
         objectives = [record["objective"] for record in history]
@@ -69,6 +75,11 @@ class Margin(Learner):
             temperature = self._temperature()
             parts = self._crew.each(MarginPass.epoch, self.descent, Each(self._rngs), temperature)
             self.descent = mixed([part.descent for part in parts], RECENCY)
+            if len(parts) > 1:
+                self._inertia.push(self.descent)
+                restore(
+                    self._constraints, self.descent.w, iterate_mass(self.descent), self.descent.lag
+                )
             self._rngs, loss = [part.rng for part in parts], sum(part.loss for part in parts)
             penalty = sum(part.penalty for part in parts) / len(parts)
             objectives.append(loss / self._summary.n_samples + penalty)

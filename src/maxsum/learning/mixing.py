@@ -1,8 +1,13 @@
 """Parameter mixing: every shard runs an epoch from the same state, and the results are averaged."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from maxsum.learning.descent import PAID_UNTIL, SQUARES, Descent
+from maxsum.core.arrays import Floats
+from maxsum.learning.descent import PAID_UNTIL, SQUARES, Descent, iterate_mass
+
+_MOST_MOMENTUM = 0.7
 
 
 def mixed(descents: list[Descent], recency: int) -> Descent:
@@ -18,6 +23,33 @@ def mixed(descents: list[Descent], recency: int) -> Descent:
     groups[:, SQUARES] = sum(own.groups[:, SQUARES] for own in descents) / n
     groups[:, PAID_UNTIL] = np.where(groups[:, SQUARES] > 0, time, 0.0)
     return Descent(w, lag, groups, np.array([time]))  # type: ignore[arg-type]
+
+
+@dataclass
+class Inertia:
+    """Averaging P shards moves the weights 1/P as far as one pass over all of them would.
+
+    Longer steps would make up for that only at the price of noise, so each round also repeats a
+    share of the move before it, which is known as block momentum.
+    """
+
+    share: float
+    start: Floats  # the weights when the round began
+    move: Floats
+    rounds: int = 0
+
+    @classmethod
+    def of(cls, n_shards: int, n_weights: int) -> "Inertia":
+        share = min(1 - 1 / n_shards, _MOST_MOMENTUM)
+        return cls(share, *np.zeros((2, n_weights if share else 0)))
+
+    def push(self, descent: Descent) -> None:
+        """The first round's move is the way in from the start, and is not worth repeating."""
+        jump = self.share * self.move
+        descent.w[:] += jump
+        descent.lag[:] += iterate_mass(descent) * jump
+        self.move[:] = descent.w - self.start if self.rounds else 0.0
+        self.start[:], self.rounds = descent.w, self.rounds + 1
 
 
 def own_generators(rng: np.random.Generator, count: int) -> list[np.random.Generator]:

@@ -15,7 +15,7 @@ from maxsum.core.seeds import make_rng
 from maxsum.core.threads import count_threads
 from maxsum.learning.checkpoint import Checkpoint
 from maxsum.learning.conditioning import Conditioned, condition
-from maxsum.learning.descent import Descent, fresh_descent, moved, set_schedule
+from maxsum.learning.descent import Descent, fresh_descent, moved
 from maxsum.learning.examples import summarise
 from maxsum.learning.learner import Ending, Learner
 from maxsum.learning.margin import Margin
@@ -140,10 +140,6 @@ def make_learner(
         conditioned.learned_weights(start.w)
     if name == "pseudolikelihood":
         return Pseudolikelihood(crew, summary, start.w, conditioned=conditioned, tol=options["tol"])
-    rates = conditioned.rates * (_WARM_RATE if is_warm else 1)
-    set_schedule(
-        start, rates, conditioned.penalties, share_seen if options["alpha"] is None else 1.0
-    )
     return Margin(
         crew,
         summary,
@@ -152,6 +148,8 @@ def make_learner(
         rng,
         store,
         conditioned=conditioned,
+        rates=conditioned.rates * (_WARM_RATE if is_warm else 1),
+        kept_share=share_seen if options["alpha"] is None else 1.0,
         smoothing=float(options["smoothing"]),
         tol=options["tol"],
         gap_tol=options["gap_tol"],

@@ -1,0 +1,67 @@
+"""What the benchmarks of clusters, memory and checkpoints share."""
+
+from functools import cache
+
+import datasets
+import numpy as np
+
+import maxsum as ms
+from maxsum.learning.conditioning import condition
+from maxsum.learning.margin_pass import MarginPass, Settings
+from maxsum.learning.shards.preparation import agree, read
+from maxsum.learning.shards.splitting import deal
+from maxsum.learning.storage import IN_MEMORY
+from maxsum.learning.supermodular import NO_CONSTRAINTS
+
+GRID = ms.Graph.grid(64, 64)
+N_TRAINING = 200
+
+
+@cache
+def _horses(folder):
+    images, masks = datasets.horses(folder, 64)
+    features = images.reshape(len(images), 64 * 64, -1)
+    samples = [ms.Sample(x, edge_features=datasets.similarities(x, GRID)) for x in features]
+    return samples, list(masks.reshape(len(masks), -1))
+
+
+class Horses:
+    """Samples that each process loads for itself. The training images repeat if `count` is more."""
+
+    def __init__(self, folder, count=N_TRAINING):
+        self._folder, self._count = folder, count
+
+    def __len__(self):
+        return self._count
+
+    def __getitem__(self, i):
+        if i >= self._count:
+            raise IndexError(i)
+        return _horses(self._folder)[0][i % N_TRAINING]
+
+
+def horses(folder, count=N_TRAINING):
+    """A classifier, the training set and the test set."""
+    X, Y = _horses(folder)
+    classifier = ms.MaxSumClassifier(GRID, supermodular=True, class_weight={1: 2}, verbose=False)
+    training = Horses(folder, count), [Y[i % N_TRAINING] for i in range(count)]
+    return classifier, training, (X[N_TRAINING:], Y[N_TRAINING:])
+
+
+def ocr(folder):
+    test, training = datasets.ocr(folder)
+    return ms.MaxSumClassifier(verbose=False), training, test
+
+
+def objective(classifier, X, Y):
+    """That of `margin` at the classifier's weights, on one machine and with φ settled afresh."""
+    options = classifier._options()
+    crew = deal(list(X), Y, None, options, IN_MEMORY, None, True, None).crew
+    read(crew, agree(crew, options, classifier._fitted, IN_MEMORY))
+    conditioned = condition(crew, options["alpha"], len(Y))
+    passes = MarginPass(crew.local(), NO_CONSTRAINTS, Settings(1, True, False, 1), IN_MEMORY)
+    w = conditioned.learned_weights(classifier.weights_.copy())
+    losses = [
+        passes.loss(w, options["smoothing"]) for _ in range(8 if passes.state()["phi"].size else 1)
+    ]
+    return losses[-1] / len(Y) + conditioned.penalty_per_weight() @ np.square(w) / 2
