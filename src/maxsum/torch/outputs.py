@@ -11,6 +11,7 @@ import numpy as np
 from maxsum.core.arrays import Flags, Floats, Ints, first_true, piece_at, starts_of
 from maxsum.core.errors import InputError
 from maxsum.learning.batch import Rows, new_batch
+from maxsum.learning.gradient import FREE
 from maxsum.learning.pairs import new_pairs
 from maxsum.torch.graphs import unpad
 from maxsum.torch.tensors import as_scores, require
@@ -51,7 +52,7 @@ class Outputs:
             k,
             new_pairs(k),
             group_start=starts_of(np.repeat([k, k * k], [len(nodes), len(tables)])),
-            tie=np.zeros(0, np.int64),
+            tie=np.full(len(nodes) + len(tables), FREE, np.int8),
             unary_rows=_identity(0, len(nodes), k),
             unary_start=starts_of(self.is_real.sum(axis=1)),
             table_rows=_identity(len(nodes), len(tables), k * k),
@@ -128,5 +129,5 @@ def _share_out(shape: tuple[int, ...], edges: Flags, k: int) -> tuple[Flags, Int
 
 
 def _identity(first_group: int, count: int, width: int) -> Rows:
-    steps = np.arange(count + 1)
-    return Rows(steps, first_group + steps[:-1], np.empty(0), width)
+    groups = np.arange(first_group, first_group + count, dtype=np.int32)
+    return Rows(np.arange(count + 1), groups, np.empty(0), width)
