@@ -1,5 +1,8 @@
 """Weizmann horses at 64×64: a small network with a grid, and the same network alone."""
 
+from functools import partial
+from itertools import pairwise
+
 from common import arguments, timed
 from neural_common import convolution, count_parameters, distort, train
 
@@ -21,7 +24,7 @@ class Segmenter(nn.Module):
 
     def __init__(self, widths=(8, 16, 32, 32, 32)):
         super().__init__()
-        steps = list(zip(widths, widths[1:], strict=False))
+        steps = list(pairwise(widths))
         self.first, self.last = convolution(3, widths[0]), nn.Conv2d(widths[0], 3, 3, padding=1)
         self.down = nn.ModuleList(
             nn.Sequential(convolution(a, b, stride=2), convolution(b, b)) for a, b in steps
@@ -58,9 +61,9 @@ def learn(images, masks, has_grid, seed, epochs=60):
     def loss_of(ids):
         # Every visit sees a new distortion, so there is no φ worth keeping.
         inputs, labels = augmented(images[ids], masks[ids])
-        unary, pairwise = network(inputs)
+        unary, tables = network(inputs)
         if has_grid:
-            return loss(unary, pairwise, labels) / GRID.n_nodes
+            return loss(unary, tables, labels) / GRID.n_nodes
         return functional.cross_entropy(unary.flatten(0, 1), labels.flatten())
 
     train(network.parameters(), loss_of, len(images), epochs=epochs, batch=8, rate=1e-2, decay=0.05)
@@ -69,8 +72,8 @@ def learn(images, masks, has_grid, seed, epochs=60):
 
 @torch.no_grad()
 def iou(network, images, masks, has_grid):
-    unary, pairwise = network(images)
-    found = MaxSumLoss(GRID).decode(unary, pairwise) if has_grid else unary.argmax(2)
+    unary, tables = network(images)
+    found = MaxSumLoss(GRID).decode(unary, tables) if has_grid else unary.argmax(2)
     return ms.metrics.iou(masks.flatten(1).long().numpy(), found.numpy(), labels=[1])
 
 
@@ -84,11 +87,11 @@ def compare(training, test, seeds):
     print(f"{count_parameters(Segmenter()):,} weights")
     for seed in seeds:
         for has_grid, name in (False, "alone"), (True, "with the grid"):
-            network, seconds = timed(lambda: learn(*training, has_grid, seed))  # noqa: B023
+            network, seconds = timed(partial(learn, *training, has_grid, seed))
             score = iou(network, *test, has_grid)
             print(f"seed {seed}, {name}: IoU {score:.3f} after {seconds:.0f} s", flush=True)
 
 
 if __name__ == "__main__":
     data = load(arguments(__doc__).data)
-    compare([part[:N_TRAINING] for part in data], [part[N_TRAINING:] for part in data], range(3))
+    compare([part[:N_TRAINING] for part in data], [part[N_TRAINING:] for part in data], range(2))

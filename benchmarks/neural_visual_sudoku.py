@@ -1,7 +1,5 @@
 """Sudoku whose clues are MNIST images. The graph is given; digits and rules are learned at once."""
 
-from collections import Counter
-
 from common import arguments, report, timed
 from neural_common import convolution, count_parameters, distort, read_sudoku, train
 
@@ -10,14 +8,13 @@ import numpy as np
 import torch
 from torch import nn
 
-import maxsum as ms
 from maxsum.tasks import sudoku
 from maxsum.torch import MaxSumLoss
 
-N_TRAINING = 9000
+N_TRAINING, N_USED = 9000, 2000
 # Shares of the images for training, validation and testing.
 POOLS = 0.7, 0.1, 0.2
-WORK_LIMIT = 3e8
+WORK_LIMIT = 1e8
 
 
 class Model(nn.Module):
@@ -65,17 +62,59 @@ def load(folder):
     return torch.tensor(arrays["images"])[:, None] / 255, *parts
 
 
-def learn(images, shown, labels, epochs=1, smoothing=1.0, margin=1.0, table_rate=0.1, sweeps=5, pen=0.0, rate=5e-3):
+def learn_table(model, labels):
+    """From the labelled cells alone: the others are masked out."""
+    loss = MaxSumLoss(sudoku.GRAPH, smoothing=2.0)
+
+    def loss_of(ids):
+        unary, table = torch.zeros(len(ids), 81, 9), model.table + model.table.T
+        return loss(unary, table, labels[ids], mask=labels[ids] >= 0)
+
+    train([model.table], loss_of, len(labels), epochs=1, batch=4, rate=1.0)
+    model.table.requires_grad_(False)
+
+
+def learn(images, shown, labels):
     torch.manual_seed(0)
-    model, loss = Model(), MaxSumLoss(sudoku.GRAPH, smoothing=smoothing, margin=margin, sweeps=sweeps)
-    groups = [
-        {"params": model.digit.parameters()},
-        {"params": [model.table], "lr": table_rate, "weight_decay": 0.0},
-    ]
+    model, loss = Model(), MaxSumLoss(sudoku.GRAPH, smoothing=0.3, sweeps=5)
+    if (labels < 0).any():
+        # Only the rules can then say what an image shows, so they must be firm from the start.
+        learn_table(model, labels)
 
     def loss_of(ids):
         unary, table = model(images, shown[ids])
-        return loss(unary, table, labels[ids]) + pen * unary.square().mean()
+        # Without the penalty, a misread digit outweighs the rules that would correct it.
+        return loss(unary, table, labels[ids]) + 1e-3 * unary.square().mean()
 
-    train(groups, loss_of, len(shown), epochs=epochs, batch=4, rate=rate, decay=0.05)
+    groups = [
+        {"params": model.digit.parameters()},
+        {"params": [model.table], "lr": 0.5, "weight_decay": 0.0},
+    ]
+    train(groups, loss_of, len(shown), epochs=1, batch=4, rate=5e-3, decay=0.05)
     return model.eval()
+
+
+@torch.no_grad()
+def evaluate(model, images, shown, labels):
+    """The share of grids that are right in every cell, and a line about the network alone."""
+    scores = [model(images, part) for part in shown.split(10)]
+    unary, table = torch.cat([part for part, _ in scores]), scores[0][1]
+    found = MaxSumLoss(sudoku.GRAPH).decode(unary, table, work_limit=WORK_LIMIT)
+    is_read = (unary.argmax(2) == labels) | (shown < 0)
+    alone = (
+        f"the network alone reads {is_read[shown >= 0].double().mean():.2%} of the clues, "
+        f"and all of them in {is_read.all(dim=1).double().mean():.1%} of the grids"
+    )
+    return (found == labels).all(dim=1).double().mean().item(), alone
+
+
+if __name__ == "__main__":
+    mnist, training, _, test = load(arguments(__doc__).data)
+    cells, answers = (part[:N_USED] for part in training)
+    print(f"{count_parameters(Model()):,} weights")
+    trained, seconds = timed(lambda: learn(mnist, cells, answers))
+    solved, note = evaluate(trained, mnist, *test)
+    report("all labels", f"{solved:.1%} after {seconds:.0f} s; {note}", "95%", solved >= 0.95)
+    trained, seconds = timed(lambda: learn(mnist, cells, answers.where(cells < 0, -1)))
+    solved, note = evaluate(trained, mnist, *test)
+    print(f"clue cells' labels withheld: {solved:.1%} after {seconds:.0f} s; {note}")

@@ -43,7 +43,10 @@ def test_phi_follows_its_id_through_a_shuffle(batch):
 
 def test_an_id_that_comes_back_with_another_graph_starts_afresh(batch):
     loss = MaxSumLoss(GRID, sweeps=1)
-    for change in {"graph": ms.Graph(6, GRID.edges[::-1])}, {"mask": torch.arange(6).expand(2, 6) > 0}:
+    for change in (
+        {"graph": ms.Graph(6, GRID.edges[::-1])},
+        {"mask": torch.arange(6).expand(2, 6) > 0},
+    ):
         loss(*batch, ids=[0, 1])
         assert loss(*batch, ids=[0, 1], **change) == loss(*batch, **change)
 
@@ -149,7 +152,13 @@ def test_bad_input_is_named(batch, change, message):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("margin", -1), ("smoothing", float("nan")), ("sweeps", 0), ("reduction", "max"), ("graph", 3)],
+    [
+        ("margin", -1),
+        ("smoothing", float("nan")),
+        ("sweeps", 0),
+        ("reduction", "max"),
+        ("graph", 3),
+    ],
 )
 def test_a_bad_option_is_named_whenever_it_is_set(batch, name, value):
     with pytest.raises(ms.InputError, match=name):

@@ -92,7 +92,9 @@ def test_forbidden_scores_have_a_gradient_of_zero(draw, graph, smoothing, labels
     loss = MaxSumLoss(graph, smoothing=smoothing, sweeps=100)
     assert torch.autograd.gradcheck(lambda *scores: loss(*forbidding(*scores), labels), scores)
     scores = forbidding(*scores)
-    for given, slope in zip(scores, torch.autograd.grad(loss(*scores, labels), scores), strict=True):
+    for given, slope in zip(
+        scores, torch.autograd.grad(loss(*scores, labels), scores), strict=True
+    ):
         assert slope.isfinite().all()
         assert not slope[given.isinf()].any()
 
@@ -122,7 +124,9 @@ def test_it_is_the_numpy_learners_objective(draw, graph):
 
 
 @pytest.mark.parametrize("graph", ["chain", CHAIN, LOOPY])
-@pytest.mark.parametrize("row", [(1, 1, 1, 0, 0), (0, 1, 1, 1, 1), (1, 1, 0, 1, 1), (0, 0, 1, 0, 0)])
+@pytest.mark.parametrize(
+    "row", [(1, 1, 1, 0, 0), (0, 1, 1, 1, 1), (1, 1, 0, 1, 1), (0, 0, 1, 0, 0)]
+)
 def test_padding_does_not_exist_whatever_it_holds(draw, graph, row):
     loss, mask = MaxSumLoss(graph), torch.tensor(row).bool()
     edges = torch.tensor((CHAIN if graph == "chain" else graph).edges)
@@ -135,7 +139,9 @@ def test_padding_does_not_exist_whatever_it_holds(draw, graph, row):
     expected = loss(*bare, LABELS[:1, mask], graph=small)
     found = loss(*dirty, LABELS[:1].where(mask, 99), mask=mask[None])
     torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(v, (unary, tables)) for v in (found, expected)))
+    torch.testing.assert_close(
+        *(torch.autograd.grad(v, (unary, tables)) for v in (found, expected))
+    )
     labels = loss.decode(*dirty, mask=mask[None])
     assert labels[:, mask].equal(loss.decode(*bare, graph=small))
     assert (labels[:, ~mask] == -1).all()

@@ -1,4 +1,4 @@
-"""The large-margin loss as a PyTorch module, for any network on any graph. Needs the extra `torch`."""
+"""The large-margin loss for any network, on any graph. Needs the extra `torch`."""
 
 try:
     import torch  # noqa: F401

@@ -110,8 +110,8 @@ class MaxSumLoss(torch.nn.Module):
             self._memory.keep(names, outputs.graphs, truths)
         if heat > self.smoothing:
             warnings.warn(
-                f"a table's finite scores span more than {WIDEST_SPAN:.0f} × smoothing, so a higher "
-                "temperature was used. Forbid a pair with -inf, or raise smoothing.",
+                f"a table's finite scores span more than {WIDEST_SPAN:.0f} × smoothing, so a "
+                "higher temperature was used. Forbid a pair with -inf, or raise smoothing.",
                 RuntimeWarning,
                 stacklevel=1,
             )
@@ -157,7 +157,7 @@ class MaxSumLoss(torch.nn.Module):
     def problems(
         self, unary: Tensor, pairwise: Tensor, *, graph: _Graphs = None, mask: Tensor | None = None
     ) -> list[Problem]:
-        """Each example as a `Problem` on its real nodes, for `solve_many`, `verify` and the rest."""
+        """Each example as a `Problem` on its real nodes, for `solve_many` and the rest."""
         outputs = self._read(unary, pairwise, graph, mask)
         return [problem_of(outputs.batch, i, g, outputs.w) for i, g in enumerate(outputs.graphs)]
 
