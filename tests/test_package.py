@@ -5,38 +5,25 @@ from pathlib import Path
 
 import pytest
 
-import maxsum as ms
-
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def test_every_public_name_loads_and_is_in_the_reference():
-    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    for name in ms.__all__:
-        assert getattr(ms, name).__doc__
-        assert f"`{name}" in reference
+PAGES = [
+    page.relative_to(ROOT).as_posix()
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if "```python" in page.read_text(encoding="utf-8")
+]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/solving.md",
-        "docs/learning.md",
-        "docs/clusters.md",
-        "docs/rules.md",
-        "docs/sudoku.md",
-        "docs/formats.md",
-        "docs/images.md",
-    ],
-)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_examples_print_what_the_docs_show(page, capsys, monkeypatch, tmp_path):
     """In a Python block, lines that start with `#>` are the expected output."""
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(
         r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
     )
-    assert blocks
+    if "import torch" in blocks[0]:
+        pytest.importorskip("torch")
     names = {"__name__": page}
     for block in blocks:
         exec(block, names)

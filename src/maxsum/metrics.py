@@ -94,6 +94,8 @@ def _read(Y_true: Any, Y_pred: Any) -> tuple[Sequences, Sequences]:
     truth, predicted = as_list(Y_true, "Y_true"), as_list(Y_pred, "Y_pred")
     if len(truth) != len(predicted):
         raise InputError(f"there are {len(truth)} true samples, but {len(predicted)} predicted")
+    if any(isinstance(labels, str) for labels in predicted):
+        raise InputError("Y_pred must have a list of labels for each sample, but has a string")
     sequences = Sequences(truth, "label", allow_none=True), Sequences(predicted, "label")
     for i, (a, b) in enumerate(zip(truth, predicted, strict=True)):
         if len(a) != len(b):

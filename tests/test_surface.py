@@ -1,0 +1,98 @@
+"""Every public name, argument and flag. Users rely on these, so lines may be added, never changed.
+
+`python tests/test_surface.py > tests/surface.txt` writes the list.
+"""
+
+import inspect
+import re
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import typer
+
+from maxsum.cli.app import app
+
+TESTS = Path(__file__).resolve().parent
+NEEDS = {
+    "maxsum": "numpy",
+    "maxsum.metrics": "numpy",
+    "maxsum.plot": "matplotlib",
+    "maxsum.tasks.sudoku": "numpy",
+    "maxsum.torch": "torch",
+}
+# Users get these from us, and never make them.
+RETURNED = {"LabelledImage", "Puzzle", "Report", "Rules", "Solutions", "Tally", "Verdict"}
+# Hooks that scikit-learn and PyTorch call.
+HOOKS = re.compile(r"set_\w+_request|[gs]et_extra_state|extra_repr")
+
+
+def signature(function):
+    def plain(parameter):
+        is_opaque = " object at " in repr(parameter.default)
+        default = None if is_opaque else parameter.default
+        return parameter.replace(annotation=parameter.empty, default=default)
+
+    given = inspect.signature(function).parameters.values()
+    return str(inspect.Signature([plain(p) for p in given if p.name != "self"]))
+
+
+def members(kind):
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("maxsum")]
+    names = {name for base in ours for name in vars(base)}
+    names |= {field.name for field in fields(kind)} if is_dataclass(kind) else set()
+    for name in sorted(names):
+        if not name.startswith("_") and not HOOKS.fullmatch(name):
+            member = getattr(kind, name, None)
+            is_method = inspect.isfunction(member) or inspect.ismethod(member)
+            yield f".{name}{signature(member) if is_method else ''}"
+
+
+def names_of(module):
+    for name in import_module(module).__all__:
+        value = getattr(import_module(module), name)
+        is_made = inspect.isclass(value) and not issubclass(value, Exception)
+        has_arguments = inspect.isfunction(value) or (is_made and name not in RETURNED)
+        yield f"{module}.{name}{signature(value) if has_arguments else ''}"
+        yield from (f"{module}.{name}{member}" for member in (members(value) if is_made else ()))
+
+
+def flags_of(command, name):
+    for parameter in command.params:
+        choices = "|".join(map(str, getattr(parameter.type, "choices", ())))
+        flags = "/".join(parameter.opts + parameter.secondary_opts)
+        default = "" if parameter.default is None or parameter.required else f"={parameter.default}"
+        yield f"{name} {flags}{default} {choices}".rstrip()
+    for word, child in sorted(getattr(command, "commands", {}).items()):
+        yield from flags_of(child, f"{name} {word}")
+
+
+def commands():
+    return flags_of(typer.main.get_command(app), "$ maxsum")
+
+
+def test_the_surface_is_the_pinned_one():
+    absent = tuple(module for module, needed in NEEDS.items() if not find_spec(needed))
+    pinned = (TESTS / "surface.txt").read_text(encoding="utf-8").splitlines()
+    found = [line for module in NEEDS if module not in absent for line in names_of(module)]
+    assert [*found, *commands()] == [line for line in pinned if not line.startswith(absent)]
+
+
+def test_all_of_it_is_in_the_reference():
+    reference = (TESTS.parent / "docs/reference.md").read_text(encoding="utf-8")
+    pinned = (TESTS / "surface.txt").read_text(encoding="utf-8")
+    names = re.findall(r"^maxsum[\w.]*\.(\w+)", pinned, re.MULTILINE)
+    flags = re.findall(r"^\$ .* (-[\w/-]+)", pinned, re.MULTILINE)
+    words = set(re.findall(r"[\w-]+", reference))
+    assert [name for name in names + flags if words.isdisjoint(name.split("/"))] == []
+
+
+@pytest.mark.parametrize("name", import_module("maxsum").__all__)
+def test_each_name_has_a_docstring(name):
+    assert getattr(import_module("maxsum"), name).__doc__
+
+
+if __name__ == "__main__":
+    print(*(line for module in NEEDS for line in names_of(module)), *commands(), sep="\n")
