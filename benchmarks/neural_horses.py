@@ -94,4 +94,4 @@ def compare(training, test, seeds):
 
 if __name__ == "__main__":
     data = load(arguments(__doc__).data)
-    compare([part[:N_TRAINING] for part in data], [part[N_TRAINING:] for part in data], range(2))
+    compare([part[:N_TRAINING] for part in data], [part[N_TRAINING:] for part in data], [0])

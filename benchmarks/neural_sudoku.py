@@ -14,7 +14,7 @@ from maxsum.torch import MaxSumLoss
 
 ALL_PAIRS = ms.Graph.complete(81)
 SEEDS = 101, 102, 103
-CURVE = 50, 30, 20, 10, 5
+CURVE = 50, 20, 10, 5
 STEPS, BATCH = 400, 5
 WORK_LIMIT = 1e7
 

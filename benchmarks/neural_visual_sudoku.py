@@ -11,10 +11,13 @@ from torch import nn
 from maxsum.tasks import sudoku
 from maxsum.torch import MaxSumLoss
 
-N_TRAINING, N_USED = 9000, 2000
+N_TRAINING, N_USED = 9000, 4000
 # Shares of the images for training, validation and testing.
 POOLS = 0.7, 0.1, 0.2
 WORK_LIMIT = 1e8
+# Training stops raising the table once it corrects the training images, and new ones need more.
+# The factor was chosen on the validation puzzles, with their images distorted.
+FIRMNESS = 4
 
 
 class Model(nn.Module):
@@ -96,16 +99,22 @@ def learn(images, shown, labels):
 
 @torch.no_grad()
 def evaluate(model, images, shown, labels):
-    """The share of grids that are right in every cell, and a line about the network alone."""
+    """The share of grids that are right in every cell, and a line about the others."""
     scores = [model(images, part) for part in shown.split(10)]
-    unary, table = torch.cat([part for part, _ in scores]), scores[0][1]
+    unary, table = torch.cat([part for part, _ in scores]), FIRMNESS * scores[0][1]
     found = MaxSumLoss(sudoku.GRAPH).decode(unary, table, work_limit=WORK_LIMIT)
-    is_read = (unary.argmax(2) == labels) | (shown < 0)
-    alone = (
-        f"the network alone reads {is_read[shown >= 0].double().mean():.2%} of the clues, "
-        f"and all of them in {is_read.all(dim=1).double().mean():.1%} of the grids"
+    problems = MaxSumLoss(sudoku.GRAPH).problems(unary, table)
+    missed = sum(
+        problem.score(guess) < problem.score(truth)
+        for problem, guess, truth in zip(problems, found.numpy(), labels.numpy(), strict=True)
     )
-    return (found == labels).all(dim=1).double().mean().item(), alone
+    is_read = (unary.argmax(2) == labels) | (shown < 0)
+    note = (
+        f"the network alone reads {is_read[shown >= 0].double().mean():.2%} of the clues, "
+        f"and all of them in {is_read.all(dim=1).double().mean():.1%} of the grids; "
+        f"in {missed} the search missed a truth that scores higher"
+    )
+    return (found == labels).all(dim=1).double().mean().item(), note
 
 
 if __name__ == "__main__":
