@@ -36,22 +36,21 @@ _PRECISION = 2e-5
 
 
 def solve_dual(run: Run) -> None:
-    # With whole scores a gap below 1 is a proof, but here the bound itself is what is wanted.
-    levels, run.levels = run.levels, run.levels._replace(is_whole=False)
+    run.wants_close_bound = True
     try:
         _converge(run)
     finally:
-        run.levels = levels
+        run.wants_close_bound = False
 
 
 def _converge(run: Run) -> None:
     descent = Descent(run)
     # With two labels, sweeps stall only at the optimum.
-    is_binary = most_labels(run.layout) <= 2
-    finish(descent.descend(least_progress=1e-6 if is_binary else 1e-2))
+    has_two_labels = most_labels(run.layout) <= 2
+    finish(descent.descend(least_progress=1e-6 if has_two_labels else 1e-2))
     if not run.is_over:
         try_breaks(run)
-    if not is_binary:
+    if not has_two_labels:
         finish(descent.cool())
     if not run.is_over:
         try_near_maxima(run)

@@ -31,6 +31,8 @@ class Ledger(ABC):
         self.on_progress: Callable[[], None] = lambda: None
         self.method = "search"
         self.most_tolerance = np.inf
+        # With whole scores a gap below 1 is a proof, but a solver may want the bound closer still.
+        self.wants_close_bound = False
         self._score = -np.inf
         self._size = 0.0
 
@@ -102,10 +104,12 @@ class Ledger(ABC):
         """The widest gap that proves the best labelling optimal."""
         if self.labels is None:
             return 0.0
-        if self.counts_whole_points:
-            return 1 - min(1e-6 - RELATIVE_GAP * self.value, 0.5)
         # Half of what `verify` allows, which pads its sums against rounding.
-        return min(-0.5 * RELATIVE_GAP * self.value + 3 * EPSILON * self._size, self.most_tolerance)
+        relative = -0.5 * RELATIVE_GAP * self.value + 3 * EPSILON * self._size
+        if not self.counts_whole_points:
+            return min(relative, self.most_tolerance)
+        below_one = 1 - min(1e-6 - RELATIVE_GAP * self.value, 0.5)
+        return min(below_one, relative) if self.wants_close_bound else below_one
 
     @property
     def is_proved(self) -> bool:
