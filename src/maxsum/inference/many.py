@@ -112,7 +112,7 @@ def _solve_together(problems: list[Problem], most_work: float) -> list[Result | 
     else:
         labels, is_solved = _search_together(layout, owner, most_work)
 
-    scores, results = _totals(owner, chosen_entries(given, labels)).tolist(), []
+    scores, results = _precise_totals(owner, chosen_entries(given, labels)).tolist(), []
     node_start = np.searchsorted(owner[:n], np.arange(len(problems) + 1)).tolist()
     seconds = (clock() - began) / len(problems)
     for i, problem in enumerate(problems):
@@ -133,6 +133,12 @@ def _solve_together(problems: list[Problem], most_work: float) -> list[Result | 
 
 def _totals(owner: Ints, entries: Floats) -> Floats:
     return np.bincount(owner, entries).astype(float)
+
+
+def _precise_totals(owner: Ints, entries: Floats) -> Floats:
+    """Added in pairs. One by one, the errors of a few hundred offsets fail `verify`."""
+    by_owner = entries[np.argsort(owner, kind="stable")]
+    return np.add.reduceat(by_owner, starts_of(np.bincount(owner))[:-1])
 
 
 def _search_together(layout: Layout, owner: Ints, most_work: float) -> tuple[Ints, Flags]:
