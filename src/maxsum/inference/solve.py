@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from maxsum.core.errors import InputError
-from maxsum.core.layout import without_hopeless
+from maxsum.core.layout import Layout, without_hopeless
 from maxsum.core.problem import Problem
 from maxsum.core.properties import first_non_supermodular_edge
 from maxsum.core.result import Result
@@ -136,7 +137,7 @@ def _solve_precisely(run: Run, method: str) -> None:
     huge = -HUGE * run.value
     if run.is_over or run.depth <= huge:
         return
-    hardened = without_hopeless(run.layout, huge)
+    hardened = _hardened(run, huge)
     if method == "cut" and first_non_supermodular_edge(hardened) >= 0:
         return
     retry = Run(hardened, run.budget)
@@ -144,3 +145,12 @@ def _solve_precisely(run: Run, method: str) -> None:
     if retry.labels is not None:
         run.offer_labels(retry.labels)
     run.offer_phi(retry.phi)
+
+
+def _hardened(run: Run, loss: float) -> Layout:
+    """`without_hopeless`, with the offsets kept: they say how much rounding a table has had."""
+    levelled, given = without_hopeless(run.layout, loss), run.given
+    return levelled._replace(
+        unary=np.where(levelled.unary > -np.inf, given.unary, -np.inf),
+        pool=np.where(levelled.pool > -np.inf, given.pool, -np.inf),
+    )
