@@ -80,6 +80,15 @@ def test_potts_is_a_penalty_for_scores_and_for_costs():
             assert problem.score(labels) == -weights[np.diff(labels) != 0].sum()
 
 
+def test_penalties_are_equal_if_their_kinds_and_numbers_are():
+    distinct = [ms.Potts(), ms.Potts(2), ms.Potts([1, 2]), ms.Potts([1, 1])]
+    distinct += [ms.TruncatedLinear(), ms.TruncatedLinear(limit=3), ms.TruncatedQuadratic()]
+    for i, penalty in enumerate(pickle.loads(pickle.dumps(distinct))):
+        assert [j for j, other in enumerate(distinct) if penalty == other] == [i]
+    assert {ms.TruncatedLinear([1, 2], 3)} == {ms.TruncatedLinear(np.array([1.0, 2.0]), 3.0)}
+    assert ms.Potts() != "potts"
+
+
 def test_costs_are_minimised():
     result = ms.solve(ms.Problem.from_costs(PAIR, [[1, 5], [4, 2]], [[0, np.inf], [1, 0]]))
     assert (result.labels.tolist(), result.cost, result.score) == ([0, 0], 5, -5)

@@ -13,15 +13,33 @@ from maxsum.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class Potts:
+class _Penalty:
+    """Penalties of one kind are equal if their numbers are, whatever holds those numbers."""
+
+    weight: ArrayLike = 1.0
+    _power: ClassVar[int]
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        return all(
+            np.array_equal(value, getattr(other, name)) for name, value in vars(self).items()
+        )
+
+    def __hash__(self) -> int:
+        # The weight may be an array, and may change.
+        return hash(type(self))
+
+
+@dataclass(frozen=True, eq=False)
+class Potts(_Penalty):
     """A penalty of `weight` on an edge whose ends have different labels.
 
     `weight` is one number, or one for each edge. A negative weight rewards a difference, and
     an infinite one forbids it.
     """
 
-    weight: ArrayLike = 1.0
-    _power: ClassVar[int] = 0
+    _power = 0
 
     def _profile(self, k: int) -> Floats:
         """The penalty at each distance from 0 to k − 1, for a weight of 1."""
@@ -29,10 +47,8 @@ class Potts:
 
 
 @dataclass(frozen=True, eq=False)
-class _Truncated:
-    weight: ArrayLike = 1.0
+class _Truncated(_Penalty):
     limit: float = math.inf
-    _power: ClassVar[int]
 
     def __post_init__(self) -> None:
         limit = self.limit
