@@ -187,6 +187,11 @@ class Problem:
             problem._layout = self._layout._replace(unary=unary)
         return problem
 
+    def _with_edges_scaled(self, factors: Any) -> "Problem":
+        """Each edge's scores times a positive, finite factor. Shared tables stay shared."""
+        layout = self._layout
+        return self._from_layout(self._graph, layout._replace(weight=layout.weight * factors))
+
     def _complete(self, labels: ArrayLike) -> Ints:
         """Check a user's labelling, and add the labels of the auxiliary nodes."""
         chosen = as_integers(labels, "labels")

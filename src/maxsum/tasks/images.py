@@ -200,8 +200,7 @@ def _weighted(graph: Graph, costs: Any, pairwise: Any, factors: Any) -> Problem:
         raise InputError(
             f"pairwise must be a distance penalty or a ({k}, {k}) table, not of shape {table.shape}"
         )
-    layout = Problem.from_costs(graph, costs, table)._layout
-    return Problem._from_layout(graph, layout._replace(weight=layout.weight * factors))
+    return Problem.from_costs(graph, costs, table)._with_edges_scaled(factors)
 
 
 def _scribbled(problem: Problem, labels: Ints) -> Problem:
