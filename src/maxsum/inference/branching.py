@@ -20,7 +20,7 @@ from maxsum.inference.bounding import (
     pass_messages,
 )
 from maxsum.inference.network import TRAIL, WORK, Network, has_label
-from maxsum.inference.propagation import keep, propagate, undo
+from maxsum.inference.propagation import best_label, keep, propagate, undo
 from maxsum.inference.sweep import BACKWARD, FORWARD
 
 PAUSED, IMPROVED, EXHAUSTED = range(3)
@@ -49,14 +49,14 @@ class Dive(NamedTuple):
 
 
 def new_dive(layout: Layout, phi: Floats, loss: float) -> Dive:
-    rest, n_labels = new_remainder(layout, phi), len(layout.unary)
+    rest, deepest = new_remainder(layout, phi), len(layout.unary)
     mean = np.add.reduceat(np.maximum(layout.pool, -loss), layout.table_start[:-1])
     strength = np.minimum(layout.weight * (-mean / np.diff(layout.table_start))[layout.table], loss)
-    room = min(_SAVED_ENTRIES, len(rest.messages) * n_labels)
+    room = min(_SAVED_ENTRIES, len(rest.messages) * deepest)
     return Dive(
         rest=rest,
-        path=np.empty((n_labels, 7), np.int64),
-        bounds=np.empty(n_labels + 1),
+        path=np.empty((deepest, 7), np.int64),
+        bounds=np.empty(deepest + 1),
         state=np.array([0, 0, -1, 0]),
         saved=np.empty(room),
         saved_at=np.empty(room // LANES, np.int64),
@@ -130,19 +130,15 @@ def _tighten(layout: Layout, net: Network, dive: Dive, n_open: int, target: floa
 
 
 @inline
-def _best_label(layout: Layout, net: Network, rest: Remainder, v: int) -> int:
-    best, at = -1, rest.rows.node_start[v]
-    for a in range(n_labels(layout, v)):
-        if has_label(net, v, a) and (best < 0 or rest.belief[at + a] > rest.belief[at + best]):
-            best = a
-    return best
+def _best_belief(layout: Layout, net: Network, rest: Remainder, v: int) -> int:
+    return best_label(layout, net, v, rest.belief, rest.rows.node_start[v])
 
 
 @inline
 def _read_labels(layout: Layout, net: Network, dive: Dive) -> None:
     for v in layout.graph.order:
         label = dive.rest.status[v]
-        dive.labels[v] = label if label >= 0 else _best_label(layout, net, dive.rest, v)
+        dive.labels[v] = label if label >= 0 else _best_belief(layout, net, dive.rest, v)
 
 
 @inline
@@ -172,7 +168,7 @@ def _descend(layout: Layout, net: Network, dive: Dive, v: int, n_open: int) -> N
         dive.state[_ROOT_MARK] = net.counters[TRAIL]
         for i in range(len(dive.root_messages)):
             dive.root_messages[i] = rest.messages[i]
-    first = last = _best_label(layout, net, rest, v)
+    first = last = _best_belief(layout, net, rest, v)
     if net.size[v] > _MANY_LABELS:
         middle, left = -1, net.size[v] >> 1
         while left:

@@ -31,12 +31,8 @@ def confine(run: Run, layout: Layout, phi: Floats, solve: Callable[[Run, Floats]
     n, work, labels = len(run.best), sweeper_for(layout), run.best.copy()
     # A quarter of this for the slack outside the region, and half for the proofs inside it.
     tolerance = min(run.tolerance, -RELATIVE_GAP * run.value)
-    inside, grown, faced, unary = (
-        np.zeros(n, dtype=bool),
-        np.zeros(n, dtype=bool),
-        phi,
-        layout.unary,
-    )
+    inside, grown = np.zeros((2, n), dtype=bool)
+    faced, unary = phi, layout.unary
     for growth in count():
         if run.is_over:
             return

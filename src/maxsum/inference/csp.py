@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, as_count
+from maxsum.core.arrays import Ints, as_count
 from maxsum.core.jit import inline, kernel
 from maxsum.core.layout import Layout, levelled
 from maxsum.core.problem import Problem
@@ -43,7 +43,7 @@ def solve_csp(
 def list_solutions(layout: Layout, theta: float, most: int | None, budget: Budget) -> Solutions:
     """Labellings of a levelled layout that use no entry below −θ."""
     wanted = math.inf if most is None else as_count(most, "max_solutions", least=1)
-    search = Backtracking(layout, build_network(layout, theta), layout.unary)
+    search = Backtracking(layout, build_network(layout, theta))
     found = []
     for labels in search.solutions(budget):
         found.append(labels)
@@ -54,10 +54,10 @@ def list_solutions(layout: Layout, theta: float, most: int | None, budget: Budge
 
 
 class Backtracking:
-    """A search through a network's solutions that tries labels of higher `preference` first."""
+    """A search through a network's solutions that tries labels of higher node score first."""
 
-    def __init__(self, layout: Layout, network: Network, preference: Floats) -> None:
-        self._layout, self._network, self._preference = layout, network, preference
+    def __init__(self, layout: Layout, network: Network) -> None:
+        self._layout, self._network = layout, network
         self._choices = np.empty((len(network.size), 4), np.int64)
         self._state = np.zeros(3, np.int64)
         self.is_exhausted = False
@@ -67,9 +67,7 @@ class Backtracking:
         network = self._network
         while not self.is_exhausted and (work := budget.next_slice(until)):
             labels = np.empty(len(network.size), np.int64)
-            outcome = _backtrack(
-                self._layout, network, self._preference, self._choices, self._state, labels, work
-            )
+            outcome = _backtrack(self._layout, network, self._choices, self._state, labels, work)
             # The constant pays for the call, and so bounds the memory that a listing can take.
             budget.spent += network.counters[WORK] + 5000 + 10 * len(labels)
             self.is_exhausted = outcome == _EXHAUSTED
@@ -98,13 +96,7 @@ def _choose_node(net: Network, state: Ints) -> int:
 
 @kernel
 def _backtrack(
-    layout: Layout,
-    net: Network,
-    preference: Floats,
-    choices: Ints,
-    state: Ints,
-    labels: Ints,
-    allowance: int,
+    layout: Layout, net: Network, choices: Ints, state: Ints, labels: Ints, allowance: int
 ) -> int:
     """Go on from `state`. A row of `choices` is a node, its label, and what to restore."""
     net.counters[WORK] = 0
@@ -126,7 +118,7 @@ def _backtrack(
             state[_MUST_RETREAT] = 1
             return _SOLVED
         choice = choices[state[_DEPTH]]
-        choice[0], choice[1] = v, best_label(layout, net, v, preference)
+        choice[0], choice[1] = v, best_label(layout, net, v, layout.unary, layout.label_start[v])
         choice[2], choice[3] = net.counters[TRAIL], state[_FIRST_OPEN]
         state[_DEPTH] += 1
         assign(net, v, choice[1])

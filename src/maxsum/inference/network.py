@@ -19,7 +19,7 @@ from maxsum.core.layout import (
 )
 
 FINITE = float(np.finfo(np.float64).max)  # the θ that rules out only what is forbidden
-TRAIL, QUEUE, WORK, CULPRIT = range(4)
+TRAIL, QUEUE, WORK = range(3)
 # Finding cliques takes a matrix over the nodes.
 _MOST_NODES_FOR_CLIQUES = 2048
 
@@ -39,7 +39,7 @@ class Network(NamedTuple):
     queued: Flags  # (n,)
     trail: Ints  # (labels, 3) each removal's word, its bits, and the arc that caused it or -1
     conflicts: Floats  # (n,) how often a node has taken part in a dead end
-    counters: Ints  # lengths of the trail and the queue, work done, the node that last emptied
+    counters: Ints  # the lengths of the trail and the queue, and the work done
 
 
 def build_network(layout: Layout, theta: float, find_cliques: bool = True) -> Network:
@@ -58,7 +58,7 @@ def build_network(layout: Layout, theta: float, find_cliques: bool = True) -> Ne
         queued=np.empty(n, np.bool_),
         trail=np.empty((len(layout.unary), 3), np.int64),
         conflicts=np.ones(n),
-        counters=np.zeros(4, np.int64),
+        counters=np.zeros(3, np.int64),
     )
     _allow(layout, theta, network)
     _survey(layout, network)

@@ -6,7 +6,7 @@ from maxsum.core.arrays import Floats
 from maxsum.core.bits import count_bits, lowest_bit
 from maxsum.core.jit import inline, kernel
 from maxsum.core.layout import Layout, n_labels, n_slots, node_entry, pair_score
-from maxsum.inference.network import CULPRIT, QUEUE, TRAIL, WORK, Network, has_label
+from maxsum.inference.network import QUEUE, TRAIL, WORK, Network, has_label
 
 
 @inline
@@ -56,10 +56,11 @@ def first_label(net: Network, v: int) -> int:
 
 
 @inline
-def best_label(layout: Layout, net: Network, v: int, preference: Floats) -> int:
-    best, first = first_label(net, v), layout.label_start[v]
+def best_label(layout: Layout, net: Network, v: int, scores: Floats, first: int) -> int:
+    """Of the labels that v has left, the best by `scores[first + label]`."""
+    best = first_label(net, v)
     for a in range(best + 1, n_labels(layout, v)):
-        if has_label(net, v, a) and preference[first + a] > preference[first + best]:
+        if has_label(net, v, a) and scores[first + a] > scores[first + best]:
             best = a
     return best
 
@@ -111,7 +112,6 @@ def drop_queue(net: Network) -> None:
 @inline
 def _fail(net: Network, v: int) -> bool:
     net.conflicts[v] += 1
-    net.counters[CULPRIT] = v
     drop_queue(net)
     return False
 

@@ -29,6 +29,7 @@ from maxsum.inference.tightening import CycleRelaxation
 
 _FIRST_ROUND = 1e6
 _LONGEST_ROUND = 5e8
+_LEAST_SATISFYING_ROUND, _LEAST_POLISHING_ROUND = 2e7, 3e7
 _ROUNDS_PER_ELIMINATION = 8
 # A relaxation is nearly tight if its gap is at most this share of what the labelling loses.
 _NEARLY_TIGHT = 0.15
@@ -74,8 +75,8 @@ class Rounds:
             _Tactic(self._anneal, 0),
             _Tactic(self._relax, 0, least_share=1.0, most_share=2.0),
             _Tactic(self._tighten, cycles_round, share=2.0, most_share=4.0),
-            _Tactic(self._satisfy, 2e7, least_share=0.05),
-            _Tactic(self._polish, 3e7, share=0.5, most_share=2.0),
+            _Tactic(self._satisfy, _LEAST_SATISFYING_ROUND, least_share=0.05),
+            _Tactic(self._polish, _LEAST_POLISHING_ROUND, share=0.5, most_share=2.0),
             _Tactic(self._branch, dive_round, least_share=1.0),
         ]
         self._waiting: list[_Tactic] = []

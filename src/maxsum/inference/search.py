@@ -47,7 +47,7 @@ def solve_search(run: Run) -> None:
 
 
 def _find_any_labelling(run: Run) -> None:
-    search = Backtracking(run.layout, build_network(run.layout, FINITE), run.layout.unary)
+    search = Backtracking(run.layout, build_network(run.layout, FINITE))
     for labels in search.solutions(run.budget):
         offer_climbed(run, labels)
         return

@@ -67,7 +67,7 @@ def _offer_solution(run: Run, network: Network, allowance: float = _ALLOWANCE) -
     """Search for a short while, and say whether a solution came of it."""
     work = building_work(run.layout)
     run.budget.spent += work
-    search = Backtracking(run.layout, network, run.layout.unary)
+    search = Backtracking(run.layout, network)
     for labels in search.solutions(run.budget, allowance + 10 * work):
         offer_climbed(run, labels)
         return True
