@@ -1,11 +1,14 @@
 """Seeded random problems, and slow, obviously correct answers to them."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 import maxsum as ms
+
+EPSILON = np.finfo(float).eps
 
 
 class Instance(NamedTuple):
@@ -22,12 +25,36 @@ class Instance(NamedTuple):
     def all_scores(self):
         """An array with an axis for each node, holding every labelling's score."""
         grid = np.indices([len(row) for row in self.unary], sparse=True)
-        scores = np.zeros([len(row) for row in self.unary])
-        for v, row in enumerate(self.unary):
-            scores = scores + row[grid[v]]
+        # Adding up each node's terms first keeps most of the sums small.
+        by_last_node = [row[grid[v]] for v, row in enumerate(self.unary)]
         for (u, v), table in zip(self.edges, self.tables, strict=True):
-            scores = scores + table[grid[u], grid[v]]
-        return scores
+            by_last_node[max(u, v)] = by_last_node[max(u, v)] + table[grid[u], grid[v]]
+        return sum(by_last_node, np.zeros(()))
+
+    def entries(self, labels):
+        """What a labelling takes from each node, and then from each edge."""
+        at_edges = zip(self.edges, self.tables, strict=True)
+        return [
+            *(row[label] for row, label in zip(self.unary, labels, strict=True)),
+            *(table[labels[u], labels[v]] for (u, v), table in at_edges),
+        ]
+
+    def merged(self):
+        """With one table for each pair of nodes, the sum of those listed for it."""
+        sums = {}
+        for (u, v), table in zip(self.edges, self.tables, strict=True):
+            pair, table = ((u, v), table) if u < v else ((v, u), table.T)
+            sums[pair] = sums[pair] + table if pair in sums else table
+        return Instance(list(sums), self.unary, list(sums.values()))
+
+    def only(self, kept):
+        """With just the labels `kept[v]` at each node v."""
+        at_edges = zip(self.edges, self.tables, strict=True)
+        return Instance(
+            self.edges,
+            [row[labels] for row, labels in zip(self.unary, kept, strict=True)],
+            [table[kept[u][:, None], kept[v]] for (u, v), table in at_edges],
+        )
 
     def mapped(self, change):
         return Instance(self.edges, [*map(change, self.unary)], [*map(change, self.tables)])
@@ -74,21 +101,64 @@ def random_instance(seed, shape="any", *, ties=None, forbidden=None, most_nodes=
     return Instance(edges, unary, [table(counts[u], counts[v]) for u, v in edges])
 
 
+class BruteForce:
+    """Every labelling of an instance, to hold results against.
+
+    Labellings are ranked by their *loss*, the energy as given minus the score. Its terms have one
+    sign, so it keeps 14 digits beside any offset or penalty, where "optimal" needs 9.
+    """
+
+    def __init__(self, instance):
+        self._given = given = instance.merged()
+        self._levelled = given.mapped(lambda scores: scores - max(scores.max(), -1e300))
+        live = [np.flatnonzero(row > -np.inf) for row in given.unary]
+        is_all_live = all(
+            len(kept) == len(row) for kept, row in zip(live, given.unary, strict=True)
+        )
+        losses = -(self._levelled if is_all_live else self._levelled.only(live)).all_scores()
+        self.n_allowed = np.count_nonzero(losses < np.inf)
+        self.best, self.optimum = None, -np.inf
+        if self.n_allowed:
+            places = np.unravel_index(losses.argmin(), losses.shape)
+            self.best = [kept[i] for kept, i in zip(live, places, strict=True)]
+            self.optimum, self._least_loss, _ = self._measure(self.best)
+        scores = np.concatenate([[], *given.unary, *given.tables], axis=None)
+        self._is_whole = np.array_equal(scores, np.floor(scores))
+
+    def _measure(self, labels):
+        """A labelling's score, its loss and the size of its entries, each rounded only once."""
+        entries = self._given.entries(labels)
+        loss = -math.fsum(self._levelled.entries(labels))
+        return math.fsum(entries), loss, math.fsum(map(abs, entries))
+
+    def allows(self, labels):
+        return min(self._given.entries(labels), default=0) > -np.inf
+
+    def check(self, result):
+        """Fail if the result says anything false, by the documented meaning of its status."""
+        if result.status in ("infeasible", "unknown"):
+            assert (result.labels, result.score) == (None, -np.inf)
+            assert result.status == "unknown" or not self.n_allowed, "false infeasible"
+            assert result.bound >= self.optimum, "bound below the optimum"
+            return
+        assert self.allows(result.labels), "forbidden labelling"
+        score, loss, size = self._measure(result.labels)
+        assert abs(result.score - score) <= 4 * EPSILON * size, "wrong score"
+        if result.status == "feasible":
+            assert result.bound >= self.optimum, "bound below the optimum"
+        elif self._is_whole and loss + size < 2.0**46:
+            assert score == self.optimum, "false optimal"
+            assert score <= result.bound < score + 1, "bound apart from the optimum"
+        else:
+            tolerance = 1e-9 * loss + 4 * EPSILON * size
+            assert loss - self._least_loss <= tolerance, "false optimal"
+            assert self.optimum - result.bound <= tolerance, "bound below the optimum"
+            assert result.bound - result.score <= tolerance, "optimal with an open gap"
+
+
 def assert_true_claims(instance, result):
     """Whatever the result says, brute force agrees."""
-    scores = instance.all_scores()
-    best = scores.max()
-    slack = 1e-9 * (ms.energy(instance.problem) - best) + 1e-14 * abs(best) if best > -np.inf else 0
-    assert result.bound >= best - slack
-    if result.status in ("optimal", "feasible"):
-        assert np.isclose(scores[tuple(result.labels)], result.score, rtol=1e-12, atol=slack)
-        assert result.score > -np.inf
-    else:
-        assert result.labels is None
-    if result.status == "optimal":
-        assert result.score >= best - slack
-    if result.status == "infeasible":
-        assert best == -np.inf
+    BruteForce(instance).check(result)
     report = ms.verify(instance.problem, result)
     assert report.verdict != "rejected", report.reason
 

@@ -1,0 +1,75 @@
+"""A slice of the soak, proof that it can fail, and what it has found."""
+
+import numpy as np
+import pytest
+import soak
+from oracles import BruteForce, random_instance
+
+import maxsum as ms
+from maxsum.core.layout import factor_peaks
+from maxsum.inference import dual, frontier, ledger, run
+
+SEEDS = range(600)
+
+
+def test_a_slice_of_the_soak_finds_nothing_and_reaches_everything():
+    failures, tally = soak.soak(SEEDS)
+    assert not failures
+    for method in (*soak.METHODS, "solve_many"):
+        assert tally["method", method, "optimal"], method
+    for family in soak.FAMILIES:
+        assert tally["family", family, "optimal"], family
+    assert tally["method", "search", "infeasible"]
+    assert tally["method", "solve_csp", "infeasible"]
+    assert len({name for group, name, _ in tally if group == "tactic"}) == 7
+
+
+FAULTS = {
+    "a looser tolerance": (ledger, "RELATIVE_GAP", 1e-6),
+    "real scores taken for whole": (ledger.Ledger, "counts_whole_points", True),
+    "branches forgotten": (frontier.Frontier, "_bound", lambda self: -np.inf),
+    "a false dead end": (dual, "propagate", lambda layout, network: False),
+    "too low an energy": (run, "factor_peaks", lambda *given, padding: 1.1 * factor_peaks(*given)),
+}
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("a looser tolerance", "optimal with an open gap"),
+        ("real scores taken for whole", "false optimal"),
+        ("branches forgotten", "false optimal"),
+        ("a false dead end", "false infeasible"),
+        ("too low an energy", "bound below the optimum"),
+    ],
+)
+def test_the_soak_catches_a_planted_fault(monkeypatch, fault, message):
+    monkeypatch.setattr(*FAULTS[fault])
+    assert any(message in failure for seed in SEEDS for failure in soak.soak([seed])[0])
+
+
+def test_dual_is_watched_by_the_rule_for_whole_scores():
+    """Its stopping rule is relative, and above 1e9 that is more than a whole point."""
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        instance = random_instance(seed, ties=True, forbidden=0).mapped(
+            lambda scores, rng=rng: 1e10 * scores + rng.integers(3, size=scores.shape)
+        )
+        truth = BruteForce(instance)
+        truth.check(ms.solve(instance.problem, "dual", callback=truth.check))
+
+
+@pytest.mark.parametrize("graph", [ms.Graph.chain(256), ms.Graph.grid(2, 128)])
+def test_solve_many_adds_up_a_score_as_precisely_as_solve(graph):
+    problem = ms.Problem(graph, np.tile([0.1, 0.0], (256, 1)), 0.1 * np.eye(2))
+    for result in ms.solve_many([problem] * 2):
+        assert ms.verify(problem, result).verdict != "rejected"
+
+
+def test_cut_proves_its_answer_beside_both_offsets_and_huge_penalties():
+    """These tables are supermodular only up to the rounding of their offsets."""
+    for seed in range(60):
+        instance = random_instance(seed, "supermodular", ties=True, forbidden=0.3)
+        problem = instance.mapped(lambda scores: np.maximum(1e-3 * scores + 1e6, -1e15)).problem
+        if ms.is_supermodular(problem):
+            assert ms.verify(problem, ms.solve(problem, "cut")), seed
