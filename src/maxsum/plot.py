@@ -13,6 +13,7 @@ from maxsum.core.arrays import as_floats, as_integers
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.result import Result
+from maxsum.formats.display import printable
 from maxsum.tasks.images import LabelledImage
 
 try:
@@ -27,6 +28,7 @@ __all__ = ["graph", "labelling", "progress", "table", "unproved"]
 _MOST_DISTINCT_COLOURS = 10
 _MOST_NAMED_LABELS = 40
 _BOW = 0.25
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def labelling(
@@ -84,15 +86,15 @@ def table(
     values = as_floats(scores, "scores")
     if values.ndim != 2 or not values.size:
         raise InputError(f"scores must be one table, not an array of shape {values.shape}")
-    names = None if labels is None else [str(label) for label in labels]
+    names = None if labels is None else [printable(str(label)) for label in labels]
     if names is not None and values.shape != (len(names),) * 2:
         raise InputError(f"there are {len(names)} labels, but the table has shape {values.shape}")
     ax, reach = ax or pyplot.subplots()[1], np.abs(values[np.isfinite(values)]).max(initial=0) or 1
     colours = colormaps["RdBu"].with_extremes(bad="black")
     ax.figure.colorbar(ax.imshow(values, cmap=colours, vmin=-reach, vmax=reach), ax=ax)
     if names is not None and len(names) <= _MOST_NAMED_LABELS:
-        ax.set_xticks(range(len(names)), names, rotation=90, parse_math=False)
-        ax.set_yticks(range(len(names)), names, parse_math=False)
+        ax.set_xticks(range(len(names)), names, rotation=90, **_LITERAL)
+        ax.set_yticks(range(len(names)), names, **_LITERAL)
     ax.set(xlabel="second node", ylabel="first node")
     return ax
 

@@ -9,19 +9,20 @@ from rich.text import Text
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
+from maxsum.formats.display import printable
 
 
 def say(message: str) -> None:
     """Messages go to standard error, after any results that came before them."""
     sys.stdout.flush()
-    print(message, file=sys.stderr)
+    print(printable(message), file=sys.stderr)
 
 
 def describe(error: Exception) -> str:
     """Its message, without the number that the system gives to an error about a file."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return str(error)
+    return "there is not enough memory" if isinstance(error, MemoryError) else str(error)
 
 
 def plural(count: int, noun: str) -> str:

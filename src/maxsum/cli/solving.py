@@ -24,6 +24,7 @@ from maxsum.core.threads import count_threads
 from maxsum.core.verify import Report
 from maxsum.core.verify import verify as verify_result
 from maxsum.formats.answers import Answer, as_fields, read_answer, tidy_score, write_answer
+from maxsum.formats.display import printable
 from maxsum.formats.problems import output_format, read, write
 from maxsum.formats.text import name_of
 
@@ -103,7 +104,7 @@ def _report(name: str, problem: Problem, as_json: bool, options: dict[str, Any])
         raise InputError(f"{name}: {error}") from None
     if as_json:
         return json.dumps({"file": name} | fields, allow_nan=False)
-    return f"{'file':8} {name}\n{_summary(problem, fields)}\n"
+    return f"{'file':8} {printable(name)}\n{_summary(problem, fields)}\n"
 
 
 def _starting_labels(problem: Problem, path: Path) -> list[int]:
@@ -178,7 +179,7 @@ def _summary(problem: Problem, fields: dict[str, Any]) -> str:
         rows["labels"] = " ".join(map(str, fields["labels"]))
     if fields.get("assignment"):
         rows["names"] = " ".join(f"{node}={label}" for node, label in fields["assignment"].items())
-    return "\n".join(f"{name:8} {value}" for name, value in rows.items())
+    return "\n".join(f"{name:8} {printable(value)}" for name, value in rows.items())
 
 
 def verify(file: Path, answer_file: Path, evidence: Path | None) -> bool:

@@ -10,6 +10,7 @@ import maxsum as ms
 from maxsum import metrics
 from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, plural, say
+from maxsum.formats.display import printable
 from maxsum.learning.constraints import is_chunk_label
 from maxsum.tasks import tagging
 
@@ -80,6 +81,8 @@ def predict(model: Path, data: Path, jobs: int, scheduler: str | None) -> None:
     corpus = tagging.read_for(classifier, str(model), data)
     with connected(scheduler) as client:
         lines = corpus.tagged(classifier.predict(corpus.samples(), client=client))
+    if sys.stdout.isatty():
+        lines = (printable(line, keep="\t") for line in lines)
     # UTF-8 whatever the locale, since CoNLL-U requires it and any token must survive.
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
 
@@ -118,9 +121,10 @@ def _scores(tallies: dict[str, metrics.Tally]) -> dict[str, dict[str, float]]:
 
 
 def _print_table(title: str, rows: dict[str, dict[str, float]]) -> None:
-    width = max(map(len, [title, *rows]))
+    names = list(map(printable, rows))
+    width = max(map(len, [title, *names]))
     print(f"{title:<{width}}  precision   recall       F1  support")
-    for name, row in rows.items():
+    for name, row in zip(names, rows.values(), strict=True):
         print(
             f"{name:<{width}}{row['precision']:>11.2%}{row['recall']:>9.2%}{row['f1']:>9.2%}{row['support']:>9}"
         )

@@ -1,6 +1,5 @@
 """Answers on disk: the UAI competitions' result layout, our JSON, or a plain list of labels."""
 
-import json
 import math
 from typing import Any, NamedTuple, get_args
 
@@ -9,7 +8,8 @@ from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result, Status
-from maxsum.formats.text import name_of, read_utf8, write_lines
+from maxsum.formats.nesting import parse_json
+from maxsum.formats.text import name_of, read_utf8, within_memory, write_lines
 from maxsum.formats.tokens import Tokens
 
 _OTHER_TASKS = ("PR", "MAR", "MMAP", "MLC")
@@ -26,9 +26,14 @@ class Answer(NamedTuple):
 
 
 def read_answer(path: PathLike, n_variables: int) -> Answer:
-    name, data = name_of(path), read_utf8(path)
-    if data.lstrip().startswith(b"{"):
-        return _from_json(data, name)
+    with within_memory(path):
+        name, data = name_of(path), read_utf8(path)
+        if data.lstrip().startswith(b"{"):
+            return _from_json(data, name)
+        return _from_numbers(data, name, n_variables)
+
+
+def _from_numbers(data: bytes, name: str, n_variables: int) -> Answer:
     tokens = Tokens(name, data.translate(bytes.maketrans(b"[](),;", b"      ")))
     task = tokens.text(0).upper()
     if task in _OTHER_TASKS:
@@ -36,7 +41,8 @@ def read_answer(path: PathLike, n_variables: int) -> Answer:
     if len(tokens) == 0:
         raise InputError(f"{name} is empty")
     has_header = task in ("MPE", "MAP")
-    restarts = [place + 1 for place in tokens.words.tolist() if tokens.text(place) == "-BEGIN-"]
+    words = zip(tokens.words.tolist(), tokens.raw(tokens.words), strict=True)
+    restarts = [place + 1 for place, word in words if word.upper() == b"-BEGIN-"]
     first = max([int(has_header), *restarts])
     numbers = tokens.integers(first, len(tokens) - first, _LABEL, least=-(2**31)).tolist()
     if not has_header and len(numbers) != n_variables + 1:
@@ -53,26 +59,33 @@ def read_answer(path: PathLike, n_variables: int) -> Answer:
 
 def _from_json(data: bytes, name: str) -> Answer:
     try:
-        fields = json.loads(data)
-    except (ValueError, RecursionError) as error:
+        fields = {key.lower(): value for key, value in parse_json(data, name).items()}
+    except InputError:
+        raise
+    except ValueError as error:
         raise InputError(f"{name} is not valid JSON: {error}") from None
     status, labels = fields.get("status", "feasible"), fields.get("labels")
+    status = status.strip().lower() if isinstance(status, str) else status
     if status not in get_args(Status):
-        raise InputError(f'{name}: "status" must be one of {get_args(Status)}, not {status!r}')
+        raise InputError(f'{name}: "status" must be one of {get_args(Status)}, not {status!r:.60}')
     if status in ("infeasible", "unknown"):
         return Answer(None, status)
-    if not isinstance(labels, list) or not all(type(label) is int for label in labels):
+    if not isinstance(labels, list) or not all(map(_is_whole, labels)):
         raise InputError(f'{name}: "labels" must be a list of integers')
     score, bound, cost = (_number(fields, key, name) for key in ("score", "bound", "cost"))
     if cost is not None and score is not None and score != -cost:
         raise InputError(f'{name}: "cost" is {cost}, but should be minus the score of {score}')
-    return Answer(labels, status, score if cost is None else 0.0 - cost, bound)
+    return Answer(list(map(int, labels)), status, score if cost is None else 0.0 - cost, bound)
+
+
+def _is_whole(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and value.is_integer())
 
 
 def _number(fields: dict[str, Any], key: str, name: str) -> float | None:
     value = fields.get(key)
-    if value is not None and type(value) not in (int, float):
-        raise InputError(f'{name}: "{key}" must be a number, not {value!r}')
+    if value is not None and (type(value) not in (int, float) or value != value):
+        raise InputError(f'{name}: "{key}" must be a number, not {value!r:.60}')
     return None if value is None else float(str(value))
 
 

@@ -5,12 +5,14 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.auxiliary import reduce_to_pairs
 from maxsum.core.errors import InputError
-from maxsum.core.factors import Factors, check_size, pieces, ranges
+from maxsum.core.factors import MOST_ENTRIES, Factors, check_size, pieces, ranges, too_large
 from maxsum.core.graph import Graph
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
 from maxsum.core.problem import Problem
 from maxsum.core.repeats import Tables, add_repeats
+
+_MOST_REBUILDS = 8
 
 
 def assemble(factors: Factors, origin: Origin) -> Problem:
@@ -21,6 +23,7 @@ def assemble(factors: Factors, origin: Origin) -> Problem:
     if (arity > 2).any():
         higher = factors.only((arity > 2).nonzero()[0])
         origin = origin._replace(higher=higher._replace(pool=higher.pool.copy()))
+        _check_reduction(higher)
         nodes = reduce_to_pairs(higher)
         owners = (len(counts) + np.arange(len(nodes.counts))).repeat(higher.arity)
         counts, unary = np.append(counts, nodes.counts), np.append(unary, nodes.unary)
@@ -40,6 +43,17 @@ def assemble(factors: Factors, origin: Origin) -> Problem:
     problem = Problem._from_layout(graph, layout)
     problem._origin = origin
     return problem
+
+
+def _check_reduction(higher: Factors) -> None:
+    """Tables that come out alike are stored once, but each would still take the time to build."""
+    sizes = higher.counts[higher.scope]
+    check_size(sizes.sum(), "the messages along the edges")
+    n_labels = np.zeros(len(higher.table_start) - 1)
+    n_labels[higher.table] = np.add.reduceat(sizes, higher.scope_start[:-1])
+    work = sum(len(table.tuples) * n_labels[t] for t, table in higher.sparse.items())
+    if work > _MOST_REBUILDS * MOST_ENTRIES:
+        raise InputError(too_large(work, "the factors over three or more variables"))
 
 
 def _unary(factors: Factors, origin: Origin) -> Floats:
@@ -71,8 +85,9 @@ def _pairs(pairs: Factors, origin: Origin) -> tuple[Graph, Tables]:
     if graph._merged is None:
         return graph, tables
     simple, home = graph._merged
-    repeated = simple.edges[np.bincount(home) > 1]
-    check_size(pairs.counts[repeated].prod(axis=1).sum(), "the sums of factors on the same pair")
+    repeated = graph.edges[np.bincount(home)[home] > 1]
+    sizes = pairs.counts[repeated].prod(axis=1)
+    check_size(sizes.sum(dtype=float), "the factors that are on the same pair as another")
     table, weight, starts, pool = add_repeats(
         tables, graph, simple, home, pairs.counts[graph.edges]
     )

@@ -1,15 +1,13 @@
 """CFN files: JSON with names and decimal costs, in which quotes, commas and tags are optional."""
 
-import math
 from bisect import bisect_left
-from decimal import Decimal
 
 import numpy as np
 
 from maxsum.core.factors import Factors
 from maxsum.core.origin import Names, Origin
 from maxsum.core.terms import LARGEST_SCORE
-from maxsum.formats.costs import DENSE, Bound, Listing, read_costs
+from maxsum.formats.costs import DENSE, Bound, Listing, exact, read_costs
 from maxsum.formats.scopes import check_domains, read_scopes
 from maxsum.formats.tokens import Tokens, unescaped
 
@@ -66,13 +64,16 @@ class _Parser:
             node_names=tuple(self.variables) or None, label_names=labels if any(labels) else None
         )
 
+    def _is_at(self, tag: str) -> bool:
+        return self.words.get(self.at, "").lower() == tag
+
     def _skip(self, tag: str) -> bool:
-        is_there = self.words.get(self.at) == tag
+        is_there = self._is_at(tag)
         self.at += is_there
         return is_there
 
     def _open(self, what: str, tag: str = "{}") -> None:
-        self.at += self.words.get(self.at) == tag
+        self._skip(tag)
         if self.words.get(self.at) not in _OPENERS:
             raise self.tokens.expected(self.at, what)
         self.at += 1
@@ -95,7 +96,7 @@ class _Parser:
     def _problem(self) -> Bound:
         self._open(f'"problem"{_ORDER}', "problem")
         self._skip("name")
-        self.at += self.words.get(self.at) != "mustbe"
+        self.at += not self._is_at("mustbe")
         self._skip("mustbe")
         text = self.tokens.text(self.at)
         try:
@@ -106,7 +107,7 @@ class _Parser:
             raise self.tokens.expected(self.at, 'a bound ("mustbe") such as <100.0 or >-5')
         self.at += 1
         self._close(f'"problem"{_ORDER}')
-        return Bound(Decimal(text[1:]), 1 if text[0] == "<" else -1, is_whole=False)
+        return Bound(exact(text[1:]), 1 if text[0] == "<" else -1, is_whole=False)
 
     def _variables(self) -> list[int]:
         tokens, start = self.tokens, self.at
@@ -189,16 +190,17 @@ class _Parser:
 
     def _costs(self, function: int, default: int) -> None:
         tokens, arity, start = self.tokens, self.arities[-1], self.firsts[-1]
-        scope = []
+        scope, size = [], 1
         for place in range(start, start + arity):
             if not (0 <= (v := self.values[place]) < len(self.counts) and v == int(v)):
                 what = f"a variable's name, or its number from 0 to {len(self.counts) - 1}"
                 raise tokens.expected(place, what)
             scope.append(int(v))
+            size = min(size * self.counts[scope[-1]], 10**15)
         first, length, places = self._list()
         if default == DENSE:
             self.worded_costs += places
-            if length != (size := math.prod([self.counts[v] for v in scope])):
+            if length != size:
                 needed = f"{size:,}" if size < 1e15 else "over 10^15"
                 cause = f"has {length:,} costs, but its scope has {needed} tuples"
                 raise tokens.error(first, f"{self._name(function)} {cause}")

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from maxsum.core.errors import InputError
+from maxsum.formats.spreadsheets import GAP, MOST_TITLES, SNIFFED_LINES, Top, find_top
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_GAP = re.compile(r"[ \t]+")
 _WORD_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
-_ATTRIBUTE = re.compile(r"((?:\\.|[^\\:])*\\?)(?::(.*))?", re.DOTALL)
+_ATTRIBUTE = re.compile(r"((?:\\.|[^\\:])*+\\?)(?::(.*))?", re.DOTALL)
+_OPENING = re.compile(r"#|[0-9]+(-[0-9]+)?[ \t]")
 _CHUNK_LABEL = re.compile(r"O|[BIES]-\S+")
 _NAMED = re.compile(r".[=:].")
-_SNIFFED_LINES = 200
 
 
 class Sentence(NamedTuple):
@@ -23,35 +23,41 @@ class Sentence(NamedTuple):
 
 
 def guess_format(lines: list[str]) -> str:
-    rows = [line.strip(" \t").split("\t") for line in lines[:_SNIFFED_LINES] if line.strip()]
+    sample = [line.strip(" \t") for line in lines[:SNIFFED_LINES] if line.strip()]
+    has_tabs = any("\t" in line for line in sample)
+    rows = [line.split("\t") if has_tabs else GAP.split(line) for line in sample]
     words = [row for row in rows if not row[0].startswith("#")]
-    if (
-        words
-        and all(len(row) > 1 and _WORD_ID.fullmatch(row[0]) for row in words)
-        and any(len(row) == 10 for row in words)
-    ):
+    is_word = [len(row) > 1 and bool(_WORD_ID.fullmatch(row[0])) for row in words]
+    n_titles = is_word.index(True) if any(is_word[: MOST_TITLES + 1]) else 0
+    if all(is_word[n_titles:]) and any(len(row) == 10 for row in words[n_titles:]):
         return "conllu"
     if max(map(len, rows), default=0) < 2:
         return "conll"
     # CRFsuite has its label first, and CoNLL columns have theirs last.
-    if all(_CHUNK_LABEL.fullmatch(row[0]) for row in rows) and len({row[0] for row in rows}) > 1:
+    firsts, lasts = {row[0] for row in rows}, {row[-1] for row in rows}
+    if all(map(_CHUNK_LABEL.fullmatch, firsts)) and len(firsts) > 1:
         return "crfsuite"
-    if len(set(map(len, rows))) == 1 and not any(_NAMED.search(row[-1]) for row in rows):
+    if len(set(map(len, rows))) == 1 and not any(map(_NAMED.search, lasts)):
         return "conll"
+    # Without tabs, it takes more than labels such as Case=Nom to pass for attributes.
+    return "crfsuite" if _are_named(rows) and (has_tabs or len(firsts) < len(lasts)) else "conll"
+
+
+def _are_named(rows: list[list[str]]) -> bool:
     attributes = [field for row in rows for field in row[1:]]
-    return (
-        "crfsuite"
-        if 2 * sum(bool(_NAMED.search(x)) for x in attributes) > len(attributes)
-        else "conll"
-    )
+    return 2 * sum(bool(_NAMED.search(field)) for field in attributes) > len(attributes)
 
 
-def read_columns(lines: list[str], name: str, is_one_column: bool = False) -> list[Sentence]:
+def read_columns(
+    lines: list[str], name: str, is_one_column: bool = False
+) -> tuple[list[Sentence], Top]:
     """A token on each line, and a blank line between sentences. Tabs or spaces separate."""
+    lines = [line.strip(" \t\x1a") for line in lines]
     lines = [
-        "" if line.lstrip(" \t").startswith("-DOCSTART-") else line.strip(" \t\x1a")
-        for line in lines
+        "" if line[:1] == "-" and line[:10].upper() == "-DOCSTART-" else line for line in lines
     ]
+    top = Top() if is_one_column else find_top(lines, name)
+    lines[: top.n_lines] = [""] * top.n_lines
     # Only where tabs alone separate can a token hold a space.
     tabs = {line.count("\t") for line in lines if line and (line[0] != "#" or "\t" in line)}
     has_tabs_only = is_one_column or (len(tabs) == 1 and tabs != {0})
@@ -59,7 +65,7 @@ def read_columns(lines: list[str], name: str, is_one_column: bool = False) -> li
     for numbers in _blocks(lines):
         some = [lines[number - 1] for number in numbers]
         rows = [
-            [field.strip(" ") for field in line.split("\t")] if has_tabs_only else _GAP.split(line)
+            [field.strip(" ") for field in line.split("\t")] if has_tabs_only else GAP.split(line)
             for line in some
         ]
         sentences.append(Sentence(rows, numbers))
@@ -71,7 +77,7 @@ def read_columns(lines: list[str], name: str, is_one_column: bool = False) -> li
             for sentence in sentences
             if (kept := _without_comments(sentence, usual, name)).rows
         ]
-    return sentences
+    return sentences, top
 
 
 def _without_comments(sentence: Sentence, width: int, name: str) -> Sentence:
@@ -90,12 +96,14 @@ def _without_comments(sentence: Sentence, width: int, name: str) -> Sentence:
 
 def read_conllu(lines: list[str], name: str) -> list[Sentence]:
     """The words of each sentence. Comments, multiword tokens and empty nodes are passed over."""
+    top = [line.lstrip(" \t") for line in lines[: MOST_TITLES + 1]]
+    n_titles = next((i for i, line in enumerate(top) if _OPENING.match(line)), 0)
     sentences = []
-    for numbers in _blocks(lines):
+    for numbers in _blocks([""] * n_titles + lines[n_titles:]):
         sentence = Sentence([], [])
         for number in (number for number in numbers if not lines[number - 1].startswith("#")):
             line = lines[number - 1].strip(" \t")
-            row = line.split("\t") if "\t" in line else _GAP.split(line)
+            row = line.split("\t") if "\t" in line else GAP.split(line)
             if len(row) != 10:
                 raise InputError(
                     f"{name}, line {number}: CoNLL-U has 10 columns, but found {len(row)}"
@@ -105,7 +113,8 @@ def read_conllu(lines: list[str], name: str) -> list[Sentence]:
                 sentence.lines.append(number)
             elif row[0].isdigit() or not _WORD_ID.fullmatch(row[0]):
                 raise InputError(
-                    f"{name}, line {number}: expected word {len(sentence.rows) + 1}, not {row[0]!r}"
+                    f"{name}, line {number}: expected word {len(sentence.rows) + 1}, "
+                    f"not {row[0]!r:.60}"
                 )
         if sentence.rows:
             sentences.append(sentence)
@@ -118,13 +127,16 @@ def parents(sentence: Sentence, name: str) -> list[int]:
     for row, line in zip(*sentence, strict=True):
         if row[6] not in numbers:
             raise InputError(
-                f"{name}, line {line}: the head is {row[6]!r}, not 0 or a word of the sentence"
+                f"{name}, line {line}: the head is {row[6]!r:.60}, not 0 or a word of the sentence"
             )
     return [numbers[row[6]] for row in sentence.rows]
 
 
 def read_crfsuite(lines: list[str], name: str) -> list[Sentence]:
     """A label and then attributes on each line, with tabs between them."""
+    if not any("\t" in line for line in lines):
+        spaced = [GAP.split(line.strip(" ")) for line in lines]
+        lines = list(map("\t".join, spaced)) if _are_named(spaced) else lines
     for number, line in enumerate(lines, start=1):
         if "\t" not in line and (" " in line.strip() or "=" in line):
             raise InputError(f"{name}, line {number}: CRFsuite data needs a label and then a tab")
@@ -150,7 +162,7 @@ def attributes(fields: list[str], name: str, line: int) -> list[str] | dict[str,
             value = math.nan
         if not math.isfinite(value):
             raise InputError(
-                f"{name}, line {line}: the value of {field!r} is not a number. "
+                f"{name}, line {line}: the value of {field!r:.60} is not a number. "
                 "Write a colon in a name as \\:"
             )
         key = re.sub(r"\\([\\:])", r"\1", match[1])

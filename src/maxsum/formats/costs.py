@@ -1,6 +1,6 @@
 """Tables of costs under a bound, as WCSP and CFN files list them."""
 
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,13 @@ class Bound(NamedTuple):
     value: Decimal
     sign: int  # 1 if the file minimises, and -1 if it maximises
     is_whole: bool  # whether the format has only costs of 0, 1, 2 and so on
+
+
+def exact(number: str) -> Decimal:
+    try:
+        return Decimal(number)
+    except InvalidOperation:  # an exponent beyond even its range
+        return Decimal(float(number))
 
 
 def read_costs(

@@ -11,7 +11,7 @@ from maxsum.formats.assembly import assemble
 from maxsum.formats.cfn import read_cfn
 from maxsum.formats.evidence import read_evidence
 from maxsum.formats.listing import factors_of
-from maxsum.formats.text import PACKERS, name_of, read_utf8, write_lines
+from maxsum.formats.text import PACKERS, name_of, read_utf8, within_memory, write_lines
 from maxsum.formats.tokens import Tokens
 from maxsum.formats.uai import read_uai
 from maxsum.formats.wcsp import read_wcsp
@@ -38,6 +38,16 @@ def read(path: PathLike, *, evidence: PathLike | None = None) -> Problem:
         evidence: A UAI evidence file, whose variables are then fixed. None is looked for.
     """
     _check_path(path, "path")
+    with within_memory(path):
+        problem = _read_problem(path)
+    if evidence is None:
+        return problem
+    _check_path(evidence, "evidence")
+    with within_memory(evidence):
+        return problem.condition(read_evidence(evidence, problem.n_labels[: problem.n_variables]))
+
+
+def _read_problem(path: PathLike) -> Problem:
     name, data = name_of(path), read_utf8(path)
     if not data or data.isspace():
         raise InputError(f"{name} is empty")
@@ -49,13 +59,9 @@ def read(path: PathLike, *, evidence: PathLike | None = None) -> Problem:
         factors, origin = read_cfn(tokens) if kind == ".cfn" else read_wcsp(tokens)
     del tokens, data
     try:
-        problem = assemble(factors, origin)
+        return assemble(factors, origin)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    if evidence is None:
-        return problem
-    _check_path(evidence, "evidence")
-    return problem.condition(read_evidence(evidence, factors.counts))
 
 
 def write(problem: Problem, path: PathLike) -> None:
@@ -100,7 +106,7 @@ def _named_format(path: PathLike) -> str | None:
 
 
 def _recognise(data: bytes, name: str) -> str:
-    opening = re.sub(rb"(?m)^\s*#.*", b"", data[: 1 << 16]).lstrip()
+    opening = re.sub(rb"(?<!\S)#[^\r\n]*", b"", data[: 1 << 16]).lstrip()
     for kind, pattern in _OPENINGS.items():
         if re.match(pattern, opening):
             return kind

@@ -5,19 +5,28 @@ import codecs
 import gzip
 import io
 import lzma
+import os
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike, replacing
 
+MOST_BYTES = 2**31 - 2
 _MOST_UNPACKED_BYTES = 1 << 30
-_UNPACKERS = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\x00": lzma.open, b"BZh": bz2.open}
+# Text that unpacks to more than this is measured before any more of it is kept.
+_TRUSTED_BYTES = 1 << 26
+_BYTES_AT_ONCE = 1 << 18
+_UNPACKERS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
+}
 PACKERS: dict[str, Callable[[BinaryIO], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
     ".xz": lambda file: lzma.open(file, "wb", preset=3),  # noqa: SIM115
@@ -28,18 +37,29 @@ _MARKS = {
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
 }
+# What Windows saves as Latin-1 has quotes, dashes and the euro in place of unused controls.
+_WINDOWS = {code: bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(128, 160)}
 
 
 def name_of(path: PathLike) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
+@contextmanager
+def within_memory(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise InputError(f"{name_of(path)} needs more memory than is available") from None
+
+
 def read_lines(path: PathLike) -> list[str]:
     """The lines of a file, or of standard input for "-", without their ends."""
     text = _decode(_unpacked_bytes(path), name_of(path))
     # A byte-order mark can also stand where files were joined.
-    return re.split(r"\r*\n|\r", text.replace("\ufeff", ""))
+    return re.split(r"\r?\r?\n|\r", text.replace("\ufeff", ""))
 
 
 def read_utf8(path: PathLike) -> bytes:
@@ -59,33 +79,70 @@ def write_lines(lines: Iterable[str], path: PathLike) -> None:
 
 
 def _unpacked_bytes(path: PathLike) -> bytes:
-    data = sys.stdin.buffer.read() if str(path) == "-" else Path(path).read_bytes()
-    name = name_of(path)
-    for magic, unpacker in _UNPACKERS.items():
-        if data.startswith(magic):
-            try:
-                with unpacker(io.BytesIO(data)) as file:  # type: ignore[operator]
-                    data = file.read(_MOST_UNPACKED_BYTES + 1)
-            except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-                raise InputError(f"{name} is a damaged compressed file ({error})") from None
-            if len(data) > _MOST_UNPACKED_BYTES:
-                raise InputError(f"{name} unpacks to more than the limit of 1 GiB")
-            break
+    name, data = name_of(path), _stored_bytes(path)
+    unpacker = next((open_ for magic, open_ in _UNPACKERS.items() if re.match(magic, data)), None)
+    if unpacker is None:
+        return data
+    try:
+        with unpacker(io.BytesIO(data)) as file:
+            if (text := _read_at_most(file, _TRUSTED_BYTES)) is not None:
+                return text
+            while file.read(_BYTES_AT_ONCE):
+                if file.tell() > _MOST_UNPACKED_BYTES:
+                    raise InputError(f"{name} unpacks to more than the limit of 1 GiB")
+            size = file.tell()
+            file.seek(0)
+            return file.read(size)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise InputError(f"{name} is a damaged compressed file ({error})") from None
+
+
+def _stored_bytes(path: PathLike) -> bytes:
+    """A pipe or a device has no size to go by, and may never end."""
+    if str(path) == "-":
+        data = _read_at_most(sys.stdin.buffer, MOST_BYTES)
+    else:
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            data = None if size > MOST_BYTES else _read_at_most(file, MOST_BYTES, size)
+    if data is None:
+        raise InputError(f"{name_of(path)} is larger than the limit of 2 GiB")
     return data
+
+
+def _read_at_most(file: BinaryIO, limit: int, expected: int = 0) -> bytes | None:
+    pieces, size = [], 0
+    while piece := file.read(max(expected - size, _BYTES_AT_ONCE)):
+        if (size := size + len(piece)) > limit:
+            return None
+        pieces.append(piece)
+    return b"".join(pieces)
 
 
 def _decode(data: bytes, name: str) -> str:
     encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
     if encoding is None and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    if encoding is None and b"\0" in data:
+        hint = ": if it is a spreadsheet, save it as CSV" if data.startswith(b"PK") else ""
+        raise InputError(f"{name} is not a text file{hint}")
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
-        if encoding:
+        if encoding or _is_mostly_utf8(data):
+            line = 1 + data[: error.start].decode(encoding or "utf-8", "ignore").count("\n")
             raise InputError(
-                f"{name} is not valid {encoding} text, at byte {error.start}"
+                f"{name}, line {line}: the file is in {encoding or 'utf-8'}, but this line is not"
             ) from None
         text = data.decode("latin-1")
+        text = re.sub("[\x80-\x9f]", lambda found: _WINDOWS[ord(found[0])], text)
     if "\0" in text:
         raise InputError(f"{name} is not a text file")
     return text
+
+
+def _is_mostly_utf8(data: bytes) -> bool:
+    """Reading it all as Latin-1 would then garble more letters than it mends."""
+    valid = data.decode(errors="ignore")
+    n_letters = len(valid) - len(valid.encode("ascii", "ignore"))
+    return n_letters >= len(data) - len(valid.encode())

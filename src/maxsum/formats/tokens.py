@@ -10,11 +10,11 @@ from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
 from maxsum.core.jit import kernel
 from maxsum.formats.numbers import POWERS_OF_TEN, Bytes, parse_number
-from maxsum.formats.text import name_of, read_utf8
+from maxsum.formats.text import MOST_BYTES, name_of, read_utf8
 
 _PLAIN, _SPACE, _BRACKET, _QUOTE = range(4)
 _HASH, _BACKSLASH, _LF, _CR = b"#\\\n\r"
-_MOST_BYTES = 2**31 - 2
+_LONGEST_CAUSE = 400
 _INFINITIES = {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
 }
@@ -41,7 +41,7 @@ class Tokens:
     """
 
     def __init__(self, name: str, data: bytes, *, like_json: bool = False) -> None:
-        if len(data) > _MOST_BYTES:
+        if len(data) > MOST_BYTES:
             raise InputError(f"{name} is larger than the limit of 2 GiB")
         self.name, self._data = name, data
         room = len(data) if like_json else len(data) // 2 + 1
@@ -84,7 +84,7 @@ class Tokens:
         return 1 + (before.count(b"\n") or before.count(b"\r"))
 
     def error(self, place: int, cause: str) -> InputError:
-        return InputError(f"{self.name}, line {self.line(place)}: {cause}")
+        return InputError(f"{self.name}, line {self.line(place)}: {cause:.{_LONGEST_CAUSE}}")
 
     def expected(self, place: int, what: str) -> InputError:
         found = f"found {self.text(place)[:40]!r}" if place < len(self) else "the file ends"
@@ -107,7 +107,8 @@ class Tokens:
 def unescaped(raw: bytes) -> str:
     if b"\\" in raw:
         with suppress(ValueError):
-            return str(json.loads(b'"' + raw + b'"'))
+            # Half a surrogate pair cannot be encoded, and so stays as it was written.
+            return str(json.loads(f'"{raw.decode()}"').encode().decode())
     return raw.decode()
 
 

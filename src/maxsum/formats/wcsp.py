@@ -1,7 +1,5 @@
 """WCSP files: whole costs to minimise, in tables that list their exceptions to a default."""
 
-from decimal import Decimal
-
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, first_true
@@ -10,7 +8,7 @@ from maxsum.core.factors import Factors
 from maxsum.core.jit import kernel
 from maxsum.core.origin import Origin
 from maxsum.core.terms import LARGEST_SCORE
-from maxsum.formats.costs import Bound, Listing, read_costs
+from maxsum.formats.costs import Bound, Listing, exact, read_costs
 from maxsum.formats.scopes import check_domains, read_scopes
 from maxsum.formats.tokens import Tokens
 
@@ -47,7 +45,7 @@ def read_wcsp(tokens: Tokens) -> tuple[Factors, Origin]:
             table[user] = table[shared[-length[user] - 1]]
         table[length < 0] = table[shared[-length[length < 0] - 1]]
     listing = Listing(owner, defaults[owner], defaults[owner] + 2, length[owner])
-    bound = Bound(Decimal(tokens.text(4)), 1, is_whole=True)
+    bound = Bound(exact(tokens.text(4)), 1, is_whole=True)
     found = read_costs(tokens, scopes, table, listing, bound)
     if end < len(tokens):
         what = f"the end of the file after the header's {n_functions} functions"

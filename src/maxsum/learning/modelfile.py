@@ -14,13 +14,15 @@ from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike, replacing
 from maxsum.core.graph import Graph
+from maxsum.formats.archive import open_archive, read_json, read_vector, write_json, write_vector
+from maxsum.formats.text import within_memory
 from maxsum.learning.features.choice import ENCODERS
 from maxsum.learning.features.encoder import Encoder
 from maxsum.learning.features.keys import KeyIndex
-from maxsum.learning.learner import Ending
 from maxsum.learning.model import Model
-from maxsum.learning.options import check_options
+from maxsum.learning.options import check_options, shaping_options
 from maxsum.learning.parametrisation import Factored, Joint, Parametrisation
+from maxsum.learning.soundness import check_label_count, check_model
 from maxsum.learning.structure.graph import Structure
 from maxsum.learning.tables import TableModel
 from maxsum.learning.vocabulary import Vocabulary
@@ -38,10 +40,12 @@ DAMAGE = (
     ValueError,
     AttributeError,
     RuntimeError,
+    ArithmeticError,
 )
 
 
 def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> None:
+    check_label_count(len(model.classes), len(model.weights))
     fields, arrays = _describe(model.parametrisation)
     header = {
         "format": _FORMAT,
@@ -55,28 +59,28 @@ def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> Non
         "notes": model.notes,
     }
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header), zipfile.ZIP_DEFLATED)
+        write_json(archive, "model.json", json.dumps(header))
         for name, array in {**arrays, "weights": model.weights}.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                portable = array.astype(array.dtype.newbyteorder("<"), copy=False)
-                np.lib.format.write_array(member, portable, version=(1, 0))
+            write_vector(archive, name, array)
 
 
 def read_model(path: PathLike, defaults: Mapping[str, Any]) -> tuple[dict[str, Any], Model]:
     """The estimator's options, with `defaults` for those that the file predates, and the model."""
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, within_memory(path):
         try:
-            with zipfile.ZipFile(file) as archive:
+            with open_archive(file) as archive:
                 return _read(archive, defaults)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         except (*DAMAGE, OSError) as error:
-            raise InputError(f"{path} is not a maxsum model, or is damaged ({error})") from None
+            raise InputError(
+                f"{path} is not a maxsum model, or is damaged ({error!s:.200})"
+            ) from None
 
 
 def _read(archive: zipfile.ZipFile, defaults: Mapping[str, Any]) -> tuple[dict[str, Any], Model]:
-    header = json.loads(archive.read("model.json"))
-    if header["format"] != _FORMAT or header["ending"] not in get_args(Ending):
+    header = read_json(archive, "model.json")
+    if header["format"] != _FORMAT:
         raise ValueError("its header is not ours")
     if as_count(header["version"], "the format version", least=1) > _VERSION:
         raise InputError(
@@ -91,23 +95,13 @@ def _read(archive: zipfile.ZipFile, defaults: Mapping[str, Any]) -> tuple[dict[s
     check_options(options)
     classes = Vocabulary(_tuples(header["classes"]), "label")
     form = _rebuild(header["parametrisation"], as_count(len(classes), "labels", least=1), archive)
-    weights, temperature = _read_array(archive, "weights", "<f8"), float(header["temperature"])
-    if len(weights) != form.n_weights or not np.isfinite(weights).all():
-        raise ValueError(f"it should hold {form.n_weights} finite weights")
-    if not 0 < temperature < np.inf:
-        raise ValueError(f"its temperature is {temperature}")
+    weights, temperature = read_vector(archive, "weights", "<f8"), float(header["temperature"])
     history, notes = list(header["history"]), dict(header["notes"])
-    return options, Model(classes, form, weights, header["ending"], history, temperature, notes)
-
-
-def _read_array(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
-    with archive.open(f"{name}.npy") as member:
-        np.lib.format.read_magic(member)
-        shape, _, dtype = np.lib.format.read_array_header_1_0(member)
-        array = np.frombuffer(member.read(), kind).astype(kind[1:])
-    if dtype != kind or shape != array.shape:
-        raise ValueError(f"{name}.npy has the wrong type or length")
-    return array
+    if not notes["shape"].keys() <= shaping_options(options).keys():
+        raise InputError("it was shaped by an option that this maxsum lacks: upgrade maxsum")
+    model = Model(classes, form, weights, header["ending"], history, temperature, notes)
+    check_model(model)
+    return options, model
 
 
 def _tuples(value: Any) -> Any:
@@ -135,7 +129,8 @@ def _encode(name: str, value: Any) -> Any:
 
 def _decode(value: Any) -> Any:
     if isinstance(value, dict) and "distance" in value:
-        return _DISTANCES[value.pop("distance")](**value)
+        kind = _DISTANCES[value["distance"]]
+        return kind(limit=float(value["limit"])) if "limit" in value else kind()
     if isinstance(value, dict):
         return dict(_tuples(value["items"])) if "items" in value else Graph(**value)
     return list(_tuples(value)) if isinstance(value, list) else value
@@ -177,21 +172,19 @@ def _rebuild(fields: Mapping[str, Any], k: int, archive: zipfile.ZipFile) -> Par
     if "n_weights" in fields:
         return Joint(k, as_count(fields["n_weights"], "n_weights"))
     nodes, edges = (
-        KeyIndex(_read_array(archive, name, "<i8")) for name in ("node_keys", "edge_keys")
+        KeyIndex(read_vector(archive, name, "<i8")) for name in ("node_keys", "edge_keys")
     )
     tables = TableModel(
         **{name: _decode(fields["tables"][name]) for name in _TABLE_FIELDS},
-        encoder=fields["edges"] and _rebuild_encoder(fields["edges"]),
+        encoder=None if fields["edges"] is None else _rebuild_encoder(fields["edges"]),
         index=edges,
     )
     if learned := fields.get("learned"):
-        ends, kinds = (_read_array(archive, name, "<i8") for name in ("ends", "kinds"))
+        ends, kinds = (read_vector(archive, name, "<i8") for name in ("ends", "kinds"))
         graph = Graph(learned["n_nodes"], ends.reshape(-1, 2))
-        tables.structure = Structure(graph, kinds, _read_array(archive, "strengths", "<f8"))
+        tables.structure = Structure(graph, kinds, read_vector(archive, "strengths", "<f8"))
         tables.has_own_edges = bool(learned["own"])
-    pairs = _read_array(archive, "pairs", "<i8") if "pairs.npy" in archive.namelist() else None
-    if pairs is not None and not (np.diff(pairs, prepend=-1, append=len(nodes) * k) > 0).all():
-        raise ValueError("its feature-label pairs are out of order or out of range")
+    pairs = read_vector(archive, "pairs", "<i8") if "pairs.npy" in archive.namelist() else None
     return Factored(
         k, _rebuild_encoder(fields["nodes"]), bool(fields["intercept"]), tables, nodes, pairs
     )

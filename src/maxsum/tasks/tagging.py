@@ -1,6 +1,8 @@
 """Files of sentences as samples, and tags back into such files."""
 
 import re
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,11 +15,15 @@ from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.formats import conll
-from maxsum.formats.text import name_of, read_lines
+from maxsum.formats.spreadsheets import LABEL_NAME, Top, with_tabs
+from maxsum.formats.text import name_of, read_lines, within_memory
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.constraints import SCHEMES, is_chunk_label, read_forbidden
 from maxsum.learning.samples import Sample
 from maxsum.learning.vocabulary import Vocabulary
+
+# A label with a tab or a line end would forge columns and rows where it is written.
+_FIELD = re.compile("[^\t\r\n\ud800-\udfff]+")
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,12 @@ class Task:
     label_column: int  # counted from 0
     n_columns: int  # of a labelled line in CoNLL columns
 
+    @property
+    def is_sound(self) -> bool:
+        widths = {"conll": self.n_columns, "conllu": len(conll.CONLLU_COLUMNS), "crfsuite": 1}
+        are_counts = type(self.label_column) is type(self.n_columns) is int
+        return are_counts and 0 <= self.label_column < widths.get(self.format, 0)
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -35,6 +47,7 @@ class Corpus:
     name: str
     lines: list[str]
     sentences: list[conll.Sentence]
+    header: tuple[str, ...] = ()
 
     @property
     def has_labels(self) -> bool:
@@ -106,13 +119,11 @@ class Corpus:
 
 
 def read_training(path: PathLike, file_format: str | None, label: str | None) -> Corpus:
-    lines = read_lines(path)
-    is_named = ".conllu" in Path(path).name.lower()
-    corpus = _read(
-        Task(file_format or ("conllu" if is_named else conll.guess_format(lines)), 0, 0),
-        path,
-        lines,
-    )
+    with within_memory(path):
+        lines = with_tabs(read_lines(path))
+        is_named = ".conllu" in Path(path).name.lower()
+        file_format = file_format or ("conllu" if is_named else conll.guess_format(lines))
+        corpus = _read(Task(file_format, 0, 0), path, lines)
     width = len(corpus.sentences[0].rows[0])
     if corpus.task.format == "conllu":
         choices = {
@@ -124,6 +135,8 @@ def read_training(path: PathLike, file_format: str | None, label: str | None) ->
                 f"{corpus.name}, line {corpus.sentences[0].lines[0]}: "
                 "training needs a word and a label, with a space or a tab between"
             )
+        if label is None:
+            _check_last_column(corpus)
         choices = {str(column + 1): column for column in range(width - 1, -1, -1)}
     else:
         choices = {"1": 0}
@@ -136,19 +149,38 @@ def read_training(path: PathLike, file_format: str | None, label: str | None) ->
     return replace(corpus, task=Task(corpus.task.format, column, width))
 
 
+def _check_last_column(corpus: Corpus) -> None:
+    """It is about to be taken for the labels."""
+    if corpus.header and not LABEL_NAME.fullmatch(corpus.header[-1]):
+        raise InputError(
+            f"the last column of {corpus.name} is named {corpus.header[-1]!r:.60}: "
+            "give the number of the column to learn with --label"
+        )
+    (row, *others), (line, *_) = corpus.sentences[0]
+    labels = Counter(row[-1] for sentence in corpus.sentences[:100] for row in sentence.rows)
+    if not others and labels[row[-1]] == 1 and labels.total() > 4 * len(labels):
+        warnings.warn(
+            f"{corpus.name}, line {line}: this is read as a sentence of one word, with the label "
+            f"{row[-1]!r:.60}. If it is a title, delete it",
+            stacklevel=2,
+        )
+
+
 def read_for(classifier: MaxSumClassifier, model_name: str, path: PathLike) -> Corpus:
     """Read a file in the way that the classifier's training data was read."""
     try:
         task = Task(**classifier._fitted.notes["tagging"])
+        is_tagger = task.is_sound and all(map(_FIELD.fullmatch, classifier._fitted.classes.values))
     except (KeyError, TypeError):
-        raise InputError(
-            f"{model_name} is a maxsum model, but `maxsum train` did not make it"
-        ) from None
+        is_tagger = False
+    if not is_tagger:
+        raise InputError(f"{model_name} is a maxsum model, but `maxsum train` did not make it")
     return read_like(task, path)
 
 
 def read_like(task: Task, path: PathLike) -> Corpus:
-    corpus = _read(task, path, read_lines(path))
+    with within_memory(path):
+        corpus = _read(task, path, with_tabs(read_lines(path)))
     first = corpus.sentences[0]
     if task.format == "conll" and len(first.rows[0]) not in (task.n_columns - 1, task.n_columns):
         raise InputError(
@@ -184,18 +216,22 @@ def obeyed_scheme(Y: list[list[str | None]]) -> str | None:
 
 
 def _read(task: Task, path: PathLike, lines: list[str]) -> Corpus:
-    name = name_of(path)
+    name, top = name_of(path), Top()
     if task.format == "crfsuite":
         sentences = conll.read_crfsuite(lines, name)
     elif task.format == "conllu":
         sentences = conll.read_conllu(lines, name)
     else:
-        # Bare tokens may hold spaces. Labelled ones would have two fields on every line.
-        is_bare = task.n_columns == 2 and not any("\t" in line for line in lines)
-        is_bare &= any(
-            len(line.split()) == 1 for line in lines if not line.startswith(("#", "-DOCSTART-"))
-        )
-        sentences = conll.read_columns(lines, name, is_one_column=is_bare)
+        sentences, top = conll.read_columns(lines, name, task.n_columns == 2 and _are_bare(lines))
     if not sentences:
         raise InputError(f"{name} holds no sentence")
-    return Corpus(task, name, lines, sentences)
+    return Corpus(task, name, lines, sentences, top.header)
+
+
+def _are_bare(lines: list[str]) -> bool:
+    """Bare tokens may hold spaces. Labelled ones have two fields on every line but a title."""
+    if any("\t" in line for line in lines):
+        return False
+    tokens = (line for line in lines if line.strip() and not line.startswith(("#", "-DOCSTART-")))
+    is_single = [len(line.split()) == 1 for line in tokens]
+    return any(is_single[1:]) or (any(is_single) and len(is_single) < 4)

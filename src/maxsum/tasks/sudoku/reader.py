@@ -9,11 +9,11 @@ import numpy as np
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
-from maxsum.formats.text import name_of, read_lines
+from maxsum.formats.text import name_of, read_lines, within_memory
 
 _CELL = "0-9._*"
 _SEPARATORS = re.compile(r"""[\s,;:|!"'`\[\]\x1a\u2500-\u257f]+""")
-_RULE = re.compile(r"[-=+*.]*[-=+][-=+*.]*")
+_RULE = re.compile(r"[*.]*[-=+][-=+*.]*")
 _WORD = re.compile(r"[^\W\d_]{2}")
 _STRANGER = re.compile(f"[^{_CELL}]")
 _BLANKS_AS_ZERO = str.maketrans("._*", "000")
@@ -34,19 +34,24 @@ def read(path: PathLike) -> list[Puzzle]:
     A blank is `.`, `0`, `_` or `*`. Titles, headers, rules between rows, `#` comments and
     further columns are skipped.
     """
+    with within_memory(path):
+        return _puzzles(read_lines(path), name_of(path))
+
+
+def _puzzles(lines: list[str], name: str) -> list[Puzzle]:
     puzzles: list[Puzzle] = []
     rows: list[str] = []
     first_row = 0
 
     def unfinished() -> InputError:
-        place = f"{name_of(path)}, line {first_row}"
+        place = f"{name}, line {first_row}"
         return InputError(f"{place}: the grid that starts here has {len(rows)} rows, not 9")
 
-    for number, line in enumerate(read_lines(path), start=1):
+    for number, line in enumerate(lines, start=1):
         try:
             grids = _parse(line)
         except InputError as error:
-            raise InputError(f"{name_of(path)}, line {number}: {error}") from None
+            raise InputError(f"{name}, line {number}: {error}") from None
         if grids and len(grids[0]) == 9:
             first_row = first_row if rows else number
             rows += grids
@@ -62,13 +67,16 @@ def read(path: PathLike) -> list[Puzzle]:
     if rows:
         raise unfinished()
     if not puzzles:
-        raise InputError(f"{name_of(path)} holds no puzzle")
+        raise InputError(f"{name} holds no puzzle")
     return puzzles
 
 
 def _parse(line: str) -> list[str] | None:
     """The whole grids on a line, or its one row. A title gives [], and filler gives `None`."""
-    text = unicodedata.normalize("NFKC", line.partition("#")[0])
+    text = line.partition("#")[0]
+    if not text.isascii():
+        # One at a time, since a long run of accents takes quadratic time to normalise.
+        text = "".join(unicodedata.normalize("NFKC", character) for character in text)
     fields = [field for field in _SEPARATORS.split(text) if field]
     cells = "".join(fields)
     if not cells or _RULE.fullmatch(cells):
@@ -86,7 +94,9 @@ def _parse(line: str) -> list[str] | None:
                 f"{stranger[0]!r} is not a digit or a blank{hint if is_number else ''}"
             )
         if len(grid) not in (9, 81):
-            raise InputError(f"found {len(grid)} cells, but a puzzle has 81 and a row has 9")
+            has_gaps = len(re.findall(r"[,;\t]", text)) in (8, 80) and len(grid) == len(fields)
+            hint = ". An empty cell needs a 0 or a dot" if has_gaps else ""
+            raise InputError(f"found {len(grid)} cells, but a puzzle has 81 and a row has 9{hint}")
     return grids
 
 

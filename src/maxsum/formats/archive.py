@@ -1,0 +1,72 @@
+"""Zip archives of JSON and vectors, read without trusting any size that they claim."""
+
+import os
+import re
+import zipfile
+import zlib
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from maxsum.core.errors import InputError
+from maxsum.formats.nesting import check_nesting, parse_json
+
+_FREE_BYTES, _MOST_GROWTH = 1 << 24, 100
+# NumPy's own reader evaluates the header as a Python literal.
+_VECTOR = re.compile(
+    rb"\x93NUMPY\x01\x00..\{'descr': '(...)', 'fortran_order': False, 'shape': \((\d+),\), \} *\n",
+    re.DOTALL,
+)
+
+
+def open_archive(file: BinaryIO) -> zipfile.ZipFile:
+    archive, size = zipfile.ZipFile(file), os.fstat(file.fileno()).st_size
+    members = archive.infolist()
+    # Python unpacks the other methods without a bound.
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("a member is compressed, but not with deflate")
+    if sum(member.compress_size for member in members) > size:
+        raise ValueError("its members are larger than the file")
+    if _grows_too_much(size, sum(member.file_size for member in members)):
+        raise InputError(
+            f"it unpacks to more than the limit of 16 MiB plus {_MOST_GROWTH} times its own size"
+        )
+    return archive
+
+
+def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    with archive.open(name) as member:
+        # Without a size, all of it is unpacked before it is cut to the size that it claims.
+        return member.read(archive.getinfo(name).file_size)
+
+
+def read_json(archive: zipfile.ZipFile, name: str) -> Any:
+    return parse_json(read_member(archive, name), name)
+
+
+def write_json(archive: zipfile.ZipFile, name: str, text: str) -> None:
+    """In such a way that `open_archive` and `read_json` will take it."""
+    data = text.encode()
+    check_nesting(data, name)
+    is_stored = len(data) > _FREE_BYTES and _grows_too_much(len(zlib.compress(data)), len(data))
+    method = zipfile.ZIP_STORED if is_stored else zipfile.ZIP_DEFLATED
+    archive.writestr(zipfile.ZipInfo(name), data, method)
+
+
+def read_vector(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
+    """`kind` is "<i8" or "<f8"."""
+    data = read_member(archive, f"{name}.npy")
+    header = _VECTOR.match(data)
+    if not header or header[1] != kind.encode() or len(data) - header.end() != 8 * int(header[2]):
+        raise ValueError(f"{name}.npy has the wrong type or length")
+    return np.frombuffer(data, kind, offset=header.end()).astype(kind[1:])
+
+
+def write_vector(archive: zipfile.ZipFile, name: str, vector: Any) -> None:
+    with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+        portable = vector.astype(vector.dtype.newbyteorder("<"), copy=False)
+        np.lib.format.write_array(member, portable, version=(1, 0))
+
+
+def _grows_too_much(packed: int, unpacked: int) -> bool:
+    return unpacked > _FREE_BYTES + _MOST_GROWTH * packed
