@@ -57,9 +57,10 @@ def test_encodings_and_compression(tmp_path, encoding, pack):
         ("xx" + PUZZLE[2:], "line 1: 'x' is not a digit"),
         ("\n".join([*ROWS[:8], "Grid 02", *ROWS]), "line 1: the grid that starts here has 8 rows"),
         ("8.0001E+75,7.63428E+80", "spreadsheet"),
+        ("5,3,,,7,,,,", "line 1: found 3 cells.* An empty cell needs a 0"),
         ("", "holds no puzzle"),
         (gzip.compress(PUZZLE.encode())[:-9], "damaged"),
-        (b"PK\3\4\0\0", "not a text file"),
+        (b"PK\3\4\0\0", "not a text file: .* save it as CSV"),
     ],
 )
 def test_faults_are_named(tmp_path, content, message):

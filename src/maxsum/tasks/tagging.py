@@ -151,12 +151,17 @@ def read_training(path: PathLike, file_format: str | None, label: str | None) ->
 
 def _check_last_column(corpus: Corpus) -> None:
     """It is about to be taken for the labels."""
+    (row, *others), (line, *_) = corpus.sentences[0]
+    if corpus.header and len(corpus.header) != len(row):
+        raise InputError(
+            f"{corpus.name}, line {line}: found {len(row)} columns, "
+            f"but the header names {len(corpus.header)}"
+        )
     if corpus.header and not LABEL_NAME.fullmatch(corpus.header[-1]):
         raise InputError(
             f"the last column of {corpus.name} is named {corpus.header[-1]!r:.60}: "
             "give the number of the column to learn with --label"
         )
-    (row, *others), (line, *_) = corpus.sentences[0]
     labels = Counter(row[-1] for sentence in corpus.sentences[:100] for row in sentence.rows)
     if not others and labels[row[-1]] == 1 and labels.total() > 4 * len(labels):
         warnings.warn(

@@ -1,0 +1,130 @@
+"""What each fuzzer does with a file. Only our own errors may come out."""
+
+import io
+import os
+from contextlib import redirect_stdout, suppress
+
+import seeds
+
+import maxsum as ms
+from maxsum.cli import solving
+from maxsum.cli import tagging as tagging_commands
+from maxsum.formats.problems import write
+from maxsum.tasks import sudoku, tagging
+
+OUR_ERRORS = (ms.InputError, ms.NoLabellingError)
+_EVIDENCE = "\n--\n"
+_WIDEST_TO_LIST = 10_000
+
+
+def _saved(path, data):
+    path.write_bytes(data)
+    return path
+
+
+def _use(problem, folder, data):
+    """Whatever was read must be fit for the kernels and the writers."""
+    problem.score([0] * problem.n_variables)
+    if problem.n_labels.sum() < 100:
+        ms.verify(problem, ms.solve(problem, "dual", work_limit=1e5))
+        write(problem, folder / f"out.{('uai', 'LG', 'wcsp', 'cfn')[len(data) % 4]}")
+
+
+def uai(data, folder):
+    text, has_evidence, evidence = data.partition(_EVIDENCE.encode())
+    evidence = _saved(folder / "evidence", evidence) if has_evidence else None
+    for name in ("in", "in.LG"):
+        with suppress(*OUR_ERRORS):
+            _use(ms.read(_saved(folder / name, text), evidence=evidence), folder, data)
+
+
+def wcsp(data, folder):
+    _use(ms.read(_saved(folder / "in.wcsp", data)), folder, data)
+
+
+def cfn(data, folder):
+    _use(ms.read(_saved(folder / "in.cfn", data)), folder, data)
+
+
+def result(data, folder):
+    problem = _saved(folder / "in.wcsp", seeds.WCSP.encode())
+    with _silence():
+        solving.verify(problem, _saved(folder / "result", data), None)
+
+
+def tagged(data, folder):
+    path = _saved(folder / "in", data)
+    tasks = [("conll", 2, 3), ("conll", 1, 2), ("conllu", 3, 10), ("crfsuite", 0, 2)]
+    for task in [None, *(tagging.Task(*fields) for fields in tasks)]:
+        with suppress(*OUR_ERRORS):
+            corpus = (
+                tagging.read_like(task, path) if task else tagging.read_training(path, None, None)
+            )
+            samples = corpus.samples()
+            "".join(corpus.tagged([["x"] * len(s.rows) for s in corpus.sentences])).encode()
+            assert len(samples) == len(corpus.labels())
+            tagging.obeyed_scheme(corpus.labels())
+
+
+def puzzles(data, folder):
+    for puzzle in sudoku.read(_saved(folder / "in", data)):
+        for grid in (puzzle.clues, puzzle.solution):
+            assert grid is None or (grid.shape == (81,) and 0 <= grid.min() <= grid.max() <= 9)
+
+
+def model(data, folder):
+    path = _saved(folder / "model", data)
+    classifier = ms.load(path)
+    _inspect(classifier)
+    name = str(classifier._fitted.notes.get("seed"))
+    if name in seeds.TAGGERS:
+        text = _saved(folder / "text", seeds.TAGGED[name].encode())
+        with _silence():
+            tagging_commands.predict(path, text, 1, None)
+            tagging_commands.evaluate(path, text, False, 1)
+        return
+    X = seeds.FITS.get(name, seeds.FITS["dense"])[0][:2]
+    classifier.predict(X)
+    classifier.problems(X)
+    classifier.predict_marginals(X)
+    classifier.save(folder / "again")
+
+
+def _inspect(classifier):
+    form = classifier._fitted.parametrisation
+    if hasattr(form, "tables"):
+        # These attributes are dense, however wide the input that the model claims to take.
+        encoders, sizes = (form.encoder, form.tables.encoder), ("width", "n_nodes")
+        if all((getattr(e, size, 0) or 0) < _WIDEST_TO_LIST for e in encoders for size in sizes):
+            for name in ("unary_weights", "pairwise_weights"):
+                getattr(classifier, f"{name}_"), getattr(classifier, f"{name}_by_name_")
+
+
+def checkpoint(data, folder):
+    names = [name for name in seeds.CUT_FITS if f'"learner": "{name}"'.encode() in data]
+    seeds.resume(next(iter(names), "margin"), _saved(folder / "checkpoint", data), 5)
+
+
+def _silence():
+    return redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding="utf-8"))
+
+
+def skip_waiting_for_the_disk():
+    os.fsync = lambda descriptor: None
+
+
+# name: (target, its seeds given a scratch folder)
+TARGETS = {
+    "uai": (
+        uai,
+        lambda _: seeds.as_saved(seeds.UAI, seeds.LG, f"{seeds.UAI}{_EVIDENCE}1 2 0 1 2 0"),
+    ),
+    "wcsp": (wcsp, lambda _: seeds.as_saved(seeds.WCSP, seeds.LONG_WCSP)),
+    "cfn": (cfn, lambda _: seeds.as_saved(seeds.CFN, seeds.BARE_CFN)),
+    "result": (result, lambda _: seeds.as_saved(*seeds.RESULTS)),
+    "tagging": (tagged, lambda _: seeds.as_saved(*seeds.TAGGED.values())),
+    "sudoku": (puzzles, lambda _: seeds.as_saved(*seeds.PUZZLES)),
+    "model": (model, seeds.models),
+    "checkpoint": (checkpoint, seeds.checkpoints),
+}
+ARCHIVES = ("model", "checkpoint")

@@ -1,0 +1,130 @@
+"""Text as people save it, and files that ask for too much."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import tracemalloc
+
+import pytest
+
+import maxsum as ms
+from maxsum.formats import text
+from maxsum.formats.answers import read_answer
+from maxsum.formats.nesting import MOST_LEVELS, parse_json
+
+CFN = "{problem {name p mustbe <9} variables {%s 2} functions {f {scope [0] costs [1 0]}}}"
+
+
+@pytest.fixture
+def lines(tmp_path):
+    def save_and_read(data):
+        (tmp_path / "in").write_bytes(data)
+        return text.read_lines(tmp_path / "in")
+
+    return save_and_read
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ("“5 €” é".encode("cp1252"), ["“5 €” é"]),
+        (b"BZh X\r\r\nb\rc", ["BZh X", "b", "c"]),
+        ("é è É»".encode("latin-1"), ["é è É»"]),  # the last two bytes are also UTF-8
+    ],
+)
+def test_text_as_it_was_typed(lines, data, expected):
+    assert lines(data) == expected
+
+
+@pytest.mark.parametrize("start", ["é è\n".encode(), "a\n".encode("utf-8-sig")])
+def test_one_stray_byte_does_not_garble_the_rest(lines, start):
+    with pytest.raises(ms.InputError, match="line 2: the file is in utf-8, but this line is not"):
+        lines(start + b"caf\xe9\n")
+
+
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma])
+def test_a_bomb_is_measured_and_not_kept(lines, monkeypatch, packer):
+    monkeypatch.setattr(text, "_TRUSTED_BYTES", 1 << 18)
+    monkeypatch.setattr(text, "_MOST_UNPACKED_BYTES", 1 << 24)
+    piece = packer.compress(b"a" * (1 << 20), **({"preset": 0} if packer is lzma else {}))
+    assert lines(piece * 2) == ["a" * (1 << 21)]
+    tracemalloc.start()
+    try:
+        with pytest.raises(ms.InputError, match="unpacks to more than the limit"):
+            lines(piece * 17)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 23
+    finally:
+        tracemalloc.stop()
+
+
+def test_files_and_pipes_have_a_largest_size(lines, monkeypatch):
+    monkeypatch.setattr(text, "MOST_BYTES", 10)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"a" * 11)))
+    assert lines(b"a" * 10) == ["a" * 10]
+    for attempt in (lambda: lines(b"a" * 11), lambda: text.read_lines("-")):
+        with pytest.raises(ms.InputError, match="larger than the limit"):
+            attempt()
+
+
+def test_running_out_of_memory_is_explained(read, monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("maxsum.formats.problems.assemble", exhausted)
+    with pytest.raises(ms.InputError, match=r"a\.cfn needs more memory than is available"):
+        read("a.cfn", CFN % "x")
+
+
+def test_nesting_is_counted_outside_strings():
+    inside = rb'"\\", "[\"[{"'
+    assert parse_json(b"[" * MOST_LEVELS + inside + b"]" * MOST_LEVELS, "it")
+    with pytest.raises(ms.InputError, match="it is nested deeper than the limit of 64"):
+        parse_json(b'["]]\\\\", ' + b"[" * MOST_LEVELS + b"]" * (MOST_LEVELS + 1), "it")
+
+
+@pytest.mark.parametrize(
+    ("domains", "function", "copies", "message"),
+    [
+        ("3000 3000 1", "2 0 1 0 -1", 20, "on the same pair"),
+        ("2 2 1000000", "3 0 1 2 0 0", 200, "messages along the edges"),
+        (
+            "2 9 1000000",
+            "3 0 1 2 9 18" + "".join(f" {i % 2} {i // 2} 0 1" for i in range(18)),
+            99,
+            "three or more",
+        ),
+    ],
+    ids=["pairs", "messages", "reduction"],
+)
+def test_a_short_file_cannot_ask_for_long_work(read, domains, function, copies, message):
+    first = "-2 0 1 0 0\n" if "-1" in function else "0 0 0\n"
+    with pytest.raises(ms.InputError, match=f"{message}.* the limit is"):
+        read("a.wcsp", f"w 3 9 {copies + 1} 9\n{domains}\n{first}" + f"{function}\n" * copies)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.wcsp", "w 1 2 0 %s 2"), ("a.cfn", "[[p <%s] [2] []]")],
+)
+def test_a_bound_with_an_endless_exponent(read, name, content):
+    assert read(name, content % "0e99999999999999999999").score([0]) == -float("inf")
+
+
+def test_half_a_surrogate_pair_in_a_name_can_be_written(read, tmp_path):
+    ms.write(read("a.cfn", CFN % r'"\ud800"'), tmp_path / "b.cfn")
+    assert ms.read(tmp_path / "b.cfn").node_names == (r"\ud800",)
+
+
+def test_keywords_in_any_case(read, tmp_path):
+    assert read("a.cfn", (CFN % "x").upper()).unary[0].tolist() == [-1, 0]
+    for content in ("mpe 2 0 0 -begin- 2 1 0", '{"Status": "FEASIBLE", "Labels": [1.0, 0]}'):
+        (tmp_path / "result").write_text(content)
+        assert read_answer(tmp_path / "result", 2)[:2] == ([1, 0], "feasible")
+
+
+def test_a_score_must_be_a_number(tmp_path):
+    (tmp_path / "result").write_text('{"labels": [0], "score": NaN}')
+    with pytest.raises(ms.InputError, match='"score" must be a number'):
+        read_answer(tmp_path / "result", 1)

@@ -1,0 +1,112 @@
+"""Tagging files that have been through a spreadsheet or an editor."""
+
+import csv
+import io
+
+import pytest
+
+import maxsum as ms
+from maxsum.tasks import tagging
+
+ROWS = [
+    ["The", "D", "B-NP"],
+    ["New York", "N", "I-NP"],
+    [",", ",", "O"],
+    ["", "", ""],
+    ['"', "Q", "O"],
+    ["it’s", "P", "B-NP"],  # noqa: RUF001
+    [";", "|", "O"],
+]
+SENTENCES = [ROWS[:3], ROWS[4:]]
+HEADER, TITLE = ["Word", "POS", "Chunk tag"], [["Our corpus", "", ""], ["", "", ""]]
+CONLLU = "1\tit\tit\tPRON\t_\t_\t2\tnsubj\t_\t_\n2\tis\tbe\tAUX\t_\t_\t0\troot\t_\t_\n"
+
+
+def table(rows, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **dialect).writerows(rows)
+    return out.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def save_and_read(text, label=None, encoding="utf-8"):
+        (tmp_path / "in").write_bytes(text.encode(encoding))
+        return tagging.read_training(tmp_path / "in", None, label)
+
+    return save_and_read
+
+
+def rows_of(corpus):
+    return [sentence.rows for sentence in corpus.sentences]
+
+
+@pytest.mark.parametrize("top", [[], [HEADER], [*TITLE, HEADER]], ids=len)
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("delimiter", ",;|\t")
+def test_tables_give_the_same_sentences(read, delimiter, quoting, top):
+    text = table(top + ROWS, delimiter=delimiter, quoting=quoting)
+    assert rows_of(read(text, encoding="cp1252")) == SENTENCES
+
+
+def test_a_space_after_each_comma_is_no_part_of_a_token(read):
+    assert rows_of(read("a, D, O\nb, N, O\n")) == [[["a", "D", "O"], ["b", "N", "O"]]]
+
+
+@pytest.mark.parametrize(
+    "text", ["a,b X\nc,d Y\ne,f X\n", "a X|1\nc Y|2\ne X|1\n", '"a"\tX\n"\tY\n""""\tX\n']
+)
+def test_marks_inside_tokens_are_left_alone(read, text):
+    assert rows_of(read(text)) == [[line.split() for line in text.splitlines()]]
+
+
+def test_a_title_is_passed_over_aloud(read):
+    with pytest.warns(UserWarning, match="line 1: 'Our corpus' .* as a title"):
+        assert rows_of(read(table(TITLE + ROWS))) == SENTENCES
+
+
+def test_a_title_that_fits_the_columns_is_doubted(read):
+    with pytest.warns(UserWarning, match="line 1: .* label 'corpus'. If it is a title"):
+        read("Our corpus\n\n" + "a X\nb Y\n\n" * 10)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([HEADER[::-1], *ROWS], "line 1: the first column is 'Chunk tag'"),
+        ([["word", "tag", "notes"], *ROWS], "named 'notes': .* --label"),
+        ([HEADER, *(row[:2] for row in ROWS)], "line 2: found 2 columns, but the header names 3"),
+        ([["a", "O"], *ROWS], "line 1: found 2 columns, but most lines have 3"),
+    ],
+)
+def test_doubtful_tables_are_refused(read, rows, message):
+    with pytest.raises(ms.InputError, match=message):
+        read(table(rows))
+
+
+def test_the_label_column_settles_the_doubt(read):
+    assert read(table([["word", "tag", "notes"], *ROWS]), label="2").labels()[0] == ["D", "N", ","]
+
+
+@pytest.mark.parametrize("text", [CONLLU.replace("\t", " "), f"Our treebank\n\n{CONLLU}"])
+def test_conllu_is_not_taken_for_plain_columns(read, text):
+    assert read(text).labels() == [["PRON", "AUX"]]
+
+
+def test_crfsuite_with_spaces(read):
+    corpus = read("A w=x n=1\nB w=y n=2\nA w=z n=3\n")
+    assert (corpus.labels(), corpus.samples()[0][0]) == ([["A", "B", "A"]], ["w=x", "n=1"])
+
+
+def test_document_marks_in_any_case(read):
+    assert read("a X\n-docstart- O\nb Y\n").labels() == [["X"], ["Y"]]
+
+
+def test_a_table_comes_back_as_columns(maxsum):
+    text = "word,label\nis,O\nParis,B-LOC\n"
+    assert maxsum("train", "-", "-o", "model", stdin=text)[0] == 0
+    assert maxsum("predict", "model", "-", stdin=text)[1].endswith("\nParis\tB-LOC\tB-LOC\n")
+    numbers = maxsum("predict", "model", "-", stdin="1,000\n2,000\n")[1]
+    assert numbers.split()[::2] == ["1,000", "2,000"]
+    titled = maxsum("predict", "model", "-", stdin="Towns\n\nis O\nParis B-LOC\nis O\n")[1]
+    assert titled == "Towns\n\nis O O\nParis B-LOC B-LOC\nis O O\n"
