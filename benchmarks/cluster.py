@@ -84,7 +84,7 @@ def rounds(name, client, classifier, training):
     )
     print(
         f"{name}: {len(alone.weights_):,} weights, {(traffic[1] - traffic[0]) // 8:,} bytes a "
-        f"round for each worker; an epoch takes {epoch:.3f} s alone, and {shared_epoch:.3f} s on two"
+        f"round for each worker; an epoch takes {epoch:.3f} s alone, {shared_epoch:.3f} s on two"
     )
 
 

@@ -1,5 +1,6 @@
 """Names, labels and tokens stay text wherever they are shown."""
 
+import csv
 import io
 import json
 import sys
@@ -16,7 +17,7 @@ ACTIVE, SHOWN = "\x1b[2J\x9b\u202e[bold]", r"\x1b[2J\x9b\u202e[bold]"
 
 
 def test_writing_systems_are_left_alone():
-    text = "café\u00a0名前 می\u200cخواهم 👨\u200d🎨 a\\b"
+    text = "café\u00a0名前 می\u200cخواهم 👨\u200d🎨 a\\b"  # noqa: RUF001
     assert printable(text) == text
 
 
@@ -39,6 +40,19 @@ def test_labels_and_tokens(maxsum, monkeypatch):
     assert maxsum("predict", "model", "-", stdin=data)[1] == exact
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert maxsum("predict", "model", "-", stdin=data)[1] == exact.replace(ACTIVE, SHOWN)
+
+
+def test_a_spreadsheet_runs_no_token_or_label_as_a_formula(maxsum):
+    data = 'word;label\n=1+1;@A\n"-a;""b";O\n;\n+;@A\nc;O\n'
+    assert maxsum("train", "-", "-o", "model", stdin=data)[0] == 0
+    rows = csv.reader(maxsum("predict", "model", "-", stdin=data)[1].splitlines(), delimiter=";")
+    assert list(rows)[1:] == [
+        ["'=1+1", "'@A", "'@A"],
+        ["'-a;\"b", "O", "O"],
+        [],
+        ["'+", "'@A", "'@A"],
+        ["c", "O", "O"],
+    ]
 
 
 def test_plot_labels():

@@ -9,6 +9,7 @@ from dataclasses import fields, is_dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal, get_args, get_origin, get_type_hints
 
 import pytest
 import typer
@@ -24,7 +25,7 @@ NEEDS = {
     "maxsum.torch": "torch",
 }
 # Users get these from us, and never make them.
-RETURNED = {"LabelledImage", "Puzzle", "Report", "Rules", "Solutions", "Tally", "Verdict"}
+RETURNED = {"LabelledImage", "Puzzle", "Report", "Rules", "Solutions", "Tally", "Finding"}
 # Hooks that scikit-learn and PyTorch call.
 HOOKS = re.compile(r"set_\w+_request|[gs]et_extra_state|extra_repr")
 
@@ -43,6 +44,9 @@ def members(kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("maxsum")]
     names = {name for base in ours for name in vars(base)}
     names |= {field.name for field in fields(kind)} if is_dataclass(kind) else set()
+    # Those that only an instance has are in the docstring.
+    listed = (inspect.getdoc(kind) or "").partition("Attributes:")[2]
+    names |= set(re.findall(r"^    (\w+):", listed, re.MULTILINE))
     for name in sorted(names):
         if not name.startswith("_") and not HOOKS.fullmatch(name):
             member = getattr(kind, name, None)
@@ -60,8 +64,11 @@ def names_of(module):
 
 
 def flags_of(command, name):
+    hints = get_type_hints(command.callback) if command.params else {}
     for parameter in command.params:
-        choices = "|".join(map(str, getattr(parameter.type, "choices", ())))
+        hint = hints[parameter.name]
+        kinds = [kind for kind in (hint, *get_args(hint)) if get_origin(kind) is Literal]
+        choices = "|".join(choice for kind in kinds for choice in get_args(kind))
         flags = "/".join(parameter.opts + parameter.secondary_opts)
         default = "" if parameter.default is None or parameter.required else f"={parameter.default}"
         yield f"{name} {flags}{default} {choices}".rstrip()

@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from maxsum.core.reparametrisation import are_equivalent as are_equivalent
     from maxsum.core.reparametrisation import energy as energy
     from maxsum.core.reparametrisation import reparametrise as reparametrise
+    from maxsum.core.result import Finding as Finding
     from maxsum.core.result import Result as Result
     from maxsum.core.result import Solutions as Solutions
-    from maxsum.core.result import Verdict as Verdict
     from maxsum.core.verify import Report as Report
     from maxsum.core.verify import verify as verify
     from maxsum.formats.problems import read as read
@@ -56,7 +56,7 @@ _EXPORTS = {
     "core.problem": ["Problem"],
     "core.properties": ["is_acyclic", "is_strictly_trivial", "is_supermodular"],
     "core.reparametrisation": ["are_equivalent", "energy", "reparametrise"],
-    "core.result": ["Result", "Solutions", "Verdict"],
+    "core.result": ["Result", "Solutions", "Finding"],
     "core.verify": ["Report", "verify"],
     "formats.problems": ["read", "write"],
     "inference.csp": ["solve_csp"],

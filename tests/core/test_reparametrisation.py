@@ -45,11 +45,11 @@ def test_equivalence_is_recognised_with_its_phi(seed):
         [q + c for q, c in zip(moved.unary, shift - shift.mean(), strict=True)]
     )
 
-    verdict = ms.are_equivalent(first, second)
-    assert verdict
-    rebuilt = ms.reparametrise(first, verdict.phi)
+    finding = ms.are_equivalent(first, second)
+    assert finding
+    rebuilt = ms.reparametrise(first, finding.phi)
     for v in range(first.graph.n_nodes):
-        np.testing.assert_allclose(rebuilt.unary[v] + verdict.shift[v], second.unary[v], atol=1e-9)
+        np.testing.assert_allclose(rebuilt.unary[v] + finding.shift[v], second.unary[v], atol=1e-9)
     for e in range(first.graph.n_edges):
         np.testing.assert_allclose(rebuilt.table(e), second.table(e), atol=1e-9)
 

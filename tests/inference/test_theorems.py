@@ -39,12 +39,12 @@ def test_easy_problems_have_a_strictly_trivial_equivalent_just_when_one_labellin
         instance = random_instance(seed, shape)
         scores = instance.all_scores()
         best = np.argwhere((scores == scores.max()) & (scores > -np.inf))
-        verdict = ms.has_strictly_trivial_equivalent(instance.problem)
-        answers.append(verdict.answer)
-        assert verdict.answer == ("yes" if len(best) == 1 else "no"), seed
-        if verdict:
-            strict = ms.is_strictly_trivial(ms.reparametrise(instance.problem, verdict.phi))
-            assert strict.labels.tolist() == verdict.labels.tolist() == best[0].tolist()
+        finding = ms.has_strictly_trivial_equivalent(instance.problem)
+        answers.append(finding.answer)
+        assert finding.answer == ("yes" if len(best) == 1 else "no"), seed
+        if finding:
+            strict = ms.is_strictly_trivial(ms.reparametrise(instance.problem, finding.phi))
+            assert strict.labels.tolist() == finding.labels.tolist() == best[0].tolist()
     assert answers.count("no") > 5
 
 
@@ -54,12 +54,12 @@ def test_a_trivial_equivalent_exists_just_when_the_relaxation_is_tight():
         instance = random_instance(seed)
         problem, best = instance.problem, instance.all_scores().max()
         is_tight = best > -np.inf and ms.solve(problem, "lp").bound < best + 1e-7
-        verdict = ms.has_trivial_equivalent(problem)
-        answers.append(verdict.answer)
-        assert verdict.answer == ("yes" if is_tight else "no"), seed
-        if verdict:
-            assert ms.energy(problem, verdict.phi) == pytest.approx(best, abs=1e-9)
-            assert problem.score(verdict.labels) == pytest.approx(best)
+        finding = ms.has_trivial_equivalent(problem)
+        answers.append(finding.answer)
+        assert finding.answer == ("yes" if is_tight else "no"), seed
+        if finding:
+            assert ms.energy(problem, finding.phi) == pytest.approx(best, abs=1e-9)
+            assert problem.score(finding.labels) == pytest.approx(best)
     assert answers.count("no") > 10
 
 

@@ -9,6 +9,7 @@ import zipfile
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.preprocessing import FunctionTransformer
 from training import noisy_chains, noisy_grids, separable
 
 import maxsum as ms
@@ -82,6 +83,8 @@ def test_other_data_or_settings_are_refused_with_the_reason(path):
         ({}, {"X": X[::-1], "Y": Y[::-1]}, "differs in the samples'"),
         ({}, {"sample_weight": np.arange(1, 61)}, "differs in the samples'"),
         ({}, {"validation": (X, Y)}, "differs in the validation set"),
+        ({}, {"checkpoint": True}, "checkpoint must be a path, not True"),
+        ({}, {"memory": "1MB", "scratch": 3}, "scratch must be a path"),
         ({}, {"resume": False}, "exists: resume from it, or delete it"),
     ]:
         with pytest.raises(ms.InputError, match=reason):
@@ -94,6 +97,14 @@ def test_other_data_or_settings_are_refused_with_the_reason(path):
         .fit(X, Y, memory="1MB", checkpoint=path, resume=True)
         .converged_
     )
+
+
+def test_an_options_place_in_memory_is_no_difference(path):
+    X, Y = noisy_chains(0)
+    first, second = (FunctionTransformer(lambda x: 2 * x) for _ in range(2))
+    ms.MaxSumClassifier(transformer=first, max_epochs=2).fit(X, Y, checkpoint=path)
+    resumed = ms.MaxSumClassifier(transformer=second).fit(X, Y, checkpoint=path, resume=True)
+    assert resumed.converged_
 
 
 def test_a_damaged_checkpoint_is_refused(path):

@@ -62,7 +62,7 @@ def test_an_unseen_input_warns_and_scores_nothing():
     with pytest.warns(ms.UnseenInputWarning, match="sample 0, node 1: the input 'z'"):
         (problem,) = classifier.problems([["a", "z"]])
     assert problem.unary[1].tolist() == [0, 0]
-    assert classifier.inputs_.tolist() == ["a", "b"]
+    assert classifier.feature_names_ == ["a", "b"]
 
 
 def test_the_weights_give_the_scores():

@@ -154,6 +154,32 @@ def test_a_killed_worker_costs_margin_nothing_but_time(client, monkeypatch):
     assert shaken.history_[-1]["objective"] == pytest.approx(calm.history_[-1]["objective"], 0.02)
 
 
+def test_samples_that_cannot_be_had_again_are_named(client, monkeypatch):
+    class Restless:
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, i):
+            return [[f"w{word}"] for word in np.random.default_rng().integers(1000, size=3)]
+
+    chains, Y = noisy_chains(0)
+    for make, error, message in [
+        (lambda: (Restless(), ["aba"] * 20), ms.InputError, "came out differently"),
+        (lambda: (client.scatter(chains), Y), RuntimeError, "had been scattered"),
+    ]:
+        with monkeypatch.context() as patch:
+            killing_a_worker(client, patch, at_call=6)
+            with pytest.raises(error, match=message):
+                ms.MaxSumClassifier().fit(*make(), client=client)
+
+
+def test_a_first_shard_without_edges_does_not_decide_the_tables(client):
+    X = [ms.Sample("a"), ms.Sample("ab", edge_features=[[1.0, 2.0]])] * 3
+    client.wait_for_workers(2)
+    classifier = ms.MaxSumClassifier().fit(X, ["x", "xy"] * 3, client=client)
+    assert classifier.pairwise_weights_.shape == (2, 2, 2)
+
+
 def test_ste_starts_its_search_again_after_losing_a_worker(client, monkeypatch):
     X, Y = separable(SQUARE, 0)
     killed = killing_a_worker(client, monkeypatch, at_call=8)

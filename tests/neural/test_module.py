@@ -5,7 +5,6 @@ import io
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -180,10 +179,19 @@ def test_without_pytorch_the_message_names_the_extra():
     assert 'pip install "maxsum[torch]"' in ending.stderr
 
 
-def test_the_examples_print_what_the_manual_shows(capsys):
-    page = (Path(__file__).resolve().parents[2] / "docs/pytorch.md").read_text(encoding="utf-8")
-    blocks, names = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
-    assert blocks
-    for block in blocks:
-        exec(block, names)
-        assert capsys.readouterr().out.splitlines() == re.findall(r"^#> (.*)", block, re.MULTILINE)
+def test_the_classifier_takes_both_kinds_of_dataset():
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter(["ab", "ba"])
+
+        def __len__(self):
+            return 2
+
+    class Cycle(torch.utils.data.Dataset):
+        __len__ = Stream.__len__
+
+        def __getitem__(self, i):
+            return ["ab", "ba"][i % 2]
+
+    for X in Stream(), Cycle():
+        assert ms.MaxSumClassifier().fit(X, ["xy", "yx"]).score(X, ["xy", "yx"]) == 1

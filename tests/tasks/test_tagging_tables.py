@@ -102,10 +102,10 @@ def test_document_marks_in_any_case(read):
     assert read("a X\n-docstart- O\nb Y\n").labels() == [["X"], ["Y"]]
 
 
-def test_a_table_comes_back_as_columns(maxsum):
+def test_a_table_comes_back_as_a_table(maxsum):
     text = "word,label\nis,O\nParis,B-LOC\n"
     assert maxsum("train", "-", "-o", "model", stdin=text)[0] == 0
-    assert maxsum("predict", "model", "-", stdin=text)[1].endswith("\nParis\tB-LOC\tB-LOC\n")
+    assert maxsum("predict", "model", "-", stdin=text)[1].endswith("\nParis,B-LOC,B-LOC\n")
     numbers = maxsum("predict", "model", "-", stdin="1,000\n2,000\n")[1]
     assert numbers.split()[::2] == ["1,000", "2,000"]
     titled = maxsum("predict", "model", "-", stdin="Towns\n\nis O\nParis B-LOC\nis O\n")[1]

@@ -147,7 +147,8 @@ def train(
     ] = "auto",
     spelling: Annotated[bool, typer.Option(help="Use case, shape, prefixes and suffixes.")] = True,
     learner: Annotated[
-        Literal["margin", "perceptron", "ste"], typer.Option(help="The learner.")
+        Literal["margin", "perceptron", "pseudolikelihood", "ste"],
+        typer.Option(help="The learner."),
     ] = "margin",
     alpha: Annotated[float | None, typer.Option(min=0, help="The penalty of margin.")] = None,
     max_epochs: Annotated[int | None, typer.Option(min=1, help="The most passes.")] = None,
@@ -262,7 +263,9 @@ def sudoku_generate(
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    from maxsum.cli.printing import say
+
+    say(f"warning: {message}")
 
 
 def main() -> None:
@@ -273,7 +276,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     try:
         app(prog_name="maxsum")
-    except (InputError, NoLabellingError, OSError) as error:
+    except (InputError, NoLabellingError, OSError, MemoryError) as error:
         from maxsum.cli.printing import describe, say
 
         say(f"error: {describe(error)}")

@@ -35,7 +35,7 @@ def learn(examples: Path, output: Path, graph: str, show_rules: bool) -> None:
     clues, began = [puzzle.clues for puzzle in puzzles], clock()
     model = sudoku.learn(clues, answers, graph=sudoku.GRAPH if graph == "given" else graph)
     seconds = clock() - began
-    if unseen := sorted(set(range(10)) - set(model.inputs_.tolist())):
+    if unseen := sorted(set(range(10)) - set(model.feature_names_)):
         names = " or ".join(f"the clue {digit}" if digit else "a blank" for digit in unseen)
         say(f"warning: no example has {names}, so the model cannot know what that means")
     model.save(output)
@@ -81,7 +81,7 @@ def _by_rules(puzzles: list[sudoku.Puzzle]) -> Iterator[_Answer]:
 
 
 def _by_model(puzzles: list[sudoku.Puzzle], model: "ms.MaxSumClassifier") -> Iterator[_Answer]:
-    known = model.inputs_.tolist()
+    known = model.feature_names_
     for digit in sorted(set(range(10)) - set(known)):
         if lines := [puzzle.line for puzzle in puzzles if digit in puzzle.clues]:
             say(
@@ -104,10 +104,13 @@ def _by_model(puzzles: list[sudoku.Puzzle], model: "ms.MaxSumClassifier") -> Ite
 
 
 def _load(path: Path) -> "ms.MaxSumClassifier":
+    from maxsum.learning.features.names import Discrete
+
     model = ms.load(path)
     labels = model.classes_.tolist()
     has_digits = all(isinstance(label, int) and 1 <= label <= 9 for label in labels)
     graph = getattr(model, "graph_", model.graph)
-    if getattr(graph, "n_nodes", 0) != 81 or not has_digits or not hasattr(model, "inputs_"):
+    takes_clues = isinstance(getattr(model._fitted.parametrisation, "encoder", None), Discrete)
+    if getattr(graph, "n_nodes", 0) != 81 or not has_digits or not takes_clues:
         raise ms.InputError(f"{path} is a maxsum model, but not one of Sudoku")
     return model

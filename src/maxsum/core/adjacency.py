@@ -62,11 +62,8 @@ def _regroup(graph: Adjacency, rank: Ints, copy: Adjacency) -> None:
 def grid_adjacency(h: int, w: int) -> Adjacency:
     """What `build_adjacency` makes of a grid with cycles, in one pass."""
     n, m = h * w, 2 * h * w - h - w
-    ends, arcs, order = (
-        np.empty(2 * m, np.int32),
-        np.empty(2 * m, np.int32),
-        np.arange(n, dtype=np.int32),
-    )
+    ends, arcs = np.empty(2 * m, np.int32), np.empty(2 * m, np.int32)
+    order = np.arange(n, dtype=np.int32)
     graph = Adjacency(ends, np.empty(n + 1, np.int64), np.empty(n, np.int64), arcs, order, False)
     _index_grid(h, w, graph)
     return graph

@@ -70,13 +70,18 @@ def starts_of(sizes: Any) -> Ints:
     return starts
 
 
+def ranges(firsts: Ints, sizes: Ints, step: int = 1) -> Ints:
+    """`sizes[i]` numbers from `firsts[i]` on, for each i in turn."""
+    starts = starts_of(sizes) * step
+    places = (firsts - starts[:-1]).repeat(sizes)
+    places += np.arange(0, starts[-1], step)
+    return places
+
+
 def pieces(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     """The starts of some pieces when they are laid end to end, and where each entry came from."""
     sizes = starts[chosen + 1] - starts[chosen]
-    new_starts = starts_of(sizes)
-    return new_starts, np.arange(new_starts[-1]) + np.repeat(
-        starts[chosen] - new_starts[:-1], sizes
-    )
+    return starts_of(sizes), ranges(starts[chosen], sizes)
 
 
 def split_at(flat: _Array, starts: Ints) -> list[_Array]:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Flags, Floats, Ints, starts_of
-from maxsum.core.factors import Factors, check_size, ranges
+from maxsum.core.arrays import Flags, Floats, Ints, ranges, starts_of
+from maxsum.core.factors import Factors, check_size
 from maxsum.core.layout import Layout
 
 _WHAT = "the factors over three or more variables, made pairwise,"

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, starts_of
+from maxsum.core.arrays import Floats, Ints, ranges, starts_of
 from maxsum.core.errors import InputError
 
 # A few bytes of a file can promise any amount of memory. This many doubles are 1 GiB.
@@ -40,7 +40,7 @@ class Factors(NamedTuple):
         is_used = np.zeros(len(self.table_start) - 1, dtype=bool)
         is_used[self.table[chosen]] = True
         number = is_used.cumsum() - 1
-        table_start, pool = pieces(self.table_start, self.pool, is_used.nonzero()[0])
+        table_start, pool = ascending_pieces(self.table_start, self.pool, is_used.nonzero()[0])
         arity = self.arity[chosen]
         scope = self.scope[ranges(self.scope_start[chosen], arity)]
         sparse = {int(number[t]): table for t, table in self.sparse.items() if is_used[t]}
@@ -48,15 +48,7 @@ class Factors(NamedTuple):
         return Factors(self.counts, starts_of(arity), scope, table, table_start, pool, sparse)
 
 
-def ranges(firsts: Ints, sizes: Ints, step: int = 1) -> Ints:
-    """`sizes[i]` numbers from `firsts[i]` on, for each i in turn."""
-    starts = starts_of(sizes) * step
-    places = (firsts - starts[:-1]).repeat(sizes)
-    places += np.arange(0, starts[-1], step)
-    return places
-
-
-def pieces(starts: Ints, flat: Floats, chosen: Ints) -> tuple[Ints, Floats]:
+def ascending_pieces(starts: Ints, flat: Floats, chosen: Ints) -> tuple[Ints, Floats]:
     """The starts and the entries of some pieces of a flat array, given in ascending order."""
     sizes = starts[1:] - starts[:-1]
     kept = starts_of(sizes[chosen])

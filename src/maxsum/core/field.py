@@ -13,7 +13,8 @@ from maxsum.core.distances import table_by_distance
 from maxsum.core.errors import InputError
 from maxsum.core.jit import inline, kernel
 from maxsum.core.lanes import LANES, floor, greatest, if_greater, load, maximum, splat
-from maxsum.core.layout import Layout, Levels
+from maxsum.core.layout import Layout
+from maxsum.core.levelling import Levels
 
 # The table of this many labels takes 2 GiB.
 MOST_TABLED_LABELS = 1 << 14

@@ -7,8 +7,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from maxsum.core.errors import InputError
+
 PathLike = str | os.PathLike[str]
 _OPEN_FILES = "/proc/self/fd"
+
+
+def as_path(path: object, what: str) -> str:
+    """`open` would take a number for a file that is already open."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise InputError(f"{what} must be a path, not {path!r:.60}")
+    return os.fsdecode(path)
 
 
 @contextmanager

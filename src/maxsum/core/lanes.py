@@ -156,9 +156,7 @@ def _binary_exponent(builder: Any, values: Any) -> Any:
 splat = _operation(lambda builder, a: a)
 maximum = _operation(_maximum)
 if_greater = _operation(_if_greater)  # (a, b, x, y): x where a > b, and y elsewhere
-bits_above = _operation(
-    _bits_above, lambda _: types.int64
-)  # (a, b): bit i is set if a > b in lane i
+bits_above = _operation(_bits_above, lambda _: types.int64)  # (a, b): bit i says a > b in lane i
 multiply_add = _operation(lambda ir_, a, b, c: _call(ir_, "llvm.fmuladd.v8f64", _DOUBLES, a, b, c))
 maxima_up = _operation(lambda builder, a: _running_maxima(builder, a, 1))  # of lanes 0 to i
 maxima_down = _operation(lambda builder, a: _running_maxima(builder, a, -1))  # of lanes i to 7

@@ -6,9 +6,10 @@ from maxsum.core.arrays import EPSILON, Floats, Ints
 from maxsum.core.field import is_convex
 from maxsum.core.graph import Graph
 from maxsum.core.jit import inline, kernel
-from maxsum.core.layout import Layout, chosen_entries, levelled, n_slots
+from maxsum.core.layout import Layout, chosen_entries, n_slots
+from maxsum.core.levelling import levelled
 from maxsum.core.problem import Problem
-from maxsum.core.result import Verdict
+from maxsum.core.result import Finding
 
 
 def is_acyclic(graph: Graph | Problem) -> bool:
@@ -26,21 +27,21 @@ def is_supermodular(problem: Problem) -> bool:
     return first_non_supermodular_edge(problem._layout) < 0
 
 
-def is_strictly_trivial(problem: Problem) -> Verdict:
+def is_strictly_trivial(problem: Problem) -> Finding:
     """Whether each node and edge has one maximal entry, and one labelling takes them all.
 
-    On "yes", `verdict.labels` is that labelling. Ties are exact, with no tolerance.
+    On "yes", `finding.labels` is that labelling. Ties are exact, with no tolerance.
     """
     layout = levelled(problem._layout)
     at_peak = layout.unary == 0
     per_node = np.add.reduceat(at_peak, layout.label_start[:-1], dtype=np.int64)
     per_table = np.add.reduceat(layout.pool == 0, layout.table_start[:-1], dtype=np.int64)
     if (per_node != 1).any() or (per_table[layout.table] != 1).any():
-        return Verdict("no")
+        return Finding("no")
     labels = np.flatnonzero(at_peak) - layout.label_start[:-1]
     if chosen_entries(layout, labels).any():
-        return Verdict("no")
-    return Verdict("yes", labels[: problem.n_variables])
+        return Finding("no")
+    return Finding("yes", labels[: problem.n_variables])
 
 
 def first_non_supermodular_edge(layout: Layout) -> int:

@@ -10,7 +10,7 @@ from maxsum.core.errors import InputError
 from maxsum.core.graph import name_edge
 from maxsum.core.layout import Layout, factor_peaks, reduce_factors, slot_labels, unshared
 from maxsum.core.problem import Problem
-from maxsum.core.result import Verdict
+from maxsum.core.result import Finding
 
 _ROUNDING = 64 * EPSILON
 
@@ -33,10 +33,10 @@ def energy(problem: Problem, phi: Any = None) -> float:
     return float(factor_peaks(problem._layout, flat_phi(problem, phi)).sum())
 
 
-def are_equivalent(first: Problem, second: Problem) -> Verdict:
+def are_equivalent(first: Problem, second: Problem) -> Finding:
     """Whether two problems with finite scores, on one graph, score every labelling alike.
 
-    On "yes", `second` is `reparametrise(first, verdict.phi)` with `verdict.shift[v]` added to
+    On "yes", `second` is `reparametrise(first, finding.phi)` with `finding.shift[v]` added to
     node v. The shifts add up to 0. They carry constants between components, which no φ can
     do, and are all 0 on a connected graph.
 
@@ -67,14 +67,14 @@ def are_equivalent(first: Problem, second: Problem) -> Verdict:
         np.concatenate([rest.unary - np.repeat(shift, counts), rest.pool, [shift.sum()]])
     )
     if (errors > np.append(noise, node_noise[sharpest].sum())).any():
-        return Verdict("no")
+        return Finding("no")
     own = _with_phi(sizes, np.abs(phi))
     small = np.quantile(own[own > 0], 0.1, method="lower") if own.any() else 0.0
     if (errors > 1e-9 * (np.append(own, own[sharpest].sum()) + small)).any():
-        return Verdict("unknown")
+        return Finding("unknown")
     _carry_to_roots(change, phi, shift)
     shift[np.abs(shift) <= node_noise[sharpest].sum()] = 0.0
-    return Verdict("yes", phi=first._per_arc(phi), shift=shift)
+    return Finding("yes", phi=first._per_arc(phi), shift=shift)
 
 
 def _with_phi(sizes: Layout, phi_sizes: Floats) -> Floats:

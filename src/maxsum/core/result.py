@@ -84,7 +84,7 @@ class Solutions:
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Finding:
     """The answer to a question about a problem, with its evidence. True only for "yes".
 
     Attributes:

@@ -1,7 +1,7 @@
 """Answers on disk: the UAI competitions' result layout, our JSON, or a plain list of labels."""
 
 import math
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, cast, get_args
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
@@ -65,7 +65,8 @@ def _from_json(data: bytes, name: str) -> Answer:
     except ValueError as error:
         raise InputError(f"{name} is not valid JSON: {error}") from None
     status, labels = fields.get("status", "feasible"), fields.get("labels")
-    status = status.strip().lower() if isinstance(status, str) else status
+    if isinstance(status, str):
+        status = cast(Any, status.strip().lower())
     if status not in get_args(Status):
         raise InputError(f'{name}: "status" must be one of {get_args(Status)}, not {status!r:.60}')
     if status in ("infeasible", "unknown"):

@@ -4,14 +4,31 @@ import os
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from maxsum.core.arrays import as_count
 from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike
 from maxsum.formats.nesting import check_nesting, parse_json
+from maxsum.formats.text import within_memory
 
 _FREE_BYTES, _MOST_GROWTH = 1 << 24, 100
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    OSError,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    RuntimeError,
+    ArithmeticError,
+)
 # NumPy's own reader evaluates the header as a Python literal.
 _VECTOR = re.compile(
     rb"\x93NUMPY\x01\x00..\{'descr': '(...)', 'fortran_order': False, 'shape': \((\d+),\), \} *\n",
@@ -19,7 +36,25 @@ _VECTOR = re.compile(
 )
 
 
-def open_archive(file: BinaryIO) -> zipfile.ZipFile:
+@contextmanager
+def reading_archive(path: PathLike, kind: str) -> Iterator[zipfile.ZipFile]:
+    with open(path, "rb") as file, blaming(path, kind), _open_archive(file) as archive:
+        yield archive
+
+
+@contextmanager
+def blaming(path: PathLike, kind: str) -> Iterator[None]:
+    """Whatever goes wrong inside is a fault of the file, and becomes an `InputError`."""
+    with within_memory(path):
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except _DAMAGE as error:
+            raise InputError(f"{path} is not a {kind}, or is damaged ({error!s:.200})") from None
+
+
+def _open_archive(file: BinaryIO) -> zipfile.ZipFile:
     archive, size = zipfile.ZipFile(file), os.fstat(file.fileno()).st_size
     members = archive.infolist()
     # Python unpacks the other methods without a bound.
@@ -40,12 +75,20 @@ def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
         return member.read(archive.getinfo(name).file_size)
 
 
-def read_json(archive: zipfile.ZipFile, name: str) -> Any:
-    return parse_json(read_member(archive, name), name)
+def read_header(archive: zipfile.ZipFile, name: str, kind: str, newest: int) -> Any:
+    header = parse_json(read_member(archive, name), name)
+    if header["format"] != kind:
+        raise ValueError("its header is not ours")
+    if as_count(header["version"], "the format version", least=1) > newest:
+        raise InputError(
+            f"it has format version {header['version']}, and this maxsum reads up to {newest}: "
+            "upgrade maxsum"
+        )
+    return header
 
 
-def write_json(archive: zipfile.ZipFile, name: str, text: str) -> None:
-    """In such a way that `open_archive` and `read_json` will take it."""
+def write_header(archive: zipfile.ZipFile, name: str, text: str) -> None:
+    """In such a way that `read_header` will take it."""
     data = text.encode()
     check_nesting(data, name)
     is_stored = len(data) > _FREE_BYTES and _grows_too_much(len(zlib.compress(data)), len(data))

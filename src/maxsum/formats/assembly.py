@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, starts_of
+from maxsum.core.arrays import Floats, Ints, ranges, starts_of
 from maxsum.core.auxiliary import reduce_to_pairs
 from maxsum.core.errors import InputError
-from maxsum.core.factors import MOST_ENTRIES, Factors, check_size, pieces, ranges, too_large
+from maxsum.core.factors import MOST_ENTRIES, Factors, ascending_pieces, check_size, too_large
 from maxsum.core.graph import Graph
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
@@ -93,7 +93,7 @@ def _pairs(pairs: Factors, origin: Origin) -> tuple[Graph, Tables]:
     )
     pool[len(pairs.pool) :] = _exact(pool[len(pairs.pool) :], origin)
     used, table = np.unique(table, return_inverse=True)
-    return simple, Tables(table.astype(np.int32), weight, *pieces(starts, pool, used))
+    return simple, Tables(table.astype(np.int32), weight, *ascending_pieces(starts, pool, used))
 
 
 def _exact(sums: Floats, origin: Origin) -> Floats:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, first_true, starts_of
-from maxsum.core.factors import MOST_ENTRIES, Factors, Sparse, ranges, too_large
+from maxsum.core.arrays import Floats, Ints, first_true, ranges, starts_of
+from maxsum.core.factors import MOST_ENTRIES, Factors, Sparse, too_large
 from maxsum.core.origin import Origin
 from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.scopes import Scopes, is_index

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, starts_of
+from maxsum.core.arrays import Floats, ranges, starts_of
 from maxsum.core.auxiliary import tuples_at
-from maxsum.core.factors import Factors, Sparse, ranges
+from maxsum.core.factors import Factors, Sparse
 from maxsum.core.problem import Problem
 from maxsum.formats.costs import table_extremes
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.files import PathLike, as_path
 from maxsum.core.problem import Problem
 from maxsum.formats.assembly import assemble
 from maxsum.formats.cfn import read_cfn
@@ -37,12 +37,12 @@ def read(path: PathLike, *, evidence: PathLike | None = None) -> Problem:
         path: Its suffix gives the format; failing that, its first words do.
         evidence: A UAI evidence file, whose variables are then fixed. None is looked for.
     """
-    _check_path(path, "path")
+    as_path(path, "path")
     with within_memory(path):
         problem = _read_problem(path)
     if evidence is None:
         return problem
-    _check_path(evidence, "evidence")
+    as_path(evidence, "evidence")
     with within_memory(evidence):
         return problem.condition(read_evidence(evidence, problem.n_labels[: problem.n_variables]))
 
@@ -73,7 +73,7 @@ def write(problem: Problem, path: PathLike) -> None:
     """
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")
-    _check_path(path, "path")
+    as_path(path, "path")
     kind, factors, origin = output_format(path), factors_of(problem), problem._origin
     if kind in (".uai", ".lg"):
         lines = uai_lines(factors, origin, has_logs=kind == ".lg")
@@ -91,11 +91,6 @@ def output_format(path: PathLike) -> str:
     raise InputError(
         f"cannot write {path}: its name must end in {_SUFFIXES}, and may add .gz, .xz or .bz2"
     )
-
-
-def _check_path(path: object, what: str) -> None:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"{what} must be the name of a file, not {type(path).__name__}")
 
 
 def _named_format(path: PathLike) -> str | None:

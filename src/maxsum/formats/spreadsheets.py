@@ -1,6 +1,7 @@
 """Columns as spreadsheets save them: other separators, quotes, titles and a header."""
 
 import csv
+import io
 import re
 import warnings
 from collections import Counter
@@ -13,6 +14,7 @@ from maxsum.core.errors import InputError
 SNIFFED_LINES, MOST_TITLES = 200, 10
 GAP = re.compile(r"[ \t]+")
 _QUOTED = re.compile(r'"(?:[^"]|"")++"')
+_FORMULA = re.compile(r"\s*[-=+@]")
 _NUMBER = re.compile(r"[\d.,]+")
 _WORD_NAME = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
 LABEL_NAME = re.compile(
@@ -27,16 +29,27 @@ class Top(NamedTuple):
     header: tuple[str, ...] = ()
 
 
-def with_tabs(lines: list[str]) -> list[str]:
-    """A table with commas, semicolons, bars or quotes as plain tabs. Other text is left alone."""
+def with_tabs(lines: list[str]) -> tuple[list[str], str | None]:
+    """A table with commas, semicolons, bars or quotes as plain tabs, and the separator that it had.
+
+    Other text is left alone, and has no separator.
+    """
     sample = list(islice(filter(str.strip, lines), SNIFFED_LINES))
     if 2 * sum("\t" in line for line in sample) > len(sample):
         separator = "\t" if _has_quoted_cells(lines) else None
     else:
         separator = next((mark for mark in ",;|" if _separates(mark, sample)), None)
     if separator is None:
-        return lines
-    return ["\t".join(_cells(line, separator)).rstrip("\t") for line in lines]
+        return lines, None
+    return ["\t".join(_cells(line, separator)).rstrip("\t") for line in lines], separator
+
+
+def as_row(line: str, separator: str) -> str:
+    """The inverse, for a spreadsheet. An apostrophe keeps a cell from being run as a formula."""
+    cells = [f"'{cell}" if _FORMULA.match(cell) else cell for cell in line.split("\t")]
+    row = io.StringIO()
+    csv.writer(row, delimiter=separator, lineterminator="").writerow(cells if line else [])
+    return row.getvalue()
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -123,9 +123,8 @@ def gather_remainder(layout: Layout, net: Network, rest: Remainder) -> tuple[int
                 for a in range(0, k, LANES):
                     row = load(rows.tables, rows.start[arc ^ 1] + there * k + a, LANES, 0.0)
                     old = load(rest.unary, at + a, LANES, 0.0)
-                    store(
-                        rest.unary, at + a, LANES, multiply_add(layout.weight[arc >> 1], row, old)
-                    )
+                    new = multiply_add(layout.weight[arc >> 1], row, old)
+                    store(rest.unary, at + a, LANES, new)
             elif _costs_anything(layout, net, rest.free, arc):
                 link = rest.links[n_links]
                 link[ARC], link[MESSAGE] = arc, rest.message_start[arc >> 1]
@@ -175,11 +174,8 @@ def pass_messages(
         i = step if forward else n_open - 1 - step
         v = rest.nodes[i]
         k, at = n_labels(layout, v), rest.rows.node_start[v]
-        first, split, last = (
-            rest.link_start[2 * i],
-            rest.link_start[2 * i + 1],
-            rest.link_start[2 * i + 2],
-        )
+        first, split = rest.link_start[2 * i], rest.link_start[2 * i + 1]
+        last = rest.link_start[2 * i + 2]
         best = splat(-np.inf)
         for a in range(0, k, LANES):
             entries = load(rest.unary, at + a, LANES, 0.0)
@@ -207,9 +203,8 @@ def pass_messages(
             link = rest.links[j]
             for a in range(0, k, LANES):
                 received = load(rest.messages, link[MESSAGE] + a, LANES, 0.0)
-                store(
-                    rest.vector, a, LANES, load(rest.belief, at + a, LANES, 0.0) * share - received
-                )
+                sent = load(rest.belief, at + a, LANES, 0.0) * share - received
+                store(rest.vector, a, LANES, sent)
             _send(net, rest, v, link, layout.weight[link[ARC] >> 1])
             work += 8 + (net.size[v] + 6) * (link[COLUMNS] + 7) // 12
         work += 15 + k

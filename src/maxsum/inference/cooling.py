@@ -18,11 +18,11 @@ from maxsum.core.lanes import (
     multiply_add,
     splat,
     store,
-    total,
 )
-from maxsum.core.layout import Layout, n_labels, n_slots
+from maxsum.core.layout import Layout, n_slots
 from maxsum.inference.rows import Rows
-from maxsum.inference.sweep import Sweeper, arc_ranges, gather_belief, node_at
+from maxsum.inference.smooth import push_shares
+from maxsum.inference.sweep import Sweeper, arc_ranges, node_at
 
 # An entry this many temperatures below the best adds nothing to a sum.
 _NEGLIGIBLE = -25.0
@@ -64,17 +64,6 @@ def soft_sweep(
         behind, ahead = arc_ranges(layout, v, forward)
         for i in behind:
             _soft_pull(layout, rows, phi, graph.arcs[i], temperature, work.vector)
-        k, peak = n_labels(layout, v), gather_belief(layout, phi, v, work.belief)
-        chains, sums = max(len(behind), len(ahead), 1), splat(0.0)
-        for a in range(0, k, LANES):
-            share = (load(work.belief, a, k - a, -np.inf) - peak) * (1 / chains)
-            pushed = if_greater(share, -np.inf, share, 0.0)
-            for i in ahead:
-                slot = layout.slot_start[graph.arcs[i]] + a
-                store(phi, slot, k - a, load(phi, slot, k - a, 0.0) + pushed)
-            if chains != len(ahead):
-                sums += exp(share * (1 / temperature))
-        bound += peak
-        if chains != len(ahead):
-            bound += (chains - len(ahead)) * temperature * np.log(total(sums))
+        chains, no_mu = max(len(behind), len(ahead), 1), phi[:0]
+        bound = push_shares(layout, phi, v, ahead, chains, temperature, work.belief, no_mu, bound)
     return bound

@@ -7,7 +7,8 @@ import numpy as np
 
 from maxsum.core.arrays import Ints, as_count
 from maxsum.core.jit import inline, kernel
-from maxsum.core.layout import Layout, levelled
+from maxsum.core.layout import Layout
+from maxsum.core.levelling import levelled
 from maxsum.core.problem import Problem
 from maxsum.core.result import Solutions
 from maxsum.inference.budget import Budget

@@ -119,6 +119,8 @@ def _cell(layout: Layout, e: int, a: int, above: int, b: int, left: int) -> tupl
 
 @kernel
 def _link_edges(layout: Layout, barrier: float, phi: Floats, links: _Links) -> None:
+    """Walk down each table's staircase, setting φ so that its entries become 0. Each 2 × 2 cell
+    then gives a link of capacity g(above, left) + g(a, b) − g(above, b) − g(a, left)."""
     link = 0
     for e in range(len(layout.table)):
         u, v = layout.graph.ends[2 * e], layout.graph.ends[2 * e + 1]
@@ -186,6 +188,7 @@ def _link_nodes(layout: Layout, phi: Floats, links: _Links, excess: Floats) -> N
 
 @kernel
 def _add_flow(layout: Layout, links: _Links, flow: Floats, phi: Floats) -> None:
+    """A link's flow moves score between the labels above its two steps."""
     for e in range(len(layout.table)):
         for link in range(links.edge_start[e], links.edge_start[e + 1]):
             for side in range(2 if flow[link] else 0):

@@ -90,6 +90,7 @@ def _search(
     start: Ints,
     literals: Ints,
 ) -> tuple[int, int]:
+    """A node that is reached with both parities closes an odd walk."""
     count = work = 0
     for source in sources:
         if start[count] + 2 * reach + 2 > len(literals):
@@ -117,16 +118,12 @@ def _search(
             for arc in graph.arcs[graph.start[v] : graph.start[v + 1]]:
                 for is_odd in range(2):
                     target = 2 * graph.ends[arc ^ 1] + ((state & 1) ^ is_odd)
-                    distance = (
-                        paths.distance[state] + _STEP + (1 - z[arc >> 1] if is_odd else z[arc >> 1])
-                    )
+                    length = 1 - z[arc >> 1] if is_odd else z[arc >> 1]
+                    distance = paths.distance[state] + _STEP + length
                     is_new = paths.visitor[target] >> 1 != source
+                    is_nearer = is_new or distance < paths.distance[target]
                     is_back = settled > 1 and paths.literal[state] >> 1 == arc >> 1
-                    if (
-                        distance < 1
-                        and not is_back
-                        and (is_new or distance < paths.distance[target])
-                    ):
+                    if distance < 1 and is_nearer and not is_back:
                         paths.distance[target], paths.visitor[target] = distance, 2 * source
                         paths.previous[target], paths.literal[target] = state, (arc & ~1) + is_odd
                         _push(paths, size, distance, target)

@@ -59,6 +59,7 @@ def eliminate(layout: Layout, plan: Plan, parts: Ints, labels: Ints, budget: Bud
 
 @kernel
 def _advance(layout: Layout, plan: Plan, parts: Ints, work: _Workspace, allowance: int) -> None:
+    """For each component, fill the tables in order, and then choose the labels backwards."""
     state = work.state
     state[_WORK] = 0
     while state[_PART] < len(parts):

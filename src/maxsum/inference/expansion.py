@@ -134,6 +134,7 @@ def _link(
 
 @kernel
 def _gain(scores: Any, labels: Ints, alpha: int, takes: Flags) -> float:
+    """f(after the move) − f(before), summed over the nodes that move and their edges."""
     graph, gain = scores.graph, 0.0
     for v in range(len(labels)):
         if takes[v] and labels[v] != alpha:
@@ -141,9 +142,9 @@ def _gain(scores: Any, labels: Ints, alpha: int, takes: Flags) -> float:
             for arc in graph.arcs[graph.start[v] : graph.start[v + 1]]:
                 first, second = graph.ends[arc & ~1], graph.ends[arc | 1]
                 a, b = labels[first], labels[second]
-                change = _edge_score(
-                    scores, arc >> 1, alpha if takes[first] else a, alpha if takes[second] else b
-                ) - _edge_score(scores, arc >> 1, a, b)
+                before = _edge_score(scores, arc >> 1, a, b)
+                a, b = alpha if takes[first] else a, alpha if takes[second] else b
+                change = _edge_score(scores, arc >> 1, a, b) - before
                 other = graph.ends[arc ^ 1]
                 gain += change / 2 if takes[other] and labels[other] != alpha else change
     return gain

@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.layout import without_hopeless
+from maxsum.core.levelling import without_hopeless
 from maxsum.inference.branching import (
     DEPTH,
     EXHAUSTED,

@@ -8,7 +8,7 @@ import numpy as np
 
 from maxsum.core.arrays import EPSILON, Floats, Ints, read_only
 from maxsum.core.jit import clock
-from maxsum.core.layout import Levels
+from maxsum.core.levelling import Levels
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result, Status
 from maxsum.inference.budget import Budget

@@ -1,7 +1,6 @@
 """Many problems at once. Small ones are laid end to end, so one kernel call covers hundreds."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,20 +8,15 @@ from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import EPSILON, Flags, Floats, Ints, starts_of
 from maxsum.core.errors import InputError
 from maxsum.core.jit import clock, kernel
-from maxsum.core.layout import (
-    Layout,
-    chosen_entries,
-    factor_peaks,
-    levelled,
-    reduce_factors,
-    zero_phi,
-)
+from maxsum.core.layout import Layout, chosen_entries, factor_peaks, reduce_factors, zero_phi
+from maxsum.core.levelling import levelled
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 from maxsum.core.threads import count_threads, in_threads
 from maxsum.inference.branching import EXHAUSTED, IMPROVED, Dive, begin_afresh, explore, new_dive
 from maxsum.inference.budget import Budget
 from maxsum.inference.elimination import eliminate
+from maxsum.inference.joining import end_to_end
 from maxsum.inference.ledger import RELATIVE_GAP
 from maxsum.inference.network import FINITE, WORK, Network, build_network
 from maxsum.inference.ordering import plan_elimination
@@ -100,7 +94,7 @@ def _batches(problems: list[Problem]) -> Iterator[list[int]]:
 def _solve_together(problems: list[Problem], most_work: float) -> list[Result | None]:
     """`None` stands for a problem that needs the full engine."""
     began = clock()
-    given, owner, slot_start = _end_to_end([problem._layout for problem in problems])
+    given, owner, slot_start = end_to_end([problem._layout for problem in problems])
     layout, n, phi = levelled(given), len(given.graph.order), None
 
     is_finite = min(layout.unary.min(), layout.pool.min(initial=0)) > -np.inf
@@ -205,48 +199,3 @@ def _search_each(
         values[i], total = value if outcome == EXHAUSTED else -np.inf, total + work
         drop_queue(net)
     return len(values)
-
-
-def _end_to_end(layouts: list[Layout]) -> tuple[Layout, Ints, Ints]:
-    """One layout, the problem that owns each of its factors, and where each one's slots start."""
-    graphs, label_starts, slot_starts, unary, table, weight, table_starts, pool = zip(
-        *layouts, strict=True
-    )
-    ends, starts, split, arcs, order, is_forest = zip(*graphs, strict=True)
-    nodes, n_arcs, tables = _lengths(order), _lengths(ends), _lengths(table_starts) - 1
-    slot_start = _joined_starts(slot_starts)
-    graph = Adjacency(
-        ends=_shifted(ends, nodes),
-        start=_joined_starts(starts),
-        split=_shifted(split, n_arcs),
-        arcs=_shifted(arcs, n_arcs),
-        order=_shifted(order, nodes),
-        is_forest=all(is_forest),
-    )
-    layout = Layout(
-        graph=graph,
-        label_start=_joined_starts(label_starts),
-        slot_start=slot_start,
-        unary=np.concatenate(unary),
-        table=_shifted(table, tables),
-        weight=np.concatenate(weight),
-        table_start=_joined_starts(table_starts),
-        pool=np.concatenate(pool),
-    )
-    owner = np.repeat(np.tile(np.arange(len(layouts)), 2), np.append(nodes, n_arcs // 2))
-    return layout, owner, slot_start[starts_of(n_arcs)]
-
-
-def _lengths(arrays: Any) -> Ints:
-    return np.fromiter(map(len, arrays), np.int64, len(arrays))
-
-
-def _shifted(indices: Any, counts: Ints) -> Ints:
-    """Join arrays of indices into collections of these sizes, which are being joined too."""
-    joined = np.concatenate(indices)
-    return (joined + np.repeat(starts_of(counts)[:-1], _lengths(indices))).astype(joined.dtype)
-
-
-def _joined_starts(starts: Any) -> Ints:
-    sizes = np.diff(np.concatenate(starts))
-    return starts_of(np.delete(sizes, np.cumsum(_lengths(starts))[:-1] - 1))

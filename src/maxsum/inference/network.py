@@ -100,17 +100,15 @@ def _set_pair(layout: Layout, net: Network, e: int, a: int, b: int, allowed: boo
 
 @kernel
 def _allow(layout: Layout, theta: float, net: Network) -> None:
+    """Set the bit of each label and pair whose entry is at least −θ."""
     for v in range(len(net.size)):
         for a in range(n_labels(layout, v)):
             allowed = layout.unary[layout.label_start[v] + a] >= -theta
             _set_bit(net.domain, v * net.words, a, allowed)
     for e in range(len(layout.table)):
         first, last = layout.slot_start[2 * e] * net.words, layout.slot_start[2 * e + 2] * net.words
-        if (
-            e
-            and layout.table[e] == layout.table[e - 1]
-            and layout.weight[e] == layout.weight[e - 1]
-        ):
+        has_same_table = e > 0 and layout.table[e] == layout.table[e - 1]
+        if has_same_table and layout.weight[e] == layout.weight[e - 1]:
             for word in range(first, last):
                 net.support[word] = net.support[word - (last - first)]
             continue
@@ -121,6 +119,7 @@ def _allow(layout: Layout, theta: float, net: Network) -> None:
 
 @kernel
 def _disallow(layout: Layout, phi: Floats, least: Floats, net: Network) -> None:
+    """Clear the bit of each label and pair whose entry under φ is below its factor's `least`."""
     n = len(net.size)
     for v in range(n):
         for a in range(n_labels(layout, v)):

@@ -137,6 +137,7 @@ def _place_table(plan: Plan, part: int, p: int, size: float) -> None:
 
 @kernel
 def _survey(layout: Layout, plan: Plan) -> None:
+    """Fill in each position's scope and table, and each component's work and entries."""
     graph = layout.graph
     for part in range(len(plan.work)):
         for p in range(plan.part_start[part], plan.part_start[part + 1]):
@@ -182,6 +183,7 @@ def _fill_in(matrix: Ints, words: int, bits: Floats, v: int) -> float:
 def _order_greedily(
     layout: Layout, plan: Plan, parts: Ints, noise: Floats, matrix: Ints, keys: Floats, order: Ints
 ) -> None:
+    """Take the node of least fill-in each time. `matrix` holds the neighbours as bit sets."""
     graph, fill, bits = layout.graph, keys[0], keys[1]
     for part in parts:
         first = plan.part_start[part]

@@ -54,9 +54,8 @@ def _bound_labels(layout: Layout, phi: Floats, peaks: Floats, work: Sweeper, out
             message(layout, arc, work.vector, work.pulled)
             for a in range(0, k, LANES):
                 best = raised(load(work.pulled, a, k - a, 0.0), _PADDING) - peaks[n + (arc >> 1)]
-                store(
-                    work.belief, a, LANES, raised(load(work.belief, a, k - a, 0.0), _PADDING) + best
-                )
+                so_far = raised(load(work.belief, a, k - a, 0.0), _PADDING)
+                store(work.belief, a, LANES, so_far + best)
         for a in range(k):
             out[first + a] = work.belief[a]
 
@@ -81,6 +80,7 @@ def _is_dominated(layout: Layout, alive: Flags, v: int, a: int, rival: int) -> b
 
 @kernel
 def _drop_dominated(layout: Layout, labels: Ints, alive: Flags) -> None:
+    """Rivals must be live, so that of two equal labels one stays."""
     for v in range(len(labels)):
         k, first, count = n_labels(layout, v), layout.label_start[v], 0
         for a in range(k):

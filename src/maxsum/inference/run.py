@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import EPSILON, Floats, Ints
-from maxsum.core.layout import Layout, chosen_entries, factor_peaks, level, n_factors, zero_phi
+from maxsum.core.layout import Layout, chosen_entries, factor_peaks, n_factors, zero_phi
+from maxsum.core.levelling import level
 from maxsum.core.problem import Problem
 from maxsum.inference.budget import Budget
 from maxsum.inference.ledger import Ledger

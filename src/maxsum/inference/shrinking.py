@@ -185,6 +185,7 @@ def _gather_scores(
     table_start: Ints,
     pool: Floats,
 ) -> None:
+    """Add each old node and edge to the new node or edge that it is part of."""
     ends, home, new_edge = layout.graph.ends, mapping.home, mapping.edge
     for v in range(len(home)):
         here, k = _picks(mapping, v)

@@ -174,6 +174,40 @@ def _pull(
         store(phi, layout.slot_start[arc] + b, k - b, multiply_add(-temperature, logs, -offset))
 
 
+@inline
+def push_shares(
+    layout: Layout,
+    phi: Floats,
+    v: int,
+    ahead: range,
+    chains: int,
+    temperature: float,
+    belief: Floats,
+    mu: Floats,
+    bound: float,
+) -> float:
+    """The graph is covered by chains, and each chain through v has an equal share of its belief.
+
+    Push a share along each edge ahead, and add the soft maxima of the rest to `bound`. `mu` gets
+    v's marginals, unless it is empty.
+    """
+    k, peak = n_labels(layout, v), gather_belief(layout, phi, v, belief)
+    kept, sums = chains - len(ahead), splat(0.0)
+    for a in range(0, k, LANES):
+        share = (load(belief, a, k - a, -np.inf) - peak) * (1 / chains)
+        pushed = if_greater(share, -np.inf, share, 0.0)
+        for i in ahead:
+            slot = layout.slot_start[layout.graph.arcs[i]] + a
+            store(phi, slot, k - a, load(phi, slot, k - a, 0.0) + pushed)
+        if kept or len(mu):
+            powers = exp(share * (1 / temperature))
+            store(mu, a, len(mu) - a, powers)
+            sums += powers
+    for a in range(0, len(mu), LANES):
+        store(mu, a, k - a, load(mu, a, k - a, 0.0) * (1 / total(sums)))
+    return bound + peak + (kept * temperature * np.log(total(sums)) if kept else 0.0)
+
+
 @kernel
 def smooth_sweep(
     layout: Layout, phi: Floats, forward: bool, temperature: float, collect: bool, work: Smoother
@@ -185,29 +219,10 @@ def smooth_sweep(
         behind, ahead = arc_ranges(layout, v, forward)
         for i in behind:
             _pull(layout, phi, graph.arcs[i], temperature, collect, work)
-        k, first = n_labels(layout, v), layout.label_start[v]
-        peak = gather_belief(layout, phi, v, work.own)
-        bound += peak
-        # The graph is covered by chains, and each chain through v has an equal share of it.
         chains = 1 if graph.is_forest or work.is_bethe else max(len(behind), len(ahead), 1)
-        needs_sum, sums = collect or chains != len(ahead), splat(0.0)
-        for a in range(0, k, LANES):
-            share = (load(work.own, a, k - a, -np.inf) - peak) * (1 / chains)
-            pushed = if_greater(share, -np.inf, share, 0.0)
-            for i in ahead:
-                slot = layout.slot_start[graph.arcs[i]] + a
-                store(phi, slot, k - a, load(phi, slot, k - a, 0.0) + pushed)
-            if needs_sum:
-                powers = exp(share * (1 / temperature))
-                store(work.node_mu, first + a, k - a, powers)
-                sums += powers
-        if needs_sum:
-            normaliser = total(sums)
-            if chains != len(ahead):
-                bound += (chains - len(ahead)) * temperature * np.log(normaliser)
-            for a in range(0, k, LANES):
-                mu = load(work.node_mu, first + a, k - a, 0.0) * (1 / normaliser)
-                store(work.node_mu, first + a, k - a, mu)
+        first = layout.label_start[v]
+        mu = work.node_mu[first : first + collect * n_labels(layout, v)]
+        bound = push_shares(layout, phi, v, ahead, chains, temperature, work.own, mu, bound)
     return bound
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from maxsum.core.errors import InputError
-from maxsum.core.layout import Layout, without_hopeless
+from maxsum.core.layout import Layout
+from maxsum.core.levelling import without_hopeless
 from maxsum.core.problem import Problem
 from maxsum.core.properties import first_non_supermodular_edge
 from maxsum.core.result import Result

@@ -58,6 +58,7 @@ def splice(problem: Reduced) -> Reduced | None:
 
 @kernel
 def _choose_nodes(layout: Layout, is_taken: Flags) -> None:
+    """Nodes of degree up to two, unless their table would be much larger than their edges'."""
     graph = layout.graph
     for v in range(len(is_taken)):
         arcs, k = graph.arcs[graph.start[v] : graph.start[v + 1]], n_labels(layout, v)
@@ -74,6 +75,7 @@ def _choose_nodes(layout: Layout, is_taken: Flags) -> None:
 
 @kernel
 def _respond(layout: Layout, is_taken: Flags, unary: Floats, tables: Floats) -> None:
+    """t(b, c) = max_a [q_v(a) + g(a, b) + g(a, c)], or the same without c at a leaf."""
     graph, place = layout.graph, 0
     for v in range(len(is_taken)):
         arcs = graph.arcs[graph.start[v] : graph.start[v + 1]]
@@ -95,6 +97,7 @@ def _respond(layout: Layout, is_taken: Flags, unary: Floats, tables: Floats) -> 
 
 @kernel
 def _put_back(layout: Layout, is_taken: Flags, labels: Ints) -> None:
+    """Give each node that was taken out its best label beside its neighbours'."""
     graph = layout.graph
     for v in range(len(is_taken)):
         best = -np.inf

@@ -3,10 +3,11 @@
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints
-from maxsum.core.layout import Layout, levelled, unshared
+from maxsum.core.layout import Layout, unshared
+from maxsum.core.levelling import levelled
 from maxsum.core.problem import Problem
 from maxsum.core.properties import is_strictly_trivial
-from maxsum.core.result import Solutions, Verdict
+from maxsum.core.result import Finding, Solutions
 from maxsum.inference.budget import Budget
 from maxsum.inference.csp import list_solutions
 from maxsum.inference.ledger import RELATIVE_GAP
@@ -35,34 +36,34 @@ def trivial_labellings(
 
 def is_trivial(
     problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
-) -> Verdict:
+) -> Finding:
     """Whether one labelling takes a maximal entry of every node and edge. Ties are exact.
 
-    On "yes", `verdict.labels` is such a labelling. The question is NP-complete, and the answer
+    On "yes", `finding.labels` is such a labelling. The question is NP-complete, and the answer
     is "unknown" at a limit.
     """
     found = trivial_labellings(
         problem, max_solutions=1, time_limit=time_limit, work_limit=work_limit
     )
     if len(found.labellings):
-        return Verdict("yes", found.labellings[0])
-    return Verdict("no" if found.complete else "unknown")
+        return Finding("yes", found.labellings[0])
+    return Finding("no" if found.complete else "unknown")
 
 
 def has_trivial_equivalent(
     problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
-) -> Verdict:
+) -> Finding:
     """Whether some φ makes the problem trivial, which is to say that its relaxation is tight.
 
-    On "yes", the energy under `verdict.phi` is the score of `verdict.labels`, to the relative
+    On "yes", the energy under `finding.phi` is the score of `finding.labels`, to the relative
     tolerance of "optimal". The question is NP-complete, and the answer is "unknown" at a limit.
     """
     run = Run(problem._layout, Budget(time_limit, work_limit))
     solve_lp(run)
     if run.is_proved and run.labels is None:
-        return Verdict("no")
+        return Finding("no")
     if run.mu is None:
-        return Verdict("unknown")
+        return Finding("unknown")
     noise = -RELATIVE_GAP * run.ceiling
     if run.gap > noise:
         # Under an optimal φ, a labelling that meets the bound takes only maximal entries.
@@ -70,26 +71,26 @@ def has_trivial_equivalent(
         found = list_solutions(moved, noise, 1, run.budget.set_default())
         if not len(found.labellings):
             is_optimal = run.ceiling - _value_of(run.mu, run.layout) <= noise
-            return Verdict("no" if found.complete and is_optimal else "unknown")
+            return Finding("no" if found.complete and is_optimal else "unknown")
         run.offer_labels(found.labellings[0])
     if run.gap > noise:
-        return Verdict("unknown")
-    return Verdict("yes", run.best[: problem.n_variables], problem._per_arc(run.phi))
+        return Finding("unknown")
+    return Finding("yes", run.best[: problem.n_variables], problem._per_arc(run.phi))
 
 
 def has_strictly_trivial_equivalent(
-    problem: Problem, *, time_limit: float | None = None
-) -> Verdict:
+    problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
+) -> Finding:
     """Whether some φ makes the problem strictly trivial, by linear programming.
 
-    On "yes", `reparametrise(problem, verdict.phi)` has been checked to be strictly trivial at
-    `verdict.labels`. On "no", the relaxation has a second optimum, or a fractional one. The
-    answer is "unknown" at the time limit, or if the margin is too thin for floating point.
+    On "yes", `reparametrise(problem, finding.phi)` has been checked to be strictly trivial at
+    `finding.labels`. On "no", the relaxation has a second optimum, or a fractional one. The
+    answer is "unknown" at a limit, or if the margin is too thin for floating point.
     """
-    run = Run(problem._layout, Budget(time_limit, None))
+    run = Run(problem._layout, Budget(time_limit, work_limit))
     solve_lp(run)
     if run.mu is None:
-        return Verdict("no" if run.is_proved else "unknown")
+        return Finding("no" if run.is_proved else "unknown")
     layout = unshared(run.layout)
     labels = heaviest_labels(layout, run.mu[: len(layout.unary)])
     is_rival = _rivals(layout, labels)
@@ -99,15 +100,15 @@ def has_strictly_trivial_equivalent(
         unary, pool = np.split(scores + margin * scale * is_rival, [len(layout.unary)])
         mu, phi = relax(layout._replace(unary=unary, pool=pool), run.budget, scale)
         if mu is None or phi is None:
-            return Verdict("unknown")
+            return Finding("unknown")
         moved = Problem._from_layout(problem.graph, unshared(problem._layout, phi))
         if is_strictly_trivial(moved):
-            return Verdict("yes", labels[: problem.n_variables], problem._per_arc(phi))
+            return Finding("yes", labels[: problem.n_variables], problem._per_arc(phi))
     # A second point of the polytope that does as well rules out any positive margin.
     assert mu is not None
     own = scores[~is_rival].sum()
     is_matched = mu[is_rival].sum() > 1e-6 and _value_of(mu, layout) >= own * (1 + 1e-13)
-    return Verdict("no" if is_matched else "unknown")
+    return Finding("no" if is_matched else "unknown")
 
 
 def _rivals(layout: Layout, labels: Ints) -> Flags:

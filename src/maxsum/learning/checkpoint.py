@@ -5,19 +5,20 @@ memory budget nor a cluster's driver has to hold them. Loading it runs no code.
 """
 
 import json
+import math
 import os
 import time
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from operator import index
 from typing import Any, get_args
 
 import numpy as np
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, replacing
+from maxsum.core.files import PathLike, as_path, replacing
+from maxsum.formats.archive import blaming, read_header, read_member, reading_archive, write_header
 from maxsum.learning.learner import Ending, Learner, Record, State
-from maxsum.learning.modelfile import DAMAGE
 from maxsum.learning.options import as_text
 from maxsum.learning.shards.crew import Crew
 from maxsum.learning.storage import Store
@@ -35,7 +36,8 @@ class Checkpoint:
     def __init__(
         self, path: PathLike, resume: bool, options: Mapping[str, Any], store: Store
     ) -> None:
-        self._path, self._step, self._due = os.fspath(path), max(store.piece_bytes // 8, 1), 0.0
+        self._path = as_path(path, "checkpoint")
+        self._step, self._due = max(store.piece_bytes // 8, 1), 0.0
         settings = {n: as_text(value) for n, value in options.items() if n not in _FREE_OPTIONS}
         self._header: dict[str, Any] = {"format": _FORMAT, "version": _VERSION, "options": settings}
         self._saved: dict[str, Any] | None = None
@@ -44,8 +46,7 @@ class Checkpoint:
         if os.path.exists(path) and not resume:
             raise InputError(f"{self._path} exists: resume from it, or delete it to start afresh")
         if os.path.exists(path):
-            with self._reading() as archive:
-                self._saved = self._checked(json.loads(archive.read(_HEADER)))
+            self._saved = self._read_header()
 
     @property
     def split(self) -> list[int] | None:
@@ -64,33 +65,22 @@ class Checkpoint:
         """An eigensolver need not repeat itself, so a resumed fit takes the axes that it had."""
         if not self._saved or "basis" not in self._saved["shapes"]:
             return None
-        with self._reading() as archive:
-            values = np.frombuffer(archive.read("basis"), "<f8")
-            return values.reshape(self._saved["shapes"]["basis"]).astype(float)
+        with reading_archive(self._path, _FORMAT) as archive:
+            return _finite(np.frombuffer(read_member(archive, "basis"), "<f8"), "basis")
 
     def restore(self, learner: Learner, crew: Crew, extra: State) -> list[Record]:
         """Returns the history so far."""
         if self._saved is None:
             return []
         state = learner.state() | extra
-        with self._reading() as archive:
-            for name, note in self._saved["notes"].items():
-                if isinstance(state[name], np.random.Generator):
-                    state[name].bit_generator.state = note
-                    continue
-                for field, value in note.items():
-                    setattr(state[name], field, type(getattr(state[name], field))(value))
-            for member, shard, name, shape, kind in _members(state, crew):
-                if self._saved["shapes"][member] != list(shape):
-                    raise ValueError(f"{member} has the wrong shape")
-                with archive.open(member) as file:
-                    for first in range(0, int(np.prod(shape)), self._step):
-                        part = np.frombuffer(file.read(8 * self._step), kind)
-                        if len(part) != min(np.prod(shape) - first, self._step):
-                            raise ValueError(f"{member} has the wrong length")
-                        _on(shard, state, crew, _write, name, first, part)
-            learner.ending = self._saved["ending"]
-            return [{str(n): +x for n, x in record.items()} for record in self._saved["history"]]
+        with blaming(self._path, _FORMAT):
+            _restore_notes(state, self._saved["notes"])
+            history = _checked_history(self._saved["history"], learner, "best" in extra)
+        for member, shard, name, shape, kind in _members(state, crew):
+            for first, part in self._pieces(member, shape, kind):
+                _on(shard, state, crew, _write, name, first, part)
+        learner.ending = self._saved["ending"]
+        return history
 
     def save_if_due(
         self, learner: Learner, crew: Crew, extra: State, history: list[Record], is_last: bool
@@ -103,42 +93,64 @@ class Checkpoint:
         header = self._header | {"history": history, "ending": learner.ending}
         header |= {"notes": _notes(state), "shapes": {m[0]: m[3] for m in members}}
         with replacing(self._path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(
-                zipfile.ZipInfo(_HEADER), json.dumps(header, default=lambda x: x.tolist())
-            )
+            write_header(archive, _HEADER, json.dumps(header, default=lambda x: x.tolist()))
             for member, shard, name, shape, kind in members:
                 with archive.open(zipfile.ZipInfo(member), "w", force_zip64=True) as out:
-                    for first in range(0, int(np.prod(shape)), self._step):
+                    for first in range(0, math.prod(shape), self._step):
                         part = _on(shard, state, crew, _read, name, first, self._step)
                         out.write(part.astype(kind, copy=False).view(np.uint8).data)
         self._due = began + (time.monotonic() - began) / _MOST_SHARE_OF_TIME
 
-    def _checked(self, header: dict[str, Any]) -> dict[str, Any]:
-        if header["format"] != _FORMAT or header["ending"] not in (None, *get_args(Ending)):
-            raise ValueError("its header is not ours")
-        if header["version"] > _VERSION:
-            raise InputError(f"{self._path} has format version {header['version']}: upgrade maxsum")
+    def _read_header(self) -> dict[str, Any]:
+        with reading_archive(self._path, _FORMAT) as archive:
+            header = read_header(archive, _HEADER, _FORMAT, _VERSION)
+            split, ending = header["split"], header["ending"]
+            if not split or sorted(set(map(index, split))) != list(range(len(set(split)))):
+                raise ValueError("its shards are not numbered in turn")
+            if ending not in (None, *get_args(Ending)):
+                raise ValueError("its history is not ours")
+            header |= {name: dict(header[name]) for name in ("options", "data", "shapes")}
         for name, value in self._header["options"].items():
             if (was := header["options"].get(name, value)) != value:
                 raise InputError(
-                    f"{self._path} is from a fit with {name}={was:.80}, not {value:.80}"
+                    f"{self._path} is from a fit with {name}={was!s:.80}, not {value:.80}"
                 )
-        split = header["split"]
-        if not split or sorted(set(split)) != list(range(max(split) + 1)):
-            raise ValueError("its shards are not numbered in turn")
-        return header | {"data": dict(header["data"]), "shapes": dict(header["shapes"])}
+        return header
 
-    @contextmanager
-    def _reading(self) -> Iterator[zipfile.ZipFile]:
-        try:
-            with zipfile.ZipFile(self._path) as archive:
-                yield archive
-        except InputError:
-            raise
-        except DAMAGE as error:
-            raise InputError(
-                f"{self._path} is not a maxsum checkpoint, or is damaged ({error})"
-            ) from None
+    def _pieces(self, member: str, shape: tuple[int, ...], kind: str) -> Iterator[tuple[int, Any]]:
+        assert self._saved is not None
+        size = math.prod(shape)
+        with reading_archive(self._path, _FORMAT) as archive, archive.open(member) as file:
+            if self._saved["shapes"][member] != list(shape):
+                raise ValueError(f"{member} has the wrong shape")
+            for first in range(0, size, self._step):
+                part = np.frombuffer(file.read(8 * self._step), kind)
+                if len(part) != min(size - first, self._step):
+                    raise ValueError(f"{member} has the wrong length")
+                yield first, _finite(part, member)
+
+
+def _finite(values: Any, member: str) -> Any:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{member} holds something other than finite numbers")
+    return values
+
+
+def _restore_notes(state: State, saved: dict[str, Any]) -> None:
+    for name, note in _notes(state).items():
+        if isinstance(state[name], np.random.Generator):
+            state[name].bit_generator.state = saved[name]
+            continue
+        for field, value in note.items():
+            setattr(state[name], field, type(value)(saved[name][field]))
+
+
+def _checked_history(history: Any, learner: Learner, is_validated: bool) -> list[Record]:
+    needed = {"seconds", *learner.reads, *["validation"] * is_validated}
+    for record in history:
+        if not needed <= record.keys() or not all(map(math.isfinite, record.values())):
+            raise ValueError("its history is not ours")
+    return list(history)
 
 
 def _arrays(holder: Any) -> dict[str, Any]:

@@ -1,45 +1,25 @@
-"""The estimator."""
+"""The estimator: its options, fitting and saving."""
 
 from collections.abc import Iterable, Mapping
-from copy import copy
-from dataclasses import replace
 from functools import partial
-from itertools import pairwise as neighbours
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
+from numpy.typing import ArrayLike
 
-from maxsum.core.arrays import Floats, Ints, as_count
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.files import PathLike, as_path
 from maxsum.core.graph import Graph
-from maxsum.core.problem import Problem
-from maxsum.core.result import Result
 from maxsum.core.seeds import Seed
-from maxsum.core.threads import count_threads
-from maxsum.inference.ranking import best_labellings, max_marginals
 from maxsum.learning.checkpoint import Checkpoint
-from maxsum.learning.constraints import allowed_labels, constrain, read_forbidden
-from maxsum.learning.fitted import FittedAttributes
-from maxsum.learning.model import Model
 from maxsum.learning.modelfile import read_model, write_model
-from maxsum.learning.options import check_options, shaping_options
-from maxsum.learning.parametrisation import Parametrisation
-from maxsum.learning.prediction import Query
-from maxsum.learning.probabilities import Probabilities, fit_temperature, marginals, marked
-from maxsum.learning.progress import Validation
-from maxsum.learning.samples import Samples, read_labels, read_samples
+from maxsum.learning.options import shaping_options
+from maxsum.learning.predictor import Predictor
 from maxsum.learning.shards.memory import make_store
-from maxsum.learning.shards.reading import fingerprint
-from maxsum.learning.structure.rules import Rules
 from maxsum.learning.training import Job, learn
-from maxsum.learning.vocabulary import Vocabulary
 
 
-class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
+class MaxSumClassifier(Predictor):
     """Labels all the nodes of a graph at once, by maximising learned node and edge scores.
 
     `X` is a list of samples. Each is a `Sample`, its node features alone, a tuple
@@ -173,7 +153,7 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         checkpoint: PathLike | None = None,
         resume: bool = False,
     ) -> Self:
-        """Learn the weights. Ctrl-C stops early and keeps the model so far.
+        """Learn the weights. Once epochs have begun, Ctrl-C stops early and keeps the model so far.
 
         `X` and `Y` may be any sequences, such as ones that load their items on demand.
 
@@ -193,14 +173,13 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
             raise InputError("validation must be a pair (X, Y)")
         if resume and checkpoint is None:
             raise InputError("resume needs the checkpoint file to resume from")
+        file = None if checkpoint is None else Checkpoint(checkpoint, resume, options, store)
         job = Job(
             previous=vars(self).get("_model") if options["warm_start"] else None,
             validate=None if validation is None else partial(self._validation, *validation),
             store=store,
             client=client,
-            checkpoint=None
-            if checkpoint is None
-            else Checkpoint(checkpoint, resume, options, store),
+            checkpoint=file,
         )
         self._keep(*learn(X, Y, sample_weight, options, job))
         if validation is None or self.stop_reason_ == "interrupted":
@@ -232,148 +211,14 @@ class MaxSumClassifier(FittedAttributes, BaseEstimator):  # type: ignore[misc]
             raise KeyboardInterrupt  # the caller's loop is what should stop
         return self
 
-    def calibrate(self, X: Any, Y: Any) -> Self:
-        """Fit the temperature of `predict_marginals` to samples that training has not seen."""
-        query, truth, _ = self._labelled_query(
-            X, Y, self._fitted.parametrisation, self._fitted.classes
-        )
-        _require_known(truth)
-        temperature = fit_temperature(query.batch, self.weights_, truth, query.n_threads)
-        self._model = replace(self._model, temperature=temperature)
-        return self
-
-    def predict(self, X: Any, *, client: Any = None) -> list[NDArray[Any]]:
-        """The best labelling of each sample. Warns once if some are not proved optimal.
-
-        With a Dask `client`, its workers share the samples, and `X` may be a Dask collection.
-        """
-        if client is not None:
-            from maxsum.learning.shards.predicting import predict_on
-
-            lean = copy(self)
-            lean._keep(replace(self._fitted, momentum=None), None)
-            return predict_on(client, X, lean._query, self.weights_, self.classes_)
-        if (query := self._query(X)) is None:
-            return []
-        labels = self.classes_[query.labels(self.weights_)]
-        query.warn_if_unproved()
-        return [labels[first:last] for first, last in neighbours(query.batch.node_start.tolist())]
-
-    def score(self, X: Any, Y: Any) -> float:
-        """The share of labelled nodes that are labelled right."""
-        query, truth, n = self._labelled_query(
-            X, Y, self._fitted.parametrisation, self._fitted.classes
-        )
-        right = (query.labels(self.weights_) == truth).sum()
-        query.warn_if_unproved()
-        return float(right / n)
-
-    def problems(self, X: Any) -> list[Problem]:
-        """Each sample's scores. Label a of a problem is `classes_[a]`."""
-        query = self._query(X)
-        return query.each(self.weights_, lambda problem, _: problem) if query else []
-
-    def predict_results(self, X: Any) -> list[Result]:
-        """The `Result` of each of `problems(X)`, with its bound and status."""
-        query = self._query(X)
-        return query.each(self.weights_, lambda problem, solve: solve(problem)) if query else []
-
-    def predict_top(self, X: Any, k: int) -> list[list[tuple[NDArray[Any], float]]]:
-        """For each sample, up to `k` best labellings as (labels, score), best first."""
-        as_count(k, "k", least=1)
-        if (query := self._query(X)) is None:
-            return []
-        ranked = query.each(
-            self.weights_, lambda problem, solve: best_labellings(problem, k, solve)
-        )
-        query.warn_if_unproved()
-        classes = self.classes_
-        return [[(classes[labels], score) for labels, score in found] for found in ranked]
-
-    def predict_max_marginals(self, X: Any) -> list[Floats]:
-        """For each sample, an (n, k) array: the best score with each label at each node."""
-        if (query := self._query(X)) is None:
-            return []
-        scores = query.each(self.weights_, max_marginals)
-        query.warn_if_unproved()
-        return scores
-
-    def predict_marginals(self, X: Any) -> list[Probabilities]:
-        """For each sample, an (n, k) array of marginals of p(y) ∝ exp(f(y) / `temperature_`).
-
-        They are exact on forests. Each array has an attribute `is_exact`.
-        """
-        if (query := self._query(X)) is None:
-            return []
-        query.require_labellings()
-        rows, is_exact = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
-        return list(map(marked, np.split(rows, query.batch.node_start[1:-1]), is_exact))
-
-    def rules(self, X: Any, Y: Any) -> Rules:
-        """What never happens in these examples, on the model's edges, though by chance it would."""
-        form, classes = self._fitted.parametrisation, self._fitted.classes
-        query, truth, _ = self._labelled_query(X, Y, form, classes)
-        return Rules(form, classes.values, query.batch, truth, copy(self)._query)
-
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically. `maxsum.load` reads it."""
-        write_model(path, self._options(), self._fitted)
-
-    def _options(self) -> dict[str, Any]:
-        options = self.get_params(deep=False)
-        check_options(options)
-        return options
-
-    def _keep(self, model: Model, phi: list[Floats] | None) -> None:
-        self._model = model
-        self.__dict__.pop("phi_", None)
-        if phi is not None:
-            self.phi_ = phi
-
-    def _validation(self, X: Any, Y: Any, form: Parametrisation, classes: Vocabulary) -> Validation:
-        query, truth, n = self._labelled_query(X, Y, form, classes)
-        _require_known(truth)
-        return Validation(
-            lambda w: float((query.labels(w) == truth).sum() / n),
-            self.patience,
-            np.zeros(form.n_weights),
-            fingerprint(query.batch, truth),
-        )
-
-    def _query(self, X: Any) -> Query | None:
-        model, samples = self._fitted, read_samples(X, self._options()["graph"])
-        return self._ask(samples, model.parametrisation, model.classes) if samples.graphs else None
-
-    def _labelled_query(
-        self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary
-    ) -> tuple[Query, Ints, int]:
-        """Also returns the true labels' numbers, and how many nodes are labelled."""
-        samples = read_samples(X, self._options()["graph"])
-        labels = read_labels(Y, samples)
-        if not labels.distinct:
-            raise InputError("there is nothing to score: no node has a label")
-        n_labelled = len(labels.items) - (labels.items.count(None) if labels.has_none else 0)
-        return self._ask(samples, parametrisation, classes), classes.encode(labels), n_labelled
-
-    def _ask(
-        self, samples: Samples, parametrisation: Parametrisation, classes: Vocabulary
-    ) -> Query:
-        batch, ruled_out = parametrisation.batch(samples), None
-        rules = read_forbidden(self.forbidden, classes)
-        if (allowed := allowed_labels(samples, classes, rules)) is not None:
-            batch, ruled_out = constrain(batch, rules, allowed)
-        graphs = parametrisation.graphs(samples)
-        return Query(batch, graphs, self.work_limit, count_threads(self.n_jobs), ruled_out)
-
-
-def _require_known(truth: Ints) -> None:
-    if (truth < 0).all():
-        raise InputError("no label of the held-out samples is among the classes")
+        write_model(as_path(path, "path"), self._options(), self._fitted)
 
 
 def load(path: PathLike) -> MaxSumClassifier:
     """Read a model that `MaxSumClassifier.save` wrote."""
-    options, model = read_model(path, MaxSumClassifier().get_params(deep=False))
+    options, model = read_model(as_path(path, "path"), MaxSumClassifier().get_params(deep=False))
     classifier = MaxSumClassifier(**options)
     classifier._model = model
     return classifier

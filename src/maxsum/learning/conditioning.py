@@ -85,7 +85,7 @@ def condition(
     if not rotates:
         return Conditioned(frame, rates, penalties, np.empty((0, 0)), centring)
     found, spreads = find_axes(crew, sums, d, alpha is None, store)
-    basis = found if basis is None else basis
+    basis = basis.reshape(d, d) if basis is not None and basis.size == d * d else found
     crew.become(rotated, basis, store)
     rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))
     penalties[:d] = d / (_DECORRELATED_VARIANCE * n) if alpha is None else alpha

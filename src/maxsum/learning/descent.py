@@ -101,10 +101,8 @@ def step(
     for group in gradient.touched[: gradient.counts[GROUPS]]:
         at = take_group(batch, group, gradient)
         if len(plane):
-            first, size = (
-                batch.group_start[group],
-                batch.group_start[group + 1] - batch.group_start[group],
-            )
+            first = batch.group_start[group]
+            size = batch.group_start[group + 1] - first
             add_scaled(plane, first, 1.0, gradient.values, at, size)
             plane[-1] -= dot(gradient.values, at, descent.w, first, size)
         _move(descent, batch, group, gradient.values, at, descent.time[0], mass)

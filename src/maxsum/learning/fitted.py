@@ -91,10 +91,8 @@ class FittedAttributes:
         """`{(feature, label): weight}`, without the zeros."""
         form, labels = self._factored, self._fitted.classes.values
         is_feature = form.index.keys != INTERCEPT
-        names, rows = (
-            form.encoder.names(form.index.keys[is_feature].tolist()),
-            self._unary_rows()[is_feature],
-        )
+        names = form.encoder.names(form.index.keys[is_feature].tolist())
+        rows = self._unary_rows()[is_feature]
         places = zip(*(axis.tolist() for axis in np.nonzero(rows)), strict=True)
         return {(names[j], labels[a]): float(rows[j, a]) for j, a in places}
 
@@ -113,14 +111,6 @@ class FittedAttributes:
         return {
             (*owners[t], labels[a], labels[b]): float(x) for (t, a, b), x in np.ndenumerate(tables)
         }
-
-    @property
-    def inputs_(self) -> NDArray[Any]:
-        """The discrete inputs seen in training, in the order of `unary_weights_`."""
-        encoder = self._factored.encoder
-        if not isinstance(encoder, Discrete):
-            raise AttributeError("only a model of discrete inputs has inputs_")
-        return encoder.inputs.as_array()
 
     @property
     def temperature_(self) -> float:
@@ -160,9 +150,8 @@ class FittedAttributes:
     def _unary_rows(self) -> Floats:
         form = self._factored
         rows = np.zeros((len(form.index), form.k))
-        rows.reshape(-1)[slice(None) if form.pairs is None else form.pairs] = self.weights_[
-            : form.n_unary_weights
-        ]
+        places = slice(None) if form.pairs is None else form.pairs
+        rows.reshape(-1)[places] = self.weights_[: form.n_unary_weights]
         return rows
 
     def _tables(self) -> Floats:

@@ -22,6 +22,7 @@ class Learner(ABC):
     ending: Ending | None = None  # set by `epochs` if it stops by itself
     default_epochs: int
     advice: ClassVar[str]  # what to tell the user if it does not converge
+    reads: ClassVar[tuple[str, ...]] = ()  # the figures of earlier epochs that `epochs` looks at
 
     @abstractmethod
     def epochs(self, history: list[Record]) -> Iterator[Record]:

@@ -32,7 +32,10 @@ from maxsum.learning.storage import IN_MEMORY, Store
 
 
 class Truths(NamedTuple):
-    """The fields of `Examples` that the loss reads, and the φ that it keeps."""
+    """The fields of `Examples` that the loss reads, and the φ that it keeps.
+
+    Passing all of `Examples` instead would lengthen compiling, which grows with the arguments.
+    """
 
     labels: Ints
     costs: Floats

@@ -24,6 +24,7 @@ _FEWEST_EPOCHS = 5
 
 
 class Margin(Learner):
+    reads = ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
     def __init__(

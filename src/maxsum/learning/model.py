@@ -28,7 +28,6 @@ class Model:
     ending: Ending
     history: list[Record]
     temperature: float = 1.0
-    notes: dict[str, Any] = field(
-        default_factory=dict
-    )  # as JSON: what shaped it, and a task's settings
+    # As JSON: what shaped it, and a task's settings.
+    notes: dict[str, Any] = field(default_factory=dict)
     momentum: Momentum | None = None

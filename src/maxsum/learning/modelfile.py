@@ -3,7 +3,6 @@
 import json
 import math
 import zipfile
-import zlib
 from collections.abc import Collection, Mapping
 from typing import Any, get_args
 
@@ -14,8 +13,13 @@ from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike, replacing
 from maxsum.core.graph import Graph
-from maxsum.formats.archive import open_archive, read_json, read_vector, write_json, write_vector
-from maxsum.formats.text import within_memory
+from maxsum.formats.archive import (
+    read_header,
+    read_vector,
+    reading_archive,
+    write_header,
+    write_vector,
+)
 from maxsum.learning.features.choice import ENCODERS
 from maxsum.learning.features.encoder import Encoder
 from maxsum.learning.features.keys import KeyIndex
@@ -31,17 +35,6 @@ _FORMAT = "maxsum model"
 _VERSION = 1
 _TABLE_FIELDS = ("pairwise", "supermodular", "graph", "symmetric", "antisymmetric")
 _DISTANCES = {kind.__name__: kind for kind in get_args(Distance)}
-DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    TypeError,
-    ValueError,
-    AttributeError,
-    RuntimeError,
-    ArithmeticError,
-)
 
 
 def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> None:
@@ -59,34 +52,19 @@ def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> Non
         "notes": model.notes,
     }
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        write_json(archive, "model.json", json.dumps(header))
+        write_header(archive, "model.json", json.dumps(header))
         for name, array in {**arrays, "weights": model.weights}.items():
             write_vector(archive, name, array)
 
 
 def read_model(path: PathLike, defaults: Mapping[str, Any]) -> tuple[dict[str, Any], Model]:
     """The estimator's options, with `defaults` for those that the file predates, and the model."""
-    with open(path, "rb") as file, within_memory(path):
-        try:
-            with open_archive(file) as archive:
-                return _read(archive, defaults)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except (*DAMAGE, OSError) as error:
-            raise InputError(
-                f"{path} is not a maxsum model, or is damaged ({error!s:.200})"
-            ) from None
+    with reading_archive(path, _FORMAT) as archive:
+        return _read(archive, defaults)
 
 
 def _read(archive: zipfile.ZipFile, defaults: Mapping[str, Any]) -> tuple[dict[str, Any], Model]:
-    header = read_json(archive, "model.json")
-    if header["format"] != _FORMAT:
-        raise ValueError("its header is not ours")
-    if as_count(header["version"], "the format version", least=1) > _VERSION:
-        raise InputError(
-            f"it has format version {header['version']}, and this maxsum reads up to "
-            f"{_VERSION}: upgrade maxsum"
-        )
+    header = read_header(archive, "model.json", _FORMAT, _VERSION)
     options = dict(defaults)
     for name, value in header["options"].items():
         if name not in defaults:

@@ -1,6 +1,7 @@
 """Checks on the estimator's parameters, which scikit-learn's conventions put off until `fit`."""
 
 import math
+import re
 import zlib
 from collections.abc import Collection, Mapping, Set
 from numbers import Integral, Real
@@ -69,7 +70,8 @@ def as_text(value: Any) -> str:
     if isinstance(value, Collection) and not isinstance(value, str) and not hasattr(value, "fit"):
         items = list(map(str, value.items() if isinstance(value, Mapping) else value))
         return str(sorted(items) if isinstance(value, Mapping | Set) else items)
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
 
 
 def check_options(options: Mapping[str, Any]) -> None:

@@ -67,16 +67,16 @@ class Query:
         if self.ruled_out is not None:
             raise NoLabellingError(f"sample {self.ruled_out}: no allowed labelling exists")
 
-    def warn_if_unproved(self) -> None:
-        warn_of_unproved(self.unproved, len(self.graphs))
+    def warn_if_unproved(self, bounds: str = "predict_results") -> None:
+        warn_of_unproved(self.unproved, len(self.graphs), bounds)
 
 
-def warn_of_unproved(unproved: Collection[int], n_samples: int) -> None:
-    """Call two levels below the user."""
+def warn_of_unproved(unproved: Collection[int], n_samples: int, bounds: str) -> None:
+    """Call two levels below the user. `bounds` says where to get those."""
     if unproved:
         warnings.warn(
             f"{len(unproved)} of {n_samples} predictions are not proved optimal, "
-            f"the first for sample {min(unproved)}. predict_results gives their bounds, "
+            f"the first for sample {min(unproved)}. {bounds} gives their bounds, "
             "and a higher work_limit may close them.",
             UnprovedWarning,
             stacklevel=4,

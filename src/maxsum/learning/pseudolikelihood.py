@@ -33,7 +33,7 @@ _NO_OFFSETS = np.empty(0)
 class Pseudolikelihood(Learner):
     """L-BFGS on α/2 ‖w‖² + the mean loss."""
 
-    default_epochs = 1000
+    default_epochs, reads = 1000, ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
     def __init__(
@@ -65,7 +65,8 @@ class Pseudolikelihood(Learner):
                 gain = history[len(history) * 2 // 3]["objective"] - search.value
                 self.ending = "converged" if 0 < gain < self._least_progress else None
             yield {"objective": search.value}
-        self.ending = "converged"
+        # No step helps. That is the minimum, unless the gradient still promises a real gain.
+        self.ending = "converged" if -search.slope <= self._least_progress else "stalled"
 
 
 def pseudolikelihood(
@@ -126,6 +127,7 @@ def _credit_edges(
 
 @kernel
 def _visit(examples: Examples, first: int, last: int, w: Floats, offsets: Floats) -> float:
+    """Σ_v weight × −log softmax(q_v + Σ_u g_vu(·, y_u))[y_v] over these samples."""
     batch, gradient, k, loss = examples.batch, examples.gradient, examples.batch.k, 0.0
     for i in range(first, last):
         (layout, truth), node = example(examples, i), batch.node_start[i]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ NAMED_GRAPHS: dict[str, Callable[[int], Graph]] = {
     "complete": Graph.complete,
     "unknown": Graph,
 }
+_MOST_KEPT_EDGES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +81,25 @@ def require_nodes(samples: Samples, count: int, whose: str) -> None:
 def as_list(items: Any, what: str) -> list[Any]:
     if hasattr(items, "__dask_graph__"):
         raise InputError(f"{what} is a Dask collection, which needs fit or predict with client=")
+    if loads_on_demand(items):
+        # Iterating would go on until an IndexError, which such a sequence need not raise.
+        return [items[i] for i in range(len(items))]
     is_one = isinstance(items, str | dict) or sparse.issparse(items) or is_frame(items)
     if is_one or not np.iterable(items):
         found = type(items).__name__
         raise InputError(f"{what} must be a list with an item for each sample, not {found}")
     return list(items)
+
+
+def loads_on_demand(items: Any) -> bool:
+    """Whether this is a sequence of the user's own, such as a PyTorch `Dataset`."""
+    is_indexed = hasattr(items, "__getitem__") and hasattr(items, "__len__")
+    is_known = isinstance(items, list | tuple | range | str | np.ndarray)
+    # Mappings, data frames and sparse matrices are indexed by something other than position.
+    is_other = any(hasattr(items, name) for name in ("keys", "tocsr", "__dask_graph__"))
+    # PyTorch's streams inherit a `__getitem__` that only raises.
+    is_stream = any(kind.__name__ == "IterableDataset" for kind in type(items).__mro__)
+    return is_indexed and not (is_known or is_other or is_stream)
 
 
 def read_samples(X: Any, graph: Graph | str) -> Samples:
@@ -137,11 +152,11 @@ def _read(
     n = _count(
         features, "features for each of its nodes. A single sample goes in a list of its own"
     )
-    if edges is None:
-        edges = default if isinstance(default, Graph) else _named_graph(default, n)
-    elif not isinstance(edges, Graph):
+    edges = default if edges is None else edges
+    if not isinstance(edges, Graph):
         if (id(edges), n) not in own_graphs:
-            own_graphs[id(edges), n] = Graph(n, edges)
+            is_named = edges is default
+            own_graphs[id(edges), n] = _named_graph(str(edges), n) if is_named else Graph(n, edges)
         edges = own_graphs[id(edges), n]
     if edges.n_nodes != n:
         raise InputError(f"it has features for {n} nodes, but its graph has {edges.n_nodes}")
@@ -169,6 +184,14 @@ def _count(features: Any, what: str) -> int:
     raise InputError(f"found {features!r:.60}, not {what}")
 
 
-@lru_cache(maxsize=256)
 def _named_graph(name: str, n: int) -> Graph:
+    """Sentences come in the same few lengths. Keeping every long graph would break a budget."""
+    is_small = (n * n if name == "complete" else n) <= _MOST_KEPT_EDGES
+    return (_small_graph if is_small else _latest_graph)(name, n)
+
+
+def _new_graph(name: str, n: int) -> Graph:
     return NAMED_GRAPHS[name](n)
+
+
+_small_graph, _latest_graph = cache(_new_graph), lru_cache(maxsize=1)(_new_graph)

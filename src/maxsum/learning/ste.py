@@ -56,7 +56,7 @@ def _count_slots(examples: Examples) -> int:
 class SteLbfgs(Learner):
     """L-BFGS on Σ max(0, 1 − slack)², stopped as soon as every slack is positive."""
 
-    default_epochs, advice = 20_000, _ADVICE
+    default_epochs, advice, reads = 20_000, _ADVICE, ("loss",)
 
     def __init__(self, crew: Crew, start: Floats, constraints: Rows, store: Store) -> None:
         # A shared weight moves far more of the loss than an entry of φ does.
@@ -94,7 +94,7 @@ class SteLbfgs(Learner):
             self._search.observe(loss / 2, sum(products) + self._segment.products(move))
             if not failed:
                 self._search.keep, self.ending = True, "converged"
-            elif self._moves[0] > _STALL_WINDOW:
+            elif min(self._moves[0] - 1, len(history)) >= _STALL_WINDOW:
                 earlier = history[-_STALL_WINDOW]["loss"]
                 has_stalled = 2 * self._search.value > (1 - _STALL_PROGRESS) * earlier
                 self.ending = "stalled" if has_stalled else None

@@ -63,26 +63,23 @@ def learn(
     with closing(dealt.crew) as crew:
         recipe = agree(crew, options, previous, store)
         if options["graph"] == "unknown" and previous is None:
-            recipe = with_learned_graph(crew.local(), recipe)
+            recipe = with_learned_graph(crew.local(), recipe, job.is_partial)
         form = read(crew, recipe)
         validation = job.validate(form, recipe.classes) if job.validate else None
         if checkpoint:
+            checksums = crew.each(fingerprint_examples)
             data = {
                 "the number of samples": dealt.n_samples,
                 "the number of labels": len(recipe.classes),
                 "the number of weights": int(form.n_weights),
-                "the samples' features, edges, labels, weights or order": crew.each(
-                    fingerprint_examples
-                ),
+                "the samples' features, edges, labels, weights or order": checksums,
                 "the validation set": validation and validation.fingerprint,
             }
             checkpoint.require_data(dealt.split, data)
 
         earlier = _momentum(previous, options) if job.is_partial else None
-        start, seen = (
-            _starting_point(crew, form, previous, earlier),
-            earlier.n_seen if earlier else 0.0,
-        )
+        start = _starting_point(crew, form, previous, earlier)
+        seen = earlier.n_seen if earlier else 0.0
         conditioned = None
         if options["learner"] in SOFT_LEARNERS:
             conditioned = condition(

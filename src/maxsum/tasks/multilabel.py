@@ -86,13 +86,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self._classes = [
             np.unique(np.array([0, 1], y.dtype) if is_indicator else c) for c in columns
         ]
-        self.classes_ = (
-            np.arange(len(columns))
-            if is_indicator
-            else self._classes[0]
-            if len(columns) == 1
-            else self._classes
-        )
+        listed = self._classes[0] if len(columns) == 1 else self._classes
+        self.classes_ = np.arange(len(columns)) if is_indicator else listed
         self._graph = (
             self.graph if isinstance(self.graph, Graph) else NAMED_GRAPHS[self.graph](len(columns))
         )
@@ -172,8 +167,6 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             [self._graph] * X.shape[0],
         )
         exists = np.arange(k) < counts[:, None]
-        return (
-            batch
-            if exists.all()
-            else batch._replace(allowed=np.tile(exists.reshape(-1), X.shape[0]))
-        )
+        if exists.all():
+            return batch
+        return batch._replace(allowed=np.tile(exists.reshape(-1), X.shape[0]))

@@ -15,7 +15,7 @@ from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.formats import conll
-from maxsum.formats.spreadsheets import LABEL_NAME, Top, with_tabs
+from maxsum.formats.spreadsheets import LABEL_NAME, Top, as_row, with_tabs
 from maxsum.formats.text import name_of, read_lines, within_memory
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.constraints import SCHEMES, is_chunk_label, read_forbidden
@@ -47,7 +47,8 @@ class Corpus:
     name: str
     lines: list[str]
     sentences: list[conll.Sentence]
-    header: tuple[str, ...] = ()
+    header: tuple[str, ...]
+    separator: str | None  # if the file is a spreadsheet's table
 
     @property
     def has_labels(self) -> bool:
@@ -89,11 +90,12 @@ class Corpus:
             for row, number, label in zip(*sentence, map(str, labels), strict=True):
                 line = lines[number - 1].rstrip(" \t")
                 if self.task.format == "conll":
-                    label = line + ("\t" if "\t" in line or " " in row[0] else " ") + label
+                    has_tabs = self.separator or "\t" in line or " " in row[0]
+                    label = line + ("\t" if has_tabs else " ") + label
                 elif self.task.format == "conllu":
                     label = "\t".join([*row[:column], label, *row[column + 1 :]])
                 lines[number - 1] = label
-        return iter(lines)
+        return (as_row(line, self.separator) if self.separator else line for line in lines)
 
     @contextmanager
     def naming_lines(self) -> Iterator[None]:
@@ -120,10 +122,10 @@ class Corpus:
 
 def read_training(path: PathLike, file_format: str | None, label: str | None) -> Corpus:
     with within_memory(path):
-        lines = with_tabs(read_lines(path))
+        lines, separator = with_tabs(read_lines(path))
         is_named = ".conllu" in Path(path).name.lower()
         file_format = file_format or ("conllu" if is_named else conll.guess_format(lines))
-        corpus = _read(Task(file_format, 0, 0), path, lines)
+        corpus = _read(Task(file_format, 0, 0), path, lines, separator)
     width = len(corpus.sentences[0].rows[0])
     if corpus.task.format == "conllu":
         choices = {
@@ -185,7 +187,7 @@ def read_for(classifier: MaxSumClassifier, model_name: str, path: PathLike) -> C
 
 def read_like(task: Task, path: PathLike) -> Corpus:
     with within_memory(path):
-        corpus = _read(task, path, with_tabs(read_lines(path)))
+        corpus = _read(task, path, *with_tabs(read_lines(path)))
     first = corpus.sentences[0]
     if task.format == "conll" and len(first.rows[0]) not in (task.n_columns - 1, task.n_columns):
         raise InputError(
@@ -220,7 +222,7 @@ def obeyed_scheme(Y: list[list[str | None]]) -> str | None:
     return None
 
 
-def _read(task: Task, path: PathLike, lines: list[str]) -> Corpus:
+def _read(task: Task, path: PathLike, lines: list[str], separator: str | None) -> Corpus:
     name, top = name_of(path), Top()
     if task.format == "crfsuite":
         sentences = conll.read_crfsuite(lines, name)
@@ -230,7 +232,7 @@ def _read(task: Task, path: PathLike, lines: list[str]) -> Corpus:
         sentences, top = conll.read_columns(lines, name, task.n_columns == 2 and _are_bare(lines))
     if not sentences:
         raise InputError(f"{name} holds no sentence")
-    return Corpus(task, name, lines, sentences, top.header)
+    return Corpus(task, name, lines, sentences, top.header, separator)
 
 
 def _are_bare(lines: list[str]) -> bool:

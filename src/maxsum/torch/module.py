@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from maxsum.core.arrays import as_count, first_true
-from maxsum.core.errors import InputError, UnprovedWarning
+from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
 from maxsum.core.threads import count_threads
@@ -111,7 +111,8 @@ class MaxSumLoss(torch.nn.Module):
         if heat > self.smoothing:
             warnings.warn(
                 f"a table's finite scores span more than {WIDEST_SPAN:.0f} × smoothing, so a "
-                "higher temperature was used. Forbid a pair with -inf, or raise smoothing.",
+                "higher temperature was used, and the gradient is not exact. Forbid a pair with "
+                "-inf, or raise smoothing.",
                 RuntimeWarning,
                 stacklevel=1,
             )
@@ -144,14 +145,7 @@ class MaxSumLoss(torch.nn.Module):
         query = Query(batch, outputs.graphs, work_limit, count_threads(n_jobs), ruled_out)
         labels = np.full(outputs.is_real.shape, -1, np.int64)
         labels[outputs.is_real] = query.labels(outputs.w)
-        if query.unproved:
-            warnings.warn(
-                f"{len(query.unproved)} of {len(labels)} labellings are not proved optimal, the "
-                f"first for example {min(query.unproved)}. Solving `problems` gives their bounds, "
-                "and a higher work_limit may close them.",
-                UnprovedWarning,
-                stacklevel=2,
-            )
+        query.warn_if_unproved(bounds="Solving `problems`")
         return torch.from_numpy(labels).to(unary.device)
 
     def problems(

@@ -33,10 +33,8 @@ def cut_field(run: FieldRun, start: Floats | None = None) -> None:
     _set_capacities(field, run.peaks, flow, network.residual, network.excess)
     run.budget.spent += 10 * len(flow)
     # Paths through many layers are long, and are found sooner from all sources at once.
-    sides = (
-        network.push(flow, run.budget) if layers == 1 else network.push(flow, run.budget, len(flow))
-    )
-    steps = sides.reshape(-1, layers)
+    band = {} if layers == 1 else {"band": len(flow)}
+    steps = network.push(flow, run.budget, **band).reshape(-1, layers)
     run.offer_labels(steps.sum(axis=1) if layers > 1 else steps[:, 0].astype(np.int64))
     maxima = network.excess[: len(run.peaks)]
     _bound_nodes(field, run.peaks, flow, maxima)
@@ -67,6 +65,7 @@ def _phi(flow: Floats, layers: int) -> Floats:
 def _set_capacities(
     field: Field, peaks: Floats, flow: Floats, residual: Floats, excess: Floats
 ) -> None:
+    """Step i of v has the excess q_v(i + 1) − q_v(i), and a link has its edge's weight."""
     graph, k, layers = field.graph, field.k, field.k - 1
     if layers == 1:
         for v in range(len(peaks)):

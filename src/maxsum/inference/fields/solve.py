@@ -109,14 +109,11 @@ class _Descent:
             before = run.ceiling
             self._sweep(_SWEEPS_PER_ROUND)
             is_last = round_number == most_rounds or run.is_over
-            if (
-                is_last
-                or round_number in _DECODED_ROUNDS
-                or before - run.ceiling <= least_progress * run.gap
-            ):
+            progress = before - run.ceiling
+            if is_last or round_number in _DECODED_ROUNDS or progress <= least_progress * run.gap:
                 self._decode()
                 # A better labelling may show that the progress was not so small after all.
-                if is_last or before - run.ceiling <= least_progress * run.gap:
+                if is_last or progress <= least_progress * run.gap:
                     return
 
     def expand(self, most_cycles: float = math.inf) -> None:

@@ -174,6 +174,7 @@ def _decode(
     work: Scratch,
     labels: Ints,
 ) -> None:
+    """y_v = argmax_a [q_v(a) + the messages from ahead + g(a, y_u) for each u behind]"""
     graph, k, stride = field.graph, field.k, stride_of(field, work)
     for step in range(first_step, last_step):
         v = graph.order[step if forward else first_step + last_step - 1 - step]

@@ -125,7 +125,10 @@ def visit_cross_in_singles(
     lead: int,
     work: Scratch,
 ) -> float:
-    """The same for Potts, sixteen labels at a time, with half the instructions."""
+    """The same for Potts, sixteen labels at a time, with half the instructions.
+
+    It stands apart from `visit_cross` because its order of operations gives `SINGLE_ERROR`.
+    """
     k, stride, (left, up, right, down) = field.k, stride_of(field, work), edges
     best_right = best_down = load_singles(messages, 0, 0, -np.inf)
     for a in range(0, stride, SINGLES):
@@ -144,11 +147,7 @@ def visit_cross_in_singles(
     for e, top in ((right, greatest(best_right)), (down, greatest(best_down))):
         floor = -weight_of(field, e) * field.profile[-1]
         for at in range(e * stride, (e + 1) * stride, SINGLES):
-            store(
-                messages,
-                at,
-                SINGLES,
-                maximum(load_singles(messages, at, SINGLES, 0.0) - top, floor),
-            )
+            lowered = load_singles(messages, at, SINGLES, 0.0) - top
+            store(messages, at, SINGLES, maximum(lowered, floor))
         part += top
     return part

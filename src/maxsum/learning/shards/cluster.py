@@ -7,10 +7,12 @@ dies, its shard is made again on another from the data and the steps that it had
 import pickle
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from maxsum.learning.shards.crew import Crew, own_arguments
-from maxsum.learning.shards.placement import Partitions, Placed, joined, workers_of
+from maxsum.learning.shards.placement import KilledWorker, Partitions, Placed, joined, workers_of
 
 _Value = TypeVar("_Value")
 _POLL_SECONDS = 0.5
@@ -50,6 +52,8 @@ def _with_sent(held: list[Any], sent: list[Any]) -> list[Any]:
 
 class Cluster(Crew):
     """A shard starts as the list [X, Y]."""
+
+    may_rebuild = True
 
     def __init__(self, client: Any, placed: Placed) -> None:
         super().__init__([None] * len(placed.homes))
@@ -103,13 +107,25 @@ class Cluster(Crew):
             self._futures[p] = self._client.submit(
                 _Holder, *held, actor=True, workers=[self._homes[p]], allow_other_workers=True
             )
-        with self._client.as_current():
-            for p in shards:
-                self._members[p] = self._futures[p].result()
+        for p in shards:
+            with suppress(_Lost):
+                self._members[p] = self._actor(self._futures[p])
                 self._homes[p] = self._members[p]._address
         self._run(sent, keep=True)
         for function, arguments in self._steps:
             self._run({p: (function, own_arguments(arguments, p)) for p in shards}, keep=True)
+
+    def _actor(self, future: Any) -> Any:
+        try:
+            with self._client.as_current():
+                return future.result()
+        except CancelledError:
+            raise RuntimeError(
+                "a worker was lost with samples that had been scattered to it, and Dask cannot "
+                "make those again: pass a list, a Dask collection or delayed samples instead"
+            ) from None
+        except (RuntimeError, KilledWorker):
+            raise _Lost from None
 
     def _run(self, calls: dict[int, tuple[Any, list[Any]]], keep: bool) -> dict[int, Any]:
         """The answers of the shards that are still there. The others are marked as missing."""

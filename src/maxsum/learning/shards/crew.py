@@ -22,6 +22,8 @@ def own_arguments(arguments: tuple[Any, ...], shard: int) -> list[Any]:
 class Crew:
     """Shards in this process."""
 
+    may_rebuild = False  # whether a shard can be lost, and put through its steps again
+
     def __init__(self, members: list[Any]) -> None:
         self._members = members
 

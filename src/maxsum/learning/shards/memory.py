@@ -14,7 +14,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.files import PathLike, as_path
 from maxsum.learning.batch import count_tables
 from maxsum.learning.forests import is_forest
 from maxsum.learning.lbfgs import N_VECTORS
@@ -40,7 +40,7 @@ def make_store(memory: Any, scratch: PathLike | None) -> Store:
         size = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
     if not 1 <= size < 1e30:
         raise InputError(f'memory must be a number of bytes or a size like "2GB", not {memory!r}')
-    return Store(int(size), None if scratch is None else os.fspath(scratch))
+    return Store(int(size), None if scratch is None else as_path(scratch, "scratch"))
 
 
 def as_size(count: float) -> str:
@@ -101,9 +101,8 @@ class Forecast:
                 f"the memory budget is {as_size(budget)}, but the weights and the largest sample "
                 f"need about {as_size(resident)}: raise it, or use fewer features"
             )
-        if budget is not None and samples + phi - self._stored > (
-            free := shutil.disk_usage(folder).free
-        ):
+        free = np.inf if budget is None else shutil.disk_usage(folder).free
+        if samples + phi - self._stored > free:
             raise InputError(
                 f"this fit needs {need} on disk, and {folder} has {as_size(free)} free: "
                 "give scratch= a folder with more room, or use a cluster"

@@ -14,6 +14,7 @@ from maxsum.learning.shards.source import as_sequence, take
 try:
     import dask
     from distributed import Client, Future
+    from distributed import KilledWorker as KilledWorker
 except ImportError as error:
     raise ImportError('a cluster needs Dask: pip install "maxsum[dask]"') from error
 
@@ -42,11 +43,8 @@ def workers_of(client: Client) -> list[str]:
 
 def place(client: Client, X: Any, Y: Any, split: list[int] | None) -> Placed:
     """A sequence is dealt out a sample at a time, and a collection a partition at a time."""
-    workers, (X, x_sizes), (Y, y_sizes) = (
-        workers_of(client),
-        _open(client, X, "X"),
-        _open(client, Y, "Y"),
-    )
+    workers = workers_of(client)
+    (X, x_sizes), (Y, y_sizes) = _open(client, X, "X"), _open(client, Y, "Y")
     n = int(np.sum(x_sizes))
     require_same_length(n, n if Y is None else int(np.sum(y_sizes)))
     if isinstance(Y, Partitions) and not (isinstance(X, Partitions) and x_sizes == y_sizes):

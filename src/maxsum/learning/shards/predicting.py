@@ -1,6 +1,7 @@
 """Prediction on the workers of a Dask cluster. Only the model and the labels travel."""
 
 import warnings
+from collections import ChainMap
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -27,11 +28,10 @@ def predict_on(client: Any, X: Any, ask: Ask, w: Floats, classes: Any) -> list[A
     with closing(Cluster(client, placed)) as cluster:
         answers = cluster.each(_predict, Each(placed.numbers), ask, w)
     labels = {i: own for answer in answers for i, own in answer.labels.items()}
-    for kind, message in {
-        k: m for answer in answers[::-1] for k, m in answer.warned.items()
-    }.items():
+    for kind, message in ChainMap(*(answer.warned for answer in answers)).items():
         warnings.warn(message, kind, stacklevel=3)
-    warn_of_unproved([i for answer in answers for i in answer.unproved], len(labels))
+    unproved = [i for answer in answers for i in answer.unproved]
+    warn_of_unproved(unproved, len(labels), "predict_results")
     return [classes[labels[i]] for i in range(len(labels))]
 
 
@@ -50,8 +50,6 @@ def _predict(data: list[Any], numbers: Ints, ask: Ask, w: Floats) -> _Answer:
         answer.unproved.extend(some[list(query.unproved)].tolist())
         for warning in caught:
             answer.warned.setdefault(warning.category, renumbered(str(warning.message), some))
-        first, step = (
-            first + step,
-            max(min(4 * step, step * _NODES_AT_ONCE // (len(labels) + 1)), 1),
-        )
+        first += step
+        step = max(min(4 * step, step * _NODES_AT_ONCE // (len(labels) + 1)), 1)
     return answer

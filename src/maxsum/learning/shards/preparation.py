@@ -32,8 +32,11 @@ def agree(crew: Crew, options: Options, previous: Model | None, store: Store) ->
     if not distinct:
         raise InputError("there is nothing to learn from: no node has a label")
     if previous is None:
-        first = next(p for p, (labels, _) in enumerate(censuses) if labels)
-        classes, base = crew.one(first, _choose, distinct, options)
+        # Only a shard with an edge can tell what kind the edge features are.
+        for shard in (p for p, (labels, _) in enumerate(censuses) if labels):
+            classes, base, has_edges = crew.one(shard, _choose, distinct, options)
+            if has_edges:
+                break
     else:
         classes, base = previous.classes, previous.parametrisation
     counts = sum((counts for _, counts in censuses), Counter[Any]())
@@ -44,6 +47,8 @@ def read(crew: Crew, recipe: Recipe) -> Parametrisation:
     """Turn a crew of `Source` into one of `Examples`. Returns the base, with their features."""
     options = recipe.options
     crew.become(read_shard, recipe)
+    if crew.may_rebuild:
+        crew.become(Draft.unchanged, Each(crew.each(Draft.checksum)))
     forms, counts, has_weights = zip(
         *crew.each(Draft.report, options["min_count"] > 1), strict=True
     )
@@ -71,7 +76,7 @@ def _labels_of(source: Source) -> tuple[list[Any], Counter[Any]]:
 
 def _choose(
     source: Source, distinct: list[Any], options: Options
-) -> tuple[Vocabulary, Parametrisation]:
+) -> tuple[Vocabulary, Parametrisation, bool]:
     first, samples, labels = source.opening()
     if options["classes"] is not None:
         classes = Vocabulary(options["classes"], "label")
@@ -80,7 +85,8 @@ def _choose(
     else:
         classes = Vocabulary(in_order(distinct), "label")
     with numbering(source.numbers[first:]):
-        return classes, choose_parametrisation(samples, labels, classes, options)
+        base = choose_parametrisation(samples, labels, classes, options)
+    return classes, base, bool(samples.edge_start[-1])
 
 
 def _class_costs(classes: Vocabulary, counts: Counter[Any], options: Options) -> Floats:

@@ -50,6 +50,18 @@ class Draft:
             np.add.at(counts, self.piece.batch.unary_rows.group, 1)
         return self.form, counts, self.has_node_weights
 
+    def checksum(self) -> int:
+        return fingerprint(*self.piece)
+
+    def unchanged(self, checksum: int) -> "Draft":
+        """The steps that follow are only valid for the samples that they were made for."""
+        if self.checksum() != checksum:
+            raise InputError(
+                "a worker was lost, and its samples came out differently when they were loaded "
+                "again. On a cluster, X[i] must be the same each time: seed what is random by i"
+            )
+        return self
+
     def renumbered(self, node_groups: Ints | None, table_groups: Ints | None) -> "Draft":
         batch = self.piece.batch
         unary = _renumbered(batch.unary_rows, node_groups)

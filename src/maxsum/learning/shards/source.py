@@ -13,7 +13,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
-from maxsum.learning.samples import Samples, as_list, read_labels, read_samples
+from maxsum.learning.samples import Samples, as_list, loads_on_demand, read_labels, read_samples
 from maxsum.learning.vocabulary import Sequences
 
 _LABELS_AT_ONCE = 4096
@@ -21,11 +21,7 @@ _LABELS_AT_ONCE = 4096
 
 def as_sequence(items: Any, what: str) -> Sequence[Any]:
     """A list, unless it is an object of the user's that may load its items on demand."""
-    is_indexed = hasattr(items, "__getitem__") and hasattr(items, "__len__")
-    is_known = isinstance(items, list | tuple | str | np.ndarray)
-    # Mappings, data frames and sparse matrices are indexed by something other than position.
-    is_other = any(hasattr(items, name) for name in ("keys", "tocsr", "__dask_graph__"))
-    return items if is_indexed and not is_known and not is_other else as_list(items, what)
+    return items if loads_on_demand(items) else as_list(items, what)
 
 
 @dataclass

@@ -43,11 +43,8 @@ class Stack:
     """If `shares_tables`, all samples use the same table rows, and the last piece has them all."""
 
     def __init__(self, store: Store, shares_tables: bool) -> None:
-        self._shares_tables, self._unary, self._tables = (
-            shares_tables,
-            RowStack(store),
-            RowStack(store),
-        )
+        self._shares_tables = shares_tables
+        self._unary, self._tables = RowStack(store), RowStack(store)
         names = "labels", "unary_start", "table_span", "node_start", "edge_start", "graph"
         self._columns = {name: Column(store, np.int64) for name in names}
         self._columns |= {name: Column(store, bool) for name in ("allowed", "completions")}
@@ -90,13 +87,14 @@ class Stack:
         last, done = self._last, {name: column.finish() for name, column in self._columns.items()}
         per_node = [done.pop(name) for name in Piece._fields[1:]]
         done["table_span"] = done["table_span"].reshape(-1, 2)
+        tables = last.table_rows
         if self._shares_tables:
             done["table_span"] = np.tile(last.table_span[0], (len(done["graph"]), 1))
+        else:
+            tables = self._tables.finish(tables)
         batch = last._replace(
             unary_rows=self._unary.finish(last.unary_rows),
-            table_rows=last.table_rows
-            if self._shares_tables
-            else self._tables.finish(last.table_rows),
+            table_rows=tables,
             graphs=Graphs(*(column.finish() for column in self._graphs)),
             **done,  # type: ignore[arg-type]
         )

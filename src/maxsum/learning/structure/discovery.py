@@ -1,5 +1,6 @@
 """The first stage of a fit with graph="unknown"."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ _MOST_ENTRIES = 50_000_000
 _PLAIN = {"learner": "pseudolikelihood", "gap_tol": None}
 
 
-def with_learned_graph(source: Source, recipe: Recipe) -> Recipe:
+def with_learned_graph(source: Source, recipe: Recipe, is_partial: bool) -> Recipe:
     """The recipe, with the candidate edges that explain what features and own edges do not."""
     base, options = recipe.base, recipe.options
     if not isinstance(base, Factored):
@@ -40,6 +41,12 @@ def with_learned_graph(source: Source, recipe: Recipe) -> Recipe:
             for count, figures in enumerate(selection.passes(), start=1):
                 show(count, figures)
         structure = selection.structure()
+    if is_partial and not structure.graph.n_edges:
+        warnings.warn(
+            "no edge stands out in these samples, and partial_fit keeps the graph of its first "
+            "call: start again with more of them",
+            stacklevel=4,
+        )
     if options["table_per_edge"] or base.tables.distance:
         structure = untied(structure.graph)
     return recipe._replace(base=replace(base, tables=replace(base.tables, structure=structure)))

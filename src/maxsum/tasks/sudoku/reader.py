@@ -8,7 +8,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.files import PathLike, as_path
 from maxsum.formats.text import name_of, read_lines, within_memory
 
 _CELL = "0-9._*"
@@ -34,7 +34,7 @@ def read(path: PathLike) -> list[Puzzle]:
     A blank is `.`, `0`, `_` or `*`. Titles, headers, rules between rows, `#` comments and
     further columns are skipped.
     """
-    with within_memory(path):
+    with within_memory(as_path(path, "path")):
         return _puzzles(read_lines(path), name_of(path))
 
 
