@@ -102,6 +102,7 @@ def test_document_marks_in_any_case(read):
     assert read("a X\n-docstart- O\nb Y\n").labels() == [["X"], ["Y"]]
 
 
+@pytest.mark.filterwarnings("ignore:.*passed over as a title")
 def test_a_table_comes_back_as_a_table(maxsum):
     text = "word,label\nis,O\nParis,B-LOC\n"
     assert maxsum("train", "-", "-o", "model", stdin=text)[0] == 0

@@ -66,7 +66,9 @@ class Checkpoint:
         if not self._saved or "basis" not in self._saved["shapes"]:
             return None
         with reading_archive(self._path, _FORMAT) as archive:
-            return _finite(np.frombuffer(read_member(archive, "basis"), "<f8"), "basis")
+            return _finite(np.frombuffer(read_member(archive, "basis"), "<f8"), "basis").astype(
+                float
+            )
 
     def restore(self, learner: Learner, crew: Crew, extra: State) -> list[Record]:
         """Returns the history so far."""

@@ -1,0 +1,40 @@
+"""What users have stored must always open. The files here are never written again."""
+
+import json
+import shutil
+
+import pytest
+from stored import cases
+
+import maxsum as ms
+from maxsum.learning import checkpoint, modelfile
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+EXPECTED = json.loads((cases.FOLDER / "scores.json").read_text())
+
+
+@pytest.mark.parametrize("version", range(1, modelfile._VERSION + 1))
+@pytest.mark.parametrize("name", cases.MODELS)
+def test_a_stored_model_gives_the_scores_that_it_gave(name, version):
+    file, (X, _, options) = f"{name}.v{version}.maxsum", cases.MODELS[name]
+    model = ms.load(cases.FOLDER / file)
+    assert cases.scores(model, X) == pytest.approx(EXPECTED[file], abs=1e-12)
+    assert {option: getattr(model, option) for option in options} == options
+    assert len(model.history_) == cases.CUT_AT
+
+
+@pytest.mark.parametrize("version", range(1, checkpoint._VERSION + 1))
+@pytest.mark.parametrize("name", cases.CHECKPOINTS)
+def test_a_stored_checkpoint_goes_on_from_where_it_was(name, version, tmp_path):
+    file = f"{name}.v{version}.checkpoint"
+    path = shutil.copy(cases.FOLDER / file, tmp_path)
+    stopped = cases.resume(name, path, cases.CUT_AT)
+    assert cases.scores(stopped, cases.DENSE) == pytest.approx(EXPECTED[file], abs=1e-12)
+    # The histories hold seconds, which a fresh fit would not repeat.
+    further = cases.resume(name, path, cases.CUT_AT + 1)
+    assert further.history_[:-1] == stopped.history_
+
+
+def test_a_stored_tagger_tags(maxsum):
+    tagged = maxsum("predict", str(cases.FOLDER / "tagger.v1.maxsum"), "-", stdin="Zoë\nran\n")
+    assert tagged[:2] == (0, "Zoë B-PER\nran O\n")
