@@ -49,6 +49,10 @@ def test_tables_give_the_same_sentences(read, delimiter, quoting, top):
     assert rows_of(read(text, encoding="cp1252")) == SENTENCES
 
 
+def test_a_header_shows_the_separator_where_every_row_has_spaces(read):
+    assert read("word,note,label\nNew York,a city,B\nis,a verb,O\n").labels() == [["B", "O"]]
+
+
 def test_a_space_after_each_comma_is_no_part_of_a_token(read):
     assert rows_of(read("a, D, O\nb, N, O\n")) == [[["a", "D", "O"], ["b", "N", "O"]]]
 

@@ -61,9 +61,11 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _separates(mark: str, sample: list[str]) -> bool:
-    """Whether most lines have the same number of cells, and no spaces to split them otherwise."""
+    """Whether there is a header, or most lines have as many cells and no spaces to split them."""
     lines = [line for line in sample if line.strip(f'{mark} "')]
     rows = [_cells(line, mark) for line in lines]
+    if any(map(_is_header, rows[: MOST_TITLES + 1])):
+        return True
     widths = Counter(
         len(row) for row in rows if sum(map(bool, row)) > 1 and not any(map(GAP.search, row))
     )
@@ -80,8 +82,12 @@ def _has_quoted_cells(lines: list[str]) -> bool:
     return 2 * len(cells) > n_cells or any('""' in cell[1:-1] for cell in cells)
 
 
+def _is_header(row: list[str]) -> bool:
+    return any(map(_WORD_NAME.fullmatch, row)) and any(map(LABEL_NAME.fullmatch, row))
+
+
 def find_top(lines: list[str], name: str) -> Top:
-    """A header names a word and a label. A title fits no column, and does not end in a label."""
+    """A title fits no column, and does not end in a label."""
     numbered = ((number, line) for number, line in enumerate(lines, start=1) if line)
     sample = dict(islice(numbered, SNIFFED_LINES))
     has_tabs = 2 * sum("\t" in line for line in sample.values()) > len(sample)
@@ -97,7 +103,7 @@ def find_top(lines: list[str], name: str) -> Top:
     for number, row in top.items():
         if labels[row[-1]] > 1:
             break
-        if any(map(_WORD_NAME.fullmatch, row)) and any(map(LABEL_NAME.fullmatch, row)):
+        if _is_header(row):
             if not _WORD_NAME.fullmatch(row[0]):
                 raise InputError(
                     f"{name}, line {number}: the first column is {row[0]!r:.60}, but it must hold "
