@@ -21,7 +21,8 @@ SEEDS = (0, 1, 2)
 
 
 def start(n_workers):
-    options = {"threads_per_worker": 1, "dashboard_address": None, "silence_logs": 50}
+    any_port = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"threads_per_worker": 1, "scheduler_kwargs": any_port, "silence_logs": 50}
     return LocalCluster(n_workers=n_workers, host="127.0.0.1", **options)
 
 

@@ -77,6 +77,12 @@ def test_running_out_of_memory_is_explained(read, monkeypatch):
         read("a.cfn", CFN % "x")
 
 
+def test_a_cfn_file_has_the_same_limit_on_nesting(read):
+    assert read("a.cfn", f"# {'[' * 99}\n" + CFN % f'"{"[" * 99}"').n_variables == 1
+    with pytest.raises(ms.InputError, match="nested deeper than the limit of 64"):
+        read("a.cfn", "[" * 65)
+
+
 def test_nesting_is_counted_outside_strings():
     inside = rb'"\\", "[\"[{"'
     assert parse_json(b"[" * MOST_LEVELS + inside + b"]" * MOST_LEVELS, "it")

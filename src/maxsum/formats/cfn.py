@@ -8,6 +8,7 @@ from maxsum.core.factors import Factors
 from maxsum.core.origin import Names, Origin
 from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.costs import DENSE, Bound, Listing, exact, read_costs
+from maxsum.formats.nesting import check_brackets
 from maxsum.formats.scopes import check_domains, read_scopes
 from maxsum.formats.tokens import Tokens, unescaped
 
@@ -17,6 +18,7 @@ _ORDER = " (the order of a CFN file's fields is fixed)"
 
 
 def read_cfn(tokens: Tokens) -> tuple[Factors, Origin]:
+    check_brackets(tokens.lone_bytes(), tokens.name)
     return _Parser(tokens).parse()
 
 

@@ -23,8 +23,12 @@ def parse_json(data: bytes, name: str) -> Any:
 def check_nesting(data: bytes, name: str) -> None:
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, _NOT_STRUCTURE), np.uint8)
+    check_brackets(marks[~np.logical_xor.accumulate(marks == ord('"'))], name)
+
+
+def check_brackets(marks: Any, name: str) -> None:
+    """`marks` are bytes, of which those that are not brackets count for nothing."""
     steps, level = _STEPS[marks], 0
-    steps[np.logical_xor.accumulate(marks == ord('"'))] = 0
     for first in range(0, len(steps), _AT_ONCE):
         levels = level + steps[first : first + _AT_ONCE].cumsum(dtype=np.int64)
         if levels.max() > MOST_LEVELS:

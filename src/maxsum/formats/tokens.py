@@ -66,6 +66,11 @@ class Tokens:
         data, (starts, ends) = self._data, self._spans[places].T.tolist()
         return [data[start:end] for start, end in zip(starts, ends, strict=True)]
 
+    def lone_bytes(self) -> Bytes:
+        """The tokens that are one byte long."""
+        starts, ends = self._spans.T
+        return np.frombuffer(self._data, np.uint8)[starts[ends - starts == 1]]
+
     def text(self, place: int) -> str:
         """The token without its quotes and escapes, or "" beyond the end."""
         if place >= len(self):
