@@ -25,6 +25,7 @@ nav:
       - Solving: solving.md
       - Learning: learning.md
       - File formats: formats.md
+      - Input and its limits: limits.md
       - Reference: reference.md
       - Benchmarks: benchmarks.md
       - Architecture: architecture.md
