@@ -80,7 +80,7 @@ def model(data, folder):
     if name in seeds.TAGGERS:
         text = _saved(folder / "text", seeds.TAGGED[name].encode())
         with _silence():
-            tagging_commands.predict(path, text, 1, None)
+            tagging_commands.predict(path, text, None, 1, None)
             tagging_commands.evaluate(path, text, False, 1)
         return
     X = seeds.FITS.get(name, seeds.FITS["dense"])[0][:2]

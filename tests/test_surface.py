@@ -15,6 +15,11 @@ import pytest
 import typer
 
 from maxsum.cli.app import app
+from maxsum.core.result import Status, StopReason
+from maxsum.inference.solve import _SOLVERS
+from maxsum.learning import options
+from maxsum.learning.learner import Ending
+from maxsum.learning.probabilities import Probabilities
 
 TESTS = Path(__file__).resolve().parent
 NEEDS = {
@@ -42,7 +47,7 @@ def signature(function):
 
 def members(kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("maxsum")]
-    names = {name for base in ours for name in vars(base)}
+    names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
     names |= {field.name for field in fields(kind)} if is_dataclass(kind) else set()
     # Those that only an instance has are in the docstring.
     listed = (inspect.getdoc(kind) or "").partition("Attributes:")[2]
@@ -80,11 +85,28 @@ def commands():
     return flags_of(typer.main.get_command(app), "$ maxsum")
 
 
+def words():
+    """What options take, and what results say."""
+    choices = options._CHOICES | {
+        "method": ["auto", *_SOLVERS],
+        "graph": options.NAMED_GRAPHS,
+        "pairwise": options.PAIRWISE_NAMES,
+        "forbidden": options.SCHEMES,
+        "status": get_args(Status),
+        "stop_reason": get_args(StopReason),
+        "stop_reason_": get_args(Ending),
+    }
+    yield from (f"{name}: {' '.join(sorted(values))}" for name, values in choices.items())
+    yield from (f"what predict_marginals returns{member}" for member in members(Probabilities))
+
+
 def test_the_surface_is_the_pinned_one():
     absent = tuple(module for module, needed in NEEDS.items() if not find_spec(needed))
     pinned = (TESTS / "surface.txt").read_text(encoding="utf-8").splitlines()
     found = [line for module in NEEDS if module not in absent for line in names_of(module)]
-    assert [*found, *commands()] == [line for line in pinned if not line.startswith(absent)]
+    assert [*found, *commands(), *words()] == [
+        line for line in pinned if not line.startswith(absent)
+    ]
 
 
 def test_all_of_it_is_in_the_reference():
@@ -92,14 +114,17 @@ def test_all_of_it_is_in_the_reference():
     pinned = (TESTS / "surface.txt").read_text(encoding="utf-8")
     names = re.findall(r"^maxsum[\w.]*\.(\w+)", pinned, re.MULTILINE)
     flags = re.findall(r"^\$ .* (-[\w/-]+)", pinned, re.MULTILINE)
-    words = set(re.findall(r"[\w-]+", reference))
-    assert [name for name in names + flags if words.isdisjoint(name.split("/"))] == []
+    arguments = re.findall(r"(?:\(|, )(\w+)(?=[=,)])", pinned)
+    code = " ".join(re.findall(r"`+([^`]+)`+", reference))
+    listed = set(re.findall(r"[\w-]+", code))
+    assert [name for name in names + arguments + flags if listed.isdisjoint(name.split("/"))] == []
 
 
 @pytest.mark.parametrize("name", import_module("maxsum").__all__)
 def test_each_name_has_a_docstring(name):
-    assert getattr(import_module("maxsum"), name).__doc__
+    # A dataclass makes one up from its signature.
+    assert not (getattr(import_module("maxsum"), name).__doc__ or f"{name}(").startswith(f"{name}(")
 
 
 if __name__ == "__main__":
-    print(*(line for module in NEEDS for line in names_of(module)), *commands(), sep="\n")
+    print(*(line for module in NEEDS for line in names_of(module)), *commands(), *words(), sep="\n")

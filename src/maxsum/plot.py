@@ -38,7 +38,9 @@ def labelling(
     image = labels.labels if isinstance(labels, LabelledImage) else as_integers(labels, "labels")
     ax, most = _image_axes(image, ax), int(image.max(initial=0))
     if over is not None:
-        ax.imshow(over, cmap="gray")
+        # In grey, since its own colours could pass for the labels'.
+        photo = as_floats(over, "over")
+        ax.imshow(photo[..., :3].mean(axis=-1) if photo.ndim == 3 else photo, cmap="gray")
     # A few labels are classes, and many are more likely to be levels.
     colours = "tab10" if most < _MOST_DISTINCT_COLOURS else "viridis"
     ax.imshow(

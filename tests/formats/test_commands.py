@@ -126,3 +126,13 @@ def test_a_terminal_gets_a_live_line(monkeypatch):
     with solving._live_line(problem) as callback:
         callback(ms.solve(problem))
     assert "cost 0.3   bound 0.3   gap " in terminal.getvalue()
+
+
+def test_a_result_as_json_and_evidence_without_its_flag(maxsum, tmp_path):
+    (tmp_path / "a.uai").write_text("MARKOV 1 2 1 1 0 2 1 3")
+    (tmp_path / "a.evid").write_text("1 0 0")
+    assert "put --evidence before it" in maxsum("solve", "a.uai", "a.evid")[2]
+    maxsum("solve", "a.uai", "-o", "r.json")
+    assert json.loads((tmp_path / "r.json").read_text())["labels"] == [1]
+    said = maxsum("verify", "a.uai", "r.json", "--evidence", "a.evid")[1]
+    assert "variable 0 may not have the label 1" in said

@@ -118,6 +118,11 @@ def test_a_bound_with_an_endless_exponent(read, name, content):
     assert read(name, content % "0e99999999999999999999").score([0]) == -float("inf")
 
 
+def test_a_count_too_small_for_a_double_is_no_entry(read):
+    assert read("a.uai", "BAYES 0 1e-999").n_variables == 0
+    assert read("a.uai", "MARKOV 1 9 1 1 1e-999 9" + " 1" * 9).unary.tolist() == [[0] * 9]
+
+
 def test_half_a_surrogate_pair_in_a_name_can_be_written(read, tmp_path):
     ms.write(read("a.cfn", CFN % r'"\ud800"'), tmp_path / "b.cfn")
     assert ms.read(tmp_path / "b.cfn").node_names == (r"\ud800",)

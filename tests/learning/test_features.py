@@ -128,7 +128,7 @@ def test_window_features_equal_the_same_features_by_name():
     np.testing.assert_allclose(
         unary(window, [("cat", "N"), ("sat", "V")])[0], expected + window.intercept_
     )
-    with pytest.raises(ms.InputError, match="sample 0, node 1: a token needs 2 strings"):
+    with pytest.raises(ms.InputError, match=r"sample 0, node 1: a token needs .* 2 strings"):
         window.predict([[("cat", "N"), "sat"]])
 
 
@@ -239,3 +239,20 @@ def test_a_supervised_transformer_sees_only_labelled_nodes():
     hidden = [[None, *y[1:]] for y in Y]
     classifier = ms.MaxSumClassifier(transformer=LinearDiscriminantAnalysis()).fit(X, hidden)
     assert classifier.unary_weights_.shape == (2, 3)
+
+
+def test_seen_pairs_only_needs_a_pair():
+    classifier = ms.MaxSumClassifier(seen_pairs_only=True, fit_intercept=False)
+    with pytest.raises(ms.InputError, match="no labelled node has a feature"):
+        classifier.fit([[["a"], []], [["b"], []]], [[None, 0], [None, 1]])
+
+
+def test_pystructs_other_shapes():
+    features, edges = np.eye(3), np.array([[0, 1], [0, 2]])
+    packed = np.empty((1, 2), object)
+    packed[0] = features, edges
+    for X in ([[features, edges]], packed):
+        (problem,) = ms.MaxSumClassifier().fit(X, [[0, 1, 1]]).problems(X)
+        assert problem.graph == ms.Graph(3, edges)
+    with pytest.raises(ms.InputError, match=r"sample 0: .* pass x.reshape"):
+        ms.MaxSumClassifier().fit([np.ones((2, 3, 4))], [np.ones((2, 3), int)])

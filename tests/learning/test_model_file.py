@@ -60,6 +60,12 @@ def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     assert os.listdir(saved.parent) == ["model"]
 
 
+def test_a_model_that_would_not_load_is_not_written(tmp_path):
+    classifier = ms.MaxSumClassifier().fit([1e-150 * x for x in CHAINS[0]], CHAINS[1])
+    with pytest.raises(ms.InputError, match="could not be loaded again"):
+        classifier.save(tmp_path / "model")
+
+
 def test_what_cannot_be_stored_is_named(tmp_path):
     classifier = ms.MaxSumClassifier(random_state=np.random.default_rng(0)).fit(*CHAINS)
     with pytest.raises(ms.InputError, match="cannot store random_state"):

@@ -6,6 +6,7 @@
 import json
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -69,5 +70,8 @@ if __name__ == "__main__":
     for name in CHECKPOINTS:
         if (file := f"{name}.v{checkpoint._VERSION}.checkpoint") not in expected:
             expected[file] = scores(resume(name, FOLDER / file, CUT_AT), DENSE)
+            with TemporaryDirectory() as scratch:
+                further = resume(name, Path(scratch, "uncut"), CUT_AT + 1)
+            expected[f"{file}, one epoch on"] = scores(further, DENSE)
     lines = (f"{json.dumps(file)}: {json.dumps(values)}" for file, values in expected.items())
     listing.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -33,6 +33,8 @@ def test_a_stored_checkpoint_goes_on_from_where_it_was(name, version, tmp_path):
     # The histories hold seconds, which a fresh fit would not repeat.
     further = cases.resume(name, path, cases.CUT_AT + 1)
     assert further.history_[:-1] == stopped.history_
+    expected = EXPECTED[f"{file}, one epoch on"]
+    assert cases.scores(further, cases.DENSE) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_stored_tagger_tags(maxsum):

@@ -140,3 +140,13 @@ def test_the_examples_draw_their_pictures(name, tmp_path, monkeypatch, capsys):
     result = names["found"].result
     assert result.bound - result.score < 0.01 * result.cost
     assert pyplot.imread(tmp_path / "picture.png").std() > 0.1
+
+
+def test_first_attempts_get_advice():
+    costs = np.zeros((2, 2, 2))
+    with pytest.raises(ms.InputError, match=r"such as Potts"):
+        ms.label_image(costs, 2)
+    with pytest.raises(TypeError, match='spelled "neighbours"'):
+        ms.label_image(costs, neighbors=8)
+    with pytest.warns(UserWarning, match="fix every pixel"):
+        ms.label_image(costs, scribbles=np.eye(2, dtype=np.uint8))

@@ -29,3 +29,11 @@ def test_columns_may_have_different_classes(learner):
         ms.MultiLabelClassifier(learner=learner, alpha=0.01).fit(np.eye(3), Y).predict(np.eye(3))
         == Y
     ).all()
+
+
+def test_the_weights_give_the_scores():
+    X = np.random.default_rng(0).normal(size=(30, 4)) * [1, 0, 1, 1]
+    classifier = ms.MultiLabelClassifier().fit(X, (X[:, [0, 2, 3]] > 0).astype(int))
+    unary = np.tensordot(X[0], classifier.unary_weights_, 1) + classifier.intercept_
+    problem = ms.Problem(ms.Graph.complete(3), unary, classifier.pairwise_weights_)
+    assert ms.solve(problem).score == pytest.approx(classifier.predict_results(X[:1])[0].score)

@@ -170,3 +170,19 @@ def test_bare_tokens_may_hold_spaces(maxsum):
 )
 def test_training_errors_name_the_line(maxsum, flags, stdin, message):
     assert message in maxsum("train", "-", "-o", "model", *flags, stdin=stdin)[2]
+
+
+def test_columns_after_the_label_are_no_features(maxsum, tmp_path):
+    table = "word\tpos\tchunk\nThe\tD\tB-NP\ncat\tN\tI-NP\n"
+    assert read(tmp_path, table, label="POS").samples() == [[["The"], ["cat"]]]
+    assert read(tmp_path, "D The\nN cat\n", label="1").samples() == [[["The"], ["cat"]]]
+    assert maxsum("train", "-", "--label", "2", "-o", "model", stdin=COLUMNS)[0] == 0
+    assert maxsum("predict", "model", "-", "-o", "out", stdin="The\ncafé\n")[:2] == (0, "")
+    assert (tmp_path / "out").read_text(encoding="utf-8") == "The D\ncafé N\n"
+    for labelled in (COLUMNS, "The D\ncafé N\n"):
+        assert "accuracy  100.00%" in maxsum("evaluate", "model", "-", stdin=labelled)[1]
+
+
+def test_a_long_file_without_sentences_is_doubted(tmp_path):
+    with pytest.warns(UserWarning, match="no blank line between sentences"):
+        read(tmp_path, "a X\nb Y\n" * 200)

@@ -102,6 +102,76 @@ def test_crfsuite_with_spaces(read):
     assert (corpus.labels(), corpus.samples()[0][0]) == ([["A", "B", "A"]], ["w=x", "n=1"])
 
 
+PAIRS = [("Yes", "UH"), (",", ","), ("it", "PRP"), ("is", "UH"), ("1,000", "PRP")]
+
+
+def pairs(line, times=4):
+    return ("".join(line(*pair) + "\n" for pair in PAIRS) + "\n") * times
+
+
+def quoted(cell):
+    return f'"{cell}"' if "," in cell else cell
+
+
+SPACED, COMMAS = pairs("{} {}".format), pairs(lambda *cells: ",".join(map(quoted, cells)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# global.columns = FORM POS\n" + SPACED,
+        "# columns: id, word, tag\n" + SPACED,
+        pairs("{}\t{}".format).replace("\t", " ", 2),
+        pairs(lambda *cells: "\t".join(map(quoted, cells))),
+        '"word" "tag"\n' + pairs('"{}" "{}"'.format),
+        ("word,tag\n" + COMMAS[: len(COMMAS) // 2]) * 2,
+    ],
+)
+def test_comments_quotes_and_repeated_headers(read, text):
+    assert rows_of(read(text)) == [list(map(list, PAIRS))] * 4
+
+
+def test_rows_that_only_resemble_a_header(read):
+    assert rows_of(read("Text B-Class\nis O\n"))[0][0] == ["Text", "B-Class"]
+    with pytest.warns(UserWarning, match="as a title"):
+        assert len(rows_of(read("Word list with POS tags\n" + SPACED))[0]) == 5
+    with pytest.warns(UserWarning, match="label 'category'. If it is a title or a header"):
+        read("word,category\n" + COMMAS)
+
+
+def test_a_comma_without_quotes_and_an_index_column_are_refused(read):
+    with pytest.raises(ms.InputError, match=r"line 2: found 4 empty cells.* needs quotes"):
+        read(pairs("{},{}".format))
+    with pytest.raises(ms.InputError, match="found 3 columns, but the header names 2"):
+        read(",word,tag\n0,a,X\n1,b,Y\n", label="3")
+
+
+def test_an_empty_label_cell_is_unlabelled(read):
+    assert read(COMMAS + "new,\nis,UH\n").labels()[-1] == [None, "UH"]
+
+
+def test_labels_that_look_like_attributes_and_the_reverse(read):
+    assert read("a\tCase=Nom\nb\tCase=Nom\nc\tsubst:sg\n").labels()[0][2] == "subst:sg"
+    assert read("A w=x c=1\nB w=y c=1\nA w=z c=1\n").labels() == [["A", "B", "A"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "tagged"),
+    [
+        ("a", "it O\n\u3000 O\n-docstart-\nis O\n\x1a", "it O O\n\u3000 O O\n-docstart-\nis O O\n"),
+        ("a", "1,000\nto\n2,000\n", "1,000 O\nto O\n2,000 O\n"),
+        ("a.csv", 'word\n=1\n","\n', 'word,predicted\n\'=1,O\n",",O\n'),
+        ("a", "word,label\nit,\nis,\n", "word,label,predicted\nit,_,O\nis,_,O\n"),
+        ("a", "word\tlabel\n=1\tO\nis\tO\n", "word\tlabel\tpredicted\n'=1\tO\tO\nis\tO\tO\n"),
+        ("a.csv", "Hà Nội,O\nthành phố,O\n", "Hà Nội,O,O\nthành phố,O,O\n"),
+    ],
+)
+def test_files_to_tag(maxsum, tmp_path, name, text, tagged):
+    maxsum("train", "-", "-o", "model", stdin="it O\nis O\n")
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    assert maxsum("predict", "model", name)[1].startswith(tagged)
+
+
 def test_document_marks_in_any_case(read):
     assert read("a X\n-docstart- O\nb Y\n").labels() == [["X"], ["Y"]]
 

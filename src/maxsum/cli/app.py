@@ -77,7 +77,8 @@ def solve(
     ] = 0.0,
     start: Annotated[Path | None, typer.Option(help="A result to start from.")] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write a UAI competition result here.")
+        Path | None,
+        typer.Option("--output", "-o", help="Also write a .json file, or else a UAI result."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object for each.")] = False,
     jobs: _Jobs = 1,
@@ -88,6 +89,8 @@ def solve(
 
     options = {"method": method, "time_limit": time_limit, "work_limit": work_limit, "gap": gap}
     extras = {"evidence": evidence, "start": start, "output": output}
+    if stray := [file for file in files if ".evid" in file.suffixes]:
+        raise InputError(f"{stray[0]} is evidence: put --evidence before it")
     if len(files) == 1 and scheduler is None:
         solving.solve(files[0], **extras, as_json=as_json, options=options | {"n_jobs": jobs})
     elif given := [name for name, path in extras.items() if path]:
@@ -134,9 +137,7 @@ def train(
     ] = None,
     label: Annotated[
         str | None,
-        typer.Option(
-            help="The column to learn: its number (the last), or in CoNLL-U its name (upos)."
-        ),
+        typer.Option(help="The column to learn, by number or name. By default the last, or upos."),
     ] = None,
     validation: Annotated[
         Path | None, typer.Option(help="Held-out data, for early stopping and calibration.")
@@ -197,11 +198,19 @@ def train(
 
 
 @app.command()
-def predict(model: _Model, data: _Data, jobs: _Jobs = 1, scheduler: _Scheduler = None) -> None:
+def predict(
+    model: _Model,
+    data: _Data,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write to this file instead.")
+    ] = None,
+    jobs: _Jobs = 1,
+    scheduler: _Scheduler = None,
+) -> None:
     """Print a file with a tagger's labels."""
     from maxsum.cli import tagging
 
-    tagging.predict(model, data, jobs, scheduler)
+    tagging.predict(model, data, output, jobs, scheduler)
 
 
 @app.command()

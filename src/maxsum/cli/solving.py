@@ -11,6 +11,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ from maxsum.core.verify import verify as verify_result
 from maxsum.formats.answers import Answer, as_fields, read_answer, tidy_score, write_answer
 from maxsum.formats.display import printable
 from maxsum.formats.problems import output_format, read, write
-from maxsum.formats.text import name_of
+from maxsum.formats.text import name_of, write_lines
 
+_WIDEST_ROW = 400
 _STOPS = {
     "converged": "the method can do no more",
     "gap": "stopped at the gap asked for",
@@ -56,7 +58,9 @@ def solve(
         result = solve_problem(problem, start=labels, callback=callback, **options)
     fields = as_fields(problem, result)
     print(json.dumps(fields, allow_nan=False) if as_json else _summary(problem, fields))
-    if output and result.labels is None:
+    if output and output.suffix.lower() == ".json":
+        write_lines([json.dumps(fields, allow_nan=False)], output)
+    elif output and result.labels is None:
         say(f"{output} was not written: there is no labelling")
     elif output and result.labels is not None:
         write_answer(result.labels, output)
@@ -127,6 +131,13 @@ def _misfit(problem: Problem, labels: list[int]) -> str | None:
     return None
 
 
+def _forbidden_label(problem: Problem, labels: list[int]) -> str | None:
+    for v, (label, scores) in enumerate(zip(labels, problem.unary, strict=False)):
+        if scores[label] == -math.inf:
+            return f"the labelling is forbidden: variable {v} may not have the label {label}"
+    return None
+
+
 @contextmanager
 def _live_line(problem: Problem) -> Iterator[Callable[[Result], None] | None]:
     """A callback that keeps one line up to date on a terminal, or `None` elsewhere."""
@@ -179,6 +190,9 @@ def _summary(problem: Problem, fields: dict[str, Any]) -> str:
         rows["labels"] = " ".join(map(str, fields["labels"]))
     if fields.get("assignment"):
         rows["names"] = " ".join(f"{node}={label}" for node, label in fields["assignment"].items())
+    if sys.stdout.isatty():
+        hint = " ... (--json or -o gives all)"
+        rows = {name: shorten(text, _WIDEST_ROW, placeholder=hint) for name, text in rows.items()}
     return "\n".join(f"{name:8} {printable(value)}" for name, value in rows.items())
 
 
@@ -193,6 +207,8 @@ def verify(file: Path, answer_file: Path, evidence: Path | None) -> bool:
 
 def _check(problem: Problem, answer: Answer) -> Report:
     if answer.labels is not None and (fault := _misfit(problem, answer.labels)):
+        return Report("rejected", fault)
+    if answer.labels is not None and (fault := _forbidden_label(problem, answer.labels)):
         return Report("rejected", fault)
     score = (
         -math.inf if answer.labels is None else tidy_score(problem, problem.score(answer.labels))

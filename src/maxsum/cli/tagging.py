@@ -11,6 +11,7 @@ from maxsum import metrics
 from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, plural, say
 from maxsum.formats.display import printable
+from maxsum.formats.text import write_lines
 from maxsum.learning.constraints import is_chunk_label
 from maxsum.tasks import tagging
 
@@ -76,11 +77,16 @@ def train(
     )
 
 
-def predict(model: Path, data: Path, jobs: int, scheduler: str | None) -> None:
+def predict(model: Path, data: Path, output: Path | None, jobs: int, scheduler: str | None) -> None:
+    if output:
+        check_output(output, [model, data])
     classifier = ms.load(model).set_params(n_jobs=jobs)
     corpus = tagging.read_for(classifier, str(model), data)
     with connected(scheduler) as client:
         lines = corpus.tagged(classifier.predict(corpus.samples(), client=client))
+    if output:
+        write_lines(lines, output)
+        return
     if sys.stdout.isatty():
         lines = (printable(line, keep="\t") for line in lines)
     # UTF-8 whatever the locale, since CoNLL-U requires it and any token must survive.

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from maxsum.core.errors import InputError
-from maxsum.formats.spreadsheets import GAP, MOST_TITLES, SNIFFED_LINES, Top, find_top
+from maxsum.formats.spreadsheets import GAP, MOST_TITLES, SNIFFED_LINES, WORD_NAME, Top, find_top
 
 CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+LAYOUT = "Each line holds one token, and a blank line ends a sentence"
 _WORD_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
 _ATTRIBUTE = re.compile(r"((?:\\.|[^\\:])*+\\?)(?::(.*))?", re.DOTALL)
 _OPENING = re.compile(r"#|[0-9]+(-[0-9]+)?[ \t]")
@@ -20,6 +21,10 @@ _NAMED = re.compile(r".[=:].")
 class Sentence(NamedTuple):
     rows: list[list[str]]  # the fields of each token
     lines: list[int]  # where each token stands, counted from 1
+
+
+def found(row: list[str]) -> str:
+    return f"found {len(row)} column{'s' * (len(row) != 1)}"
 
 
 def guess_format(lines: list[str]) -> str:
@@ -39,8 +44,13 @@ def guess_format(lines: list[str]) -> str:
         return "crfsuite"
     if len(set(map(len, rows))) == 1 and not any(map(_NAMED.search, lasts)):
         return "conll"
-    # Without tabs, it takes more than labels such as Case=Nom to pass for attributes.
-    return "crfsuite" if _are_named(rows) and (has_tabs or len(firsts) < len(lasts)) else "conll"
+    if not _are_named(rows):
+        return "conll"
+    if has_tabs and len(set(map(len, rows))) > 1:
+        return "crfsuite"
+    # Labels such as Case=Nom look like attributes, but are fewer than the words.
+    most = max(len({row[i] for row in rows if len(row) > i}) for i in (-1, 1))
+    return "crfsuite" if len(firsts) < most + has_tabs else "conll"
 
 
 def _are_named(rows: list[list[str]]) -> bool:
@@ -48,15 +58,29 @@ def _are_named(rows: list[list[str]]) -> bool:
     return 2 * sum(bool(_NAMED.search(field)) for field in attributes) > len(attributes)
 
 
+def are_bare(lines: list[str]) -> bool:
+    """Whether these are tokens alone, some of which may hold spaces, and not two columns."""
+    tokens = [line for line in _cleaned(lines[:SNIFFED_LINES]) if line and line[0] != "#"]
+    n_single = sum(not GAP.search(line) for line in tokens)
+    return 3 * n_single >= len(tokens) and not any("\t" in line for line in tokens)
+
+
+def _cleaned(lines: list[str]) -> list[str]:
+    stripped = (line.strip(" \t\x1a") for line in lines)
+    return ["" if line[:10].upper() == "-DOCSTART-" else line for line in stripped]
+
+
 def read_columns(
-    lines: list[str], name: str, is_one_column: bool = False
+    lines: list[str], name: str, is_one_column: bool, is_table: bool
 ) -> tuple[list[Sentence], Top]:
     """A token on each line, and a blank line between sentences. Tabs or spaces separate."""
-    lines = [line.strip(" \t\x1a") for line in lines]
-    lines = [
-        "" if line[:1] == "-" and line[:10].upper() == "-DOCSTART-" else line for line in lines
-    ]
+    lines = _cleaned(lines)
     top = Top() if is_one_column else find_top(lines, name)
+    if is_one_column and is_table and WORD_NAME.fullmatch(lines[0]):
+        top = Top(1, (lines[0],))
+    if top.header:  # files that were joined repeat it
+        header = lines[top.n_lines - 1]
+        lines = ["" if line == header else line for line in lines]
     lines[: top.n_lines] = [""] * top.n_lines
     # Only where tabs alone separate can a token hold a space.
     tabs = {line.count("\t") for line in lines if line and (line[0] != "#" or "\t" in line)}
@@ -77,6 +101,11 @@ def read_columns(
             for sentence in sentences
             if (kept := _without_comments(sentence, usual, name)).rows
         ]
+    if top.header and sentences and len(top.header) != len(sentences[0].rows[0]):
+        raise InputError(
+            f"{name}, line {sentences[0].lines[0]}: {found(sentences[0].rows[0])}, "
+            f"but the header names {len(top.header)}"
+        )
     return sentences, top
 
 
@@ -89,7 +118,7 @@ def _without_comments(sentence: Sentence, width: int, name: str) -> Sentence:
             kept.lines.append(line)
         elif not row[0].startswith("#"):
             raise InputError(
-                f"{name}, line {line}: found {len(row)} columns, but most lines have {width}"
+                f"{name}, line {line}: {found(row)}, but most lines have {width}. {LAYOUT}"
             )
     return kept
 

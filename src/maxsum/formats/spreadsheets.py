@@ -5,20 +5,22 @@ import io
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from maxsum.core.errors import InputError
 
 SNIFFED_LINES, MOST_TITLES = 200, 10
 GAP = re.compile(r"[ \t]+")
 _QUOTED = re.compile(r'"(?:[^"]|"")++"')
+_QUOTED_ROW = re.compile(rf"{_QUOTED.pattern}( {_QUOTED.pattern})+")
 _FORMULA = re.compile(r"\s*[-=+@]")
 _NUMBER = re.compile(r"[\d.,]+")
-_WORD_NAME = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
+WORD_NAME = re.compile(r"(word|token|form|text)s?", re.IGNORECASE)
 LABEL_NAME = re.compile(
-    r"([a-z]+[ _-])?(label|tag|[ux]?pos|chunk|ner?|entity|class|target|bio|iob)s?", re.IGNORECASE
+    r"([a-z]{2,}[ _-])?(label|tag|[ux]?pos|chunk|ner?|entity|class|target|bio|iob)s?", re.IGNORECASE
 )
 
 
@@ -29,19 +31,37 @@ class Top(NamedTuple):
     header: tuple[str, ...] = ()
 
 
-def with_tabs(lines: list[str]) -> tuple[list[str], str | None]:
-    """A table with commas, semicolons, bars or quotes as plain tabs, and the separator that it had.
+def with_tabs(lines: list[str], name: str) -> tuple[list[str], str | None]:
+    """A spreadsheet's table as plain tabs, and the separator that it had.
 
     Other text is left alone, and has no separator.
     """
     sample = list(islice(filter(str.strip, lines), SNIFFED_LINES))
-    if 2 * sum("\t" in line for line in sample) > len(sample):
-        separator = "\t" if _has_quoted_cells(lines) else None
+    if not _mostly("\t" in line for line in sample):
+        separator = _find_separator(sample, is_csv=".csv" in name.lower()[-8:])
+    elif _has_quoted_cells(lines):
+        separator = "\t"
     else:
-        separator = next((mark for mark in ",;|" if _separates(mark, sample)), None)
+        return lines, "\t" if _header_of([line.split("\t") for line in sample]) else None
     if separator is None:
         return lines, None
-    return ["\t".join(_cells(line, separator)).rstrip("\t") for line in lines], separator
+    some = [row for line in sample if any(row := _cells(line, separator))]
+    width = len(_trimmed(_header_of(some))) or _usual(len(_trimmed(row)) for row in some)
+    return list(_tabbed(lines, separator, width, _usual(map(len, some)), name)), separator
+
+
+def _tabbed(lines: list[str], separator: str, width: int, n_cells: int, name: str) -> Iterator[str]:
+    """Rows have `n_cells`, of which `width` are in use. Below the titles, an empty one is `_`."""
+    has_begun = False
+    for number, line in enumerate(lines, start=1):
+        row = _trimmed(cells := _cells(line, separator))
+        if not row and len(cells) > n_cells + 1:
+            raise InputError(
+                f"{name}, line {number}: found {len(cells)} empty cells, but most rows have "
+                f"{n_cells}. A {separator!r} inside a cell needs quotes"
+            )
+        has_begun |= len(row) == width
+        yield "\t".join(row + ["_"] * len(cells[len(row) : width]) if row and has_begun else row)
 
 
 def as_row(line: str, separator: str) -> str:
@@ -60,58 +80,92 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip(" ") for cell in line.split(separator)]
 
 
-def _separates(mark: str, sample: list[str]) -> bool:
+def _trimmed(row: list[str]) -> list[str]:
+    return row[: max((i + 1 for i, cell in enumerate(row) if cell), default=0)]
+
+
+def _mostly(flags: Iterable[Any]) -> bool:
+    counts = Counter(map(bool, flags))
+    return counts[True] > counts[False]
+
+
+def _usual(counts: Iterable[int]) -> int:
+    return max(tally := Counter(counts), key=tally.__getitem__, default=0)
+
+
+def _find_separator(sample: list[str], is_csv: bool) -> str | None:
+    for mark in ",;|":
+        if _separates(mark, sample, is_csv):
+            return mark
+    if _mostly(map(_QUOTED_ROW.fullmatch, sample)):
+        return " "
+    return "," if is_csv and not _mostly(map(GAP.search, sample)) else None
+
+
+def _separates(mark: str, sample: list[str], is_csv: bool) -> bool:
     """Whether there is a header, or most lines have as many cells and no spaces to split them."""
-    lines = [line for line in sample if line.strip(f'{mark} "')]
-    rows = [_cells(line, mark) for line in lines]
-    if any(map(_is_header, rows[: MOST_TITLES + 1])):
-        return True
+    lines = (line for line in sample if line.strip(f'{mark} "'))
+    rows = [_cells(line, mark) for line in lines if is_csv or not _NUMBER.fullmatch(line)]
     widths = Counter(
-        len(row) for row in rows if sum(map(bool, row)) > 1 and not any(map(GAP.search, row))
+        len(row)
+        for row in rows
+        if sum(map(bool, row)) > 1 and (is_csv or not any(map(GAP.search, row)))
     )
-    are_numbers = all(map(_NUMBER.fullmatch, lines))
-    return 2 * max(widths.values(), default=0) >= max(len(rows), 3) and not are_numbers
+    return bool(_header_of(rows)) or 2 * max(widths.values(), default=0) >= max(len(rows), 3)
 
 
 def _has_quoted_cells(lines: list[str]) -> bool:
-    """A spreadsheet quotes every cell, or those with a quotation mark, which it doubles."""
+    """A spreadsheet quotes every cell, or those with a comma or a quotation mark, which doubles."""
     cells = [cell for line in lines if '"' in line for cell in line.split("\t") if '"' in cell]
     if not cells or not all(cell == '""' or _QUOTED.fullmatch(cell) for cell in cells):
         return False
     n_cells = sum(line.count("\t") + 1 for line in lines if line)
-    return 2 * len(cells) > n_cells or any('""' in cell[1:-1] for cell in cells)
+    is_needed = all("," in cell for cell in cells) or any('""' in cell[1:-1] for cell in cells)
+    return is_needed or 2 * len(cells) > n_cells
 
 
-def _is_header(row: list[str]) -> bool:
-    return any(map(_WORD_NAME.fullmatch, row)) and any(map(LABEL_NAME.fullmatch, row))
+def _header_of(rows: list[list[str]]) -> list[str]:
+    """A row near the top that names a word and a label, and comes before any label that recurs."""
+    for row in rows[: MOST_TITLES + 1]:
+        if len(row) > 1 and row[-1] and any(o[-1] == row[-1] and o != row for o in rows):
+            break
+        if (
+            not row[0].startswith("#")
+            and any(map(WORD_NAME.fullmatch, row))
+            and any(map(LABEL_NAME.fullmatch, row))
+        ):
+            return row
+    return []
 
 
 def find_top(lines: list[str], name: str) -> Top:
     """A title fits no column, and does not end in a label."""
     numbered = ((number, line) for number, line in enumerate(lines, start=1) if line)
     sample = dict(islice(numbered, SNIFFED_LINES))
-    has_tabs = 2 * sum("\t" in line for line in sample.values()) > len(sample)
+    has_tabs = _mostly("\t" in line for line in sample.values())
     rows = {
         number: [cell.strip(" ") for cell in line.split("\t")] if has_tabs else GAP.split(line)
         for number, line in sample.items()
     }
-    width = max(widths := Counter(map(len, rows.values())), key=widths.__getitem__, default=0)
-    if width < 2:
+    if (width := _usual(map(len, rows.values()))) < 2:
         return Top()
-    labels = Counter(row[-1] for row in rows.values() if len(row) == width)
-    top = dict(islice(rows.items(), MOST_TITLES + 1))
-    for number, row in top.items():
-        if labels[row[-1]] > 1:
-            break
-        if _is_header(row):
-            if not _WORD_NAME.fullmatch(row[0]):
-                raise InputError(
-                    f"{name}, line {number}: the first column is {row[0]!r:.60}, but it must hold "
-                    "the words. A blank row ends a sentence"
-                )
-            return Top(number, tuple(row))
-    first = next((n for n, row in top.items() if len(row) == width or row[-1] in labels), 1)
-    if titles := [n for n, row in top.items() if n < first and not row[0].startswith("#")]:
+    # Where spaces separate, a line of more words than there are columns is prose.
+    if header := _header_of([row for row in rows.values() if has_tabs or len(row) <= width]):
+        number = next(n for n, row in rows.items() if row is header)
+        if not WORD_NAME.fullmatch(header[0]):
+            raise InputError(
+                f"{name}, line {number}: the first column is {header[0]!r:.60}, but it must hold "
+                "the words. A blank row ends a sentence"
+            )
+        return Top(number, tuple(header))
+    labels = {row[-1] for row in rows.values() if len(row) == width}
+
+    def is_token(number: int) -> bool:
+        return len(rows[number]) == width or GAP.split(sample[number])[-1] in labels
+
+    top = list(islice(rows, MOST_TITLES + 1))
+    first = next(filter(is_token, top), 1)
+    if titles := [n for n in top if n < first and not sample[n].startswith("#")]:
         warnings.warn(
             f"{name}, line {titles[0]}: {sample[titles[0]]!r:.60} does not have {width} columns, "
             "so it is passed over as a title",

@@ -99,7 +99,8 @@ def _find_tables(tokens: Tokens, scopes: Scopes, first: int) -> Ints:
 def _restore_extremes(tokens: Tokens, heads: Ints, first: int, pool: Floats) -> None:
     """Take the logarithms of entries that are too small or too large for a double."""
     values = tokens.values[tokens.long]
-    places = tokens.long[(values < sys.float_info.min) | (values == np.inf)]
+    is_extreme = (values < sys.float_info.min) | (values == np.inf)
+    places = tokens.long[is_extreme & (tokens.long >= first)]
     logs = []
     for place, text in zip(places.tolist(), tokens.raw(places), strict=True):
         mantissa, _, written = text.lower().partition(b"e")

@@ -116,7 +116,7 @@ def check_labels(
         i = piece_at(start, node)
         raise InputError(
             f"sample {i}, node {node - start[i]}: "
-            f"the label {names[labels[node]]!r} is not allowed there"
+            f"the label {names[labels[node]]!r} is not allowed there by the constraints"
         )
     ends = np.concatenate([graph._edges for graph in samples.graphs])
     first, second = labels[ends.T + np.repeat(start[:-1], np.diff(samples.edge_start))]

@@ -26,7 +26,7 @@ from maxsum.learning.features.keys import KeyIndex
 from maxsum.learning.model import Model
 from maxsum.learning.options import check_options, shaping_options
 from maxsum.learning.parametrisation import Factored, Joint, Parametrisation
-from maxsum.learning.soundness import check_label_count, check_model
+from maxsum.learning.soundness import check_model
 from maxsum.learning.structure.graph import Structure
 from maxsum.learning.tables import TableModel
 from maxsum.learning.vocabulary import Vocabulary
@@ -38,7 +38,10 @@ _DISTANCES = {kind.__name__: kind for kind in get_args(Distance)}
 
 
 def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> None:
-    check_label_count(len(model.classes), len(model.weights))
+    try:
+        check_model(model)
+    except ValueError as error:
+        raise InputError(f"this model could not be loaded again ({error}): pickle it") from None
     fields, arrays = _describe(model.parametrisation)
     header = {
         "format": _FORMAT,

@@ -143,4 +143,7 @@ def _check_collections(options: Mapping[str, Any]) -> None:
             raise InputError(f"{name} must be a list or None, not {value!r:.60}")
     weights = options["class_weight"]
     if not (weights is None or isinstance(weights, Mapping) or str(weights) == "balanced"):
-        raise InputError(f'class_weight must be a dict, "balanced" or None, not {weights!r:.60}')
+        raise InputError(
+            f'class_weight must be a dict, "balanced" or None, not a {type(weights).__name__}. '
+            "For the labels 0, 1, 2 and so on, pass dict(enumerate(weights))"
+        )

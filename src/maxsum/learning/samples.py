@@ -142,13 +142,18 @@ def _read(
     if isinstance(sample, Sample):
         features, edges, edge_features = sample.features, sample.edges, sample.edge_features
         allowed, node_weight = sample.allowed, sample.node_weight
-    elif isinstance(sample, tuple) and len(sample) in (2, 3) and _has_edges(sample):
+    elif _has_edges(sample):
         features, edges, edge_features = (*sample, None)[:3]
     else:
         features = sample
     if isinstance(features, JointFeatures):
         return features, features.graph, edge_features, allowed, node_weight
 
+    if getattr(features, "ndim", 0) > 2:
+        raise InputError(
+            f"its features have shape {features.shape}, not (nodes, features). For a grid, pass "
+            "x.reshape(h * w, d) and y.ravel(), with graph=Graph.grid(h, w)"
+        )
     n = _count(
         features, "features for each of its nodes. A single sample goes in a list of its own"
     )
@@ -166,7 +171,15 @@ def _read(
     return features, edges, edge_features, allowed, node_weight
 
 
-def _has_edges(sample: tuple[Any, ...]) -> bool:
+def _has_edges(sample: Any) -> bool:
+    """Whether it is `(features, edges[, edge_features])`, or a list or array that can only be."""
+    if not isinstance(sample, tuple | list | np.ndarray) or getattr(sample, "ndim", 1) != 1:
+        return False
+    if len(sample) not in (2, 3):
+        return False
+    if not isinstance(sample, tuple):
+        is_matrix = isinstance(sample[0], np.ndarray) and sample[0].ndim == 2
+        return is_matrix and _has_edges(tuple(sample))
     edges = sample[1]
     if isinstance(edges, np.ndarray):
         return edges.ndim == 2 or edges.size == 0

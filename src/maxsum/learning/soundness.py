@@ -22,7 +22,7 @@ from maxsum.learning.tables import PAIRWISE_NAMES, TableModel
 _LARGEST_WEIGHT, _LARGEST_FACTOR = 1e120, 1e20
 
 
-def check_label_count(k: int, n_weights: int) -> None:
+def _check_label_count(k: int, n_weights: int) -> None:
     """Prediction makes a k × k table, even if the file holds none."""
     if k * k > max(MOST_ENTRIES, n_weights):
         raise InputError(
@@ -33,7 +33,7 @@ def check_label_count(k: int, n_weights: int) -> None:
 
 def check_model(model: Model) -> None:
     form, weights = model.parametrisation, model.weights
-    check_label_count(form.k, len(weights))
+    _check_label_count(form.k, len(weights))
     if isinstance(form, Factored):
         check_keys(form.encoder, form.index.keys, form.intercept)
         _check_tables(form.tables)

@@ -69,6 +69,7 @@ class Sequences:
         for i, sequence in enumerate(sequences):
             if getattr(sequence, "ndim", 1) != 1 or not hasattr(sequence, "__len__"):
                 found = f"shape {sequence.shape}" if hasattr(sequence, "shape") else repr(sequence)
+                found += ". Flatten it with ravel()" * (getattr(sequence, "ndim", 1) > 1)
                 raise InputError(f"sample {i}: it needs one {what} for each node, but has {found}")
             self.items.extend(sequence.tolist() if hasattr(sequence, "tolist") else sequence)
             lengths.append(len(sequence))

@@ -1,7 +1,10 @@
 """Labelling the pixels of an image, or the voxels of a volume."""
 
+import warnings
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from inspect import signature
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -71,6 +74,13 @@ def label_image(
         scribbles: The label that a pixel must take, or -1 where it is free.
         options: Those of `solve`, such as `method` and `time_limit`. `start` is a label image.
     """
+    if unknown := sorted(options.keys() - signature(solve).parameters.keys()):
+        hint = '. It is spelled "neighbours"' * (unknown[0] == "neighbors")
+        raise TypeError(f"label_image has no argument {unknown[0]!r}{hint}")
+    if isinstance(pairwise, str | Real):
+        raise InputError(
+            f"pairwise must be a penalty such as Potts(2) or a table, not {pairwise!r}"
+        )
     if not (isinstance(costs, np.ndarray) and costs.dtype.kind in "biuf"):
         costs = as_floats(costs, "costs")
     costs, shape = np.asarray(costs), costs.shape[:-1]
@@ -98,7 +108,10 @@ def label_image(
     if scribbles is not None:
         if getattr(scribbles, "dtype", None) == np.bool_:
             raise InputError("scribbles must hold labels, and -1 at the free pixels, not booleans")
-        problem = _scribbled(problem, per_node(_as_labels(scribbles, costs.shape, "scribbles")))
+        marks = _as_labels(scribbles, costs.shape, "scribbles")
+        if marks.size and marks.min() >= 0:
+            warnings.warn("scribbles fix every pixel: mark the free ones with -1", stacklevel=2)
+        problem = _scribbled(problem, per_node(marks))
     if options.get("start") is not None:
         options["start"] = per_node(_as_labels(options["start"], costs.shape, "start"))
     result = solve(problem, **options)

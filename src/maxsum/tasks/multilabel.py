@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from maxsum.core.arrays import starts_of
+from maxsum.core.arrays import Floats, starts_of
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
@@ -21,7 +21,7 @@ from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.conditioning import condition
 from maxsum.learning.descent import fresh_descent
 from maxsum.learning.examples import new_examples
-from maxsum.learning.features.keys import ONES, KeyIndex, assemble
+from maxsum.learning.features.keys import INTERCEPT, ONES, KeyIndex, assemble
 from maxsum.learning.features.matrices import Columns
 from maxsum.learning.options import SOFT_LEARNERS
 from maxsum.learning.pairs import new_pairs
@@ -45,6 +45,8 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
             otherwise a list with those of each column.
         weights_: w, as one vector.
         history_: A dict for each epoch.
+        stop_reason_: As in `MaxSumClassifier`.
+        converged_: Whether that is "converged".
     """
 
     def __init__(
@@ -106,6 +108,7 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.weights_, ending, self.history_ = train(
             learner, self.max_epochs or learner.default_epochs, self.verbose
         )
+        self.stop_reason_, self.converged_ = ending, ending == "converged"
         warn_unless_converged(self.learner, learner, ending, len(self.history_))
         return self
 
@@ -129,6 +132,32 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def predict_results(self, X: Any) -> list[Result]:
         """Each row's `Result`, with its bound and status."""
         return self._query(X).each(self.weights_, lambda problem, solve: solve(problem))
+
+    @property
+    def unary_weights_(self) -> Floats:
+        """(features, columns, classes)"""
+        keys, weights = self._index.keys, self._groups()[0]
+        by_feature = np.zeros((self.n_features_in_, *weights.shape[1:]))
+        by_feature[keys[keys != INTERCEPT]] = weights[keys != INTERCEPT]
+        return by_feature
+
+    @property
+    def intercept_(self) -> Floats:
+        """(columns, classes)"""
+        return self._groups()[0][self._index.keys == INTERCEPT].sum(axis=0)
+
+    @property
+    def pairwise_weights_(self) -> Floats:
+        """A table for each edge of the graph, or the weight of its distance penalty."""
+        at_nodes, at_edges = self._groups()
+        k = at_nodes.shape[2]
+        is_table = TableModel(self.pairwise, supermodular=False).distance is None
+        return at_edges.reshape(-1, k, k) if is_table else at_edges
+
+    def _groups(self) -> tuple[Floats, Floats]:
+        shape = len(self._index), self._graph.n_nodes, max(map(len, self._classes))
+        at_nodes, at_edges = np.split(self.weights_, [np.prod(shape)])
+        return at_nodes.reshape(shape), at_edges
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.formats import conll
-from maxsum.formats.spreadsheets import LABEL_NAME, Top, as_row, with_tabs
+from maxsum.formats.spreadsheets import LABEL_NAME, WORD_NAME, Top, as_row, with_tabs
 from maxsum.formats.text import name_of, read_lines, within_memory
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.constraints import SCHEMES, is_chunk_label, read_forbidden
@@ -24,6 +25,7 @@ from maxsum.learning.vocabulary import Vocabulary
 
 # A label with a tab or a line end would forge columns and rows where it is written.
 _FIELD = re.compile("[^\t\r\n\ud800-\udfff]+")
+_LONG_SENTENCE = 200
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Task:
     format: str
     label_column: int  # counted from 0
     n_columns: int  # of a labelled line in CoNLL columns
+
+    @property
+    def n_inputs(self) -> int:
+        """The columns before the label. Later ones are other answers, which new text lacks."""
+        return self.label_column or self.n_columns - 1
 
     @property
     def is_sound(self) -> bool:
@@ -47,12 +54,12 @@ class Corpus:
     name: str
     lines: list[str]
     sentences: list[conll.Sentence]
-    header: tuple[str, ...]
+    top: Top
     separator: str | None  # if the file is a spreadsheet's table
 
     @property
     def has_labels(self) -> bool:
-        return self.task.format != "conll" or len(self.sentences[0].rows[0]) == self.task.n_columns
+        return self.task.format != "conll" or len(self.sentences[0].rows[0]) > self.task.n_inputs
 
     def samples(self) -> list[Any]:
         column = self.task.label_column
@@ -66,17 +73,15 @@ class Corpus:
                 ]
                 for sentence in self.sentences
             ]
-        skipped = column + self.has_labels
-        return [
-            [row[:column] + row[skipped:] for row in sentence.rows] for sentence in self.sentences
-        ]
+        inputs = slice(column) if column else slice(int(self.has_labels), None)
+        return [[row[inputs] for row in sentence.rows] for sentence in self.sentences]
 
     def labels(self) -> list[list[str | None]]:
         """`_`, or an empty field, means unlabelled."""
         if not self.has_labels:
             raise InputError(
                 f"{self.name} has no label column: "
-                f"the model was trained on {self.task.n_columns} columns"
+                f"the model's labels were in column {self.task.label_column + 1}"
             )
         labels = (
             [row[self.task.label_column].strip(" ") for row in s.rows] for s in self.sentences
@@ -95,6 +100,8 @@ class Corpus:
                 elif self.task.format == "conllu":
                     label = "\t".join([*row[:column], label, *row[column + 1 :]])
                 lines[number - 1] = label
+        if self.top.header:
+            lines[self.top.n_lines - 1] += "\tpredicted" if self.separator else " predicted"
         return (as_row(line, self.separator) if self.separator else line for line in lines)
 
     @contextmanager
@@ -122,7 +129,7 @@ class Corpus:
 
 def read_training(path: PathLike, file_format: str | None, label: str | None) -> Corpus:
     with within_memory(path):
-        lines, separator = with_tabs(read_lines(path))
+        lines, separator = with_tabs(read_lines(path), name_of(path))
         is_named = ".conllu" in Path(path).name.lower()
         file_format = file_format or ("conllu" if is_named else conll.guess_format(lines))
         corpus = _read(Task(file_format, 0, 0), path, lines, separator)
@@ -140,6 +147,7 @@ def read_training(path: PathLike, file_format: str | None, label: str | None) ->
         if label is None:
             _check_last_column(corpus)
         choices = {str(column + 1): column for column in range(width - 1, -1, -1)}
+        choices |= {name.lower(): column for column, name in enumerate(corpus.top.header)}
     else:
         choices = {"1": 0}
     if label is not None and label.lower() not in choices:
@@ -148,27 +156,27 @@ def read_training(path: PathLike, file_format: str | None, label: str | None) ->
             f"one of {', '.join(sorted(choices))}, not {label}"
         )
     column = choices[label.lower()] if label else next(iter(choices.values()))
+    if len(corpus.sentences) == 1 and len(corpus.sentences[0].rows) > _LONG_SENTENCE:
+        message = f"{corpus.name} has no blank line between sentences, so it is read as one"
+        warnings.warn(message, stacklevel=2)
     return replace(corpus, task=Task(corpus.task.format, column, width))
 
 
 def _check_last_column(corpus: Corpus) -> None:
     """It is about to be taken for the labels."""
     (row, *others), (line, *_) = corpus.sentences[0]
-    if corpus.header and len(corpus.header) != len(row):
+    if (header := corpus.top.header) and not LABEL_NAME.fullmatch(header[-1]):
         raise InputError(
-            f"{corpus.name}, line {line}: found {len(row)} columns, "
-            f"but the header names {len(corpus.header)}"
-        )
-    if corpus.header and not LABEL_NAME.fullmatch(corpus.header[-1]):
-        raise InputError(
-            f"the last column of {corpus.name} is named {corpus.header[-1]!r:.60}: "
-            "give the number of the column to learn with --label"
+            f"the last column of {corpus.name} is named {header[-1]!r:.60}: "
+            "give the column to learn with --label"
         )
     labels = Counter(row[-1] for sentence in corpus.sentences[:100] for row in sentence.rows)
-    if not others and labels[row[-1]] == 1 and labels.total() > 4 * len(labels):
+    is_odd = labels[row[-1]] == 1 and labels.total() > 4 * len(labels) and not header
+    has_names = WORD_NAME.fullmatch(row[0]) or LABEL_NAME.fullmatch(row[-1])
+    if is_odd and (has_names or corpus.separator or not others):
         warnings.warn(
-            f"{corpus.name}, line {line}: this is read as a sentence of one word, with the label "
-            f"{row[-1]!r:.60}. If it is a title, delete it",
+            f"{corpus.name}, line {line}: this is read as a word with the label {row[-1]!r:.60}. "
+            "If it is a title or a header, delete it",
             stacklevel=2,
         )
 
@@ -187,12 +195,13 @@ def read_for(classifier: MaxSumClassifier, model_name: str, path: PathLike) -> C
 
 def read_like(task: Task, path: PathLike) -> Corpus:
     with within_memory(path):
-        corpus = _read(task, path, *with_tabs(read_lines(path)))
+        corpus = _read(task, path, *with_tabs(read_lines(path), name_of(path)))
     first = corpus.sentences[0]
-    if task.format == "conll" and len(first.rows[0]) not in (task.n_columns - 1, task.n_columns):
+    widths = task.n_inputs, task.n_inputs + 1, task.n_columns
+    if task.format == "conll" and len(first.rows[0]) not in widths:
         raise InputError(
-            f"{corpus.name}, line {first.lines[0]}: found {len(first.rows[0])} columns, "
-            f"but the model takes {task.n_columns - 1}, or {task.n_columns} with the label"
+            f"{corpus.name}, line {first.lines[0]}: {conll.found(first.rows[0])}, but the model "
+            f"takes {task.n_inputs}, or {task.n_inputs + 1} with the label. {conll.LAYOUT}"
         )
     return corpus
 
@@ -200,24 +209,14 @@ def read_like(task: Task, path: PathLike) -> Corpus:
 def obeyed_scheme(Y: list[list[str | None]]) -> str | None:
     """BIO or BIOES, if the labels are those of one and never break its rules."""
     classes = Vocabulary({label for labels in Y for label in labels if label is not None}, "label")
+    numbers = {label: i for i, label in enumerate(classes.values)}
+    firsts, lasts = ([numbers[y[i]] for y in Y if y and y[i] is not None] for i in (0, -1))
+    pairs = {pair for labels in Y for pair in pairwise(labels) if None not in pair}
     for scheme, marks in SCHEMES.items():
         if all(is_chunk_label(label, marks) for label in classes.values):
-            rules, numbers = (
-                read_forbidden(scheme, classes),
-                {label: i for i, label in enumerate(classes.values)},
-            )
-            pairs = {
-                pair for labels in Y for pair in zip(["^", *labels], [*labels, "$"], strict=True)
-            }
-            if not any(
-                rules.first[numbers[b]]
-                if a == "^"
-                else rules.last[numbers[a]]
-                if b == "$"
-                else rules.pairs[numbers[a], numbers[b]]
-                for a, b in pairs
-                if a is not None and b is not None
-            ):
+            rules = read_forbidden(scheme, classes)
+            is_broken = any(rules.pairs[numbers[a], numbers[b]] for a, b in pairs)
+            if not (is_broken or rules.first[firsts].any() or rules.last[lasts].any()):
                 return scheme
     return None
 
@@ -229,16 +228,8 @@ def _read(task: Task, path: PathLike, lines: list[str], separator: str | None) -
     elif task.format == "conllu":
         sentences = conll.read_conllu(lines, name)
     else:
-        sentences, top = conll.read_columns(lines, name, task.n_columns == 2 and _are_bare(lines))
+        is_bare = task.n_inputs == 1 and conll.are_bare(lines)
+        sentences, top = conll.read_columns(lines, name, is_bare, separator is not None)
     if not sentences:
         raise InputError(f"{name} holds no sentence")
-    return Corpus(task, name, lines, sentences, top.header, separator)
-
-
-def _are_bare(lines: list[str]) -> bool:
-    """Bare tokens may hold spaces. Labelled ones have two fields on every line but a title."""
-    if any("\t" in line for line in lines):
-        return False
-    tokens = (line for line in lines if line.strip() and not line.startswith(("#", "-DOCSTART-")))
-    is_single = [len(line.split()) == 1 for line in tokens]
-    return any(is_single[1:]) or (any(is_single) and len(is_single) < 4)
+    return Corpus(task, name, lines, sentences, top, separator)

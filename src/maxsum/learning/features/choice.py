@@ -48,7 +48,7 @@ def _choose(first: Any, kind: str) -> Encoder:
         return Columns.like(first)
     if kind == "linear" or isinstance(row, float | np.floating):
         raise InputError(
-            f"its features are a vector of {type(row).__name__}s. For one feature a row, give it "
-            "the shape (rows, 1); discrete inputs should be integers or strings"
+            f"its node or edge features are a vector of {type(row).__name__}s. For one feature a "
+            "row, give it the shape (rows, 1); discrete inputs should be integers or strings"
         )
     return Discrete()

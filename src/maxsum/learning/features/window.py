@@ -80,7 +80,8 @@ class Window(Encoder):
             for v, token in enumerate(sentence):
                 rows.append(list(token) if isinstance(token, tuple | list) else [token])
                 if len(rows[-1]) != self.n_columns or not all(isinstance(x, str) for x in rows[-1]):
-                    needed = f"{self.n_columns} string{'s' * (self.n_columns > 1)}"
+                    several = f"a tuple of the word and its tags, {self.n_columns} strings in all"
+                    needed = several if self.n_columns > 1 else "1 string"
                     raise InputError(
                         f"sample {i}, node {v}: a token needs {needed}, not {token!r:.60}"
                     )

@@ -65,7 +65,12 @@ def read(crew: Crew, recipe: Recipe) -> Parametrisation:
         crew.become(Draft.renumbered, Each(node_maps), Each(tables for _, tables in maps))
         if form.pairs is not None:
             seen = crew.each(Draft.seen_pairs, form.n_node_groups)
-            form = replace(form, pairs=np.unique(np.concatenate([form.pairs, *seen])))
+            pairs = np.unique(np.concatenate([form.pairs, *seen]))
+            if form.n_node_groups and not len(pairs):
+                raise InputError(
+                    "seen_pairs_only leaves no weights: no labelled node has a feature"
+                )
+            form = replace(form, pairs=pairs)
     crew.become(Draft.examples, form)
     return form
 
