@@ -50,10 +50,8 @@ def _chunk_rules(scheme: str, labels: list[Any]) -> Forbidden:
             raise InputError(
                 f'forbidden="{scheme}" needs labels such as O and B-PER, not {label!r}'
             )
-    marks, kinds = (
-        np.array([label[0] for label in labels]),
-        np.array([label[2:] for label in labels]),
-    )
+    marks = np.array([label[0] for label in labels])
+    kinds = np.array([label[2:] for label in labels])
     goes_on, may_go_on = np.isin(marks, ["I", "E"]), np.isin(marks, ["B", "I"])
     must_go_on = may_go_on & (scheme == "bioes")
     continues = may_go_on[:, None] & goes_on & (kinds[:, None] == kinds)
@@ -147,6 +145,7 @@ def constrain(batch: Batch, rules: Forbidden, allowed: Flags) -> tuple[Batch, in
 
 @kernel
 def _make_consistent(batch: Batch, banned: Flags, allowed: Flags, is_changed: Flags) -> None:
+    """Drop each label b that no allowed label a of a changed neighbour may stand beside."""
     graphs, k = batch.graphs, batch.k
     for i, g in enumerate(batch.graph):
         first, n = batch.node_start[i], batch.node_start[i + 1] - batch.node_start[i]

@@ -60,18 +60,8 @@ def marginals(batch: Batch, w: Floats, temperature: float, n_threads: int) -> tu
         scores = new_scores(batch)
         work = smoother_for(batch.pairs, len(scores.unary), len(scores.pool), batch.k)
         phi = np.empty(2 * batch.k * len(scores.ones))
-        _fill(
-            batch,
-            first,
-            min(first + step, n),
-            w,
-            temperature,
-            scores,
-            work._replace(is_bethe=True),
-            phi,
-            out,
-            is_exact,
-        )
+        bethe, last = work._replace(is_bethe=True), min(first + step, n)
+        _fill(batch, first, last, w, temperature, scores, bethe, phi, out, is_exact)
 
     in_threads(fill_some, range(0, n, step), n_threads)
     return out.reshape(-1, batch.k), is_exact
@@ -82,9 +72,8 @@ def fit_temperature(batch: Batch, w: Floats, labels: Ints, n_threads: int) -> fl
     nodes = np.flatnonzero(labels >= 0)
 
     def log_loss(log_temperature: float) -> float:
-        truth = marginals(batch, w, float(np.exp(log_temperature)), n_threads)[0][
-            nodes, labels[nodes]
-        ]
+        rows, _ = marginals(batch, w, float(np.exp(log_temperature)), n_threads)
+        truth = rows[nodes, labels[nodes]]
         return -float(np.log(np.maximum(truth, _LEAST_PROBABILITY)).mean())
 
     # The loss is flat at both extremes, so a coarse scan finds the valley first.
@@ -108,6 +97,7 @@ def _fill(
     out: Floats,
     is_exact: Flags,
 ) -> None:
+    """Sweep each sample both ways until its marginals settle."""
     heat, is_faithful = temperature, True
     for i in range(first, last):
         layout = layout_of(batch, i, scores)
@@ -124,9 +114,7 @@ def _fill(
                 smooth_sweep(layout, phi, forward, heat, not forward, work)
             change = 0.0
             for label in range(len(own)):
-                change, own[label] = (
-                    max(change, abs(work.node_mu[label] - own[label])),
-                    work.node_mu[label],
-                )
+                change = max(change, abs(work.node_mu[label] - own[label]))
+                own[label] = work.node_mu[label]
             if change < _SETTLED:
                 break

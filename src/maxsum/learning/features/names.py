@@ -64,10 +64,8 @@ def _flatten(rows: list[Any]) -> tuple[list[int], list[Any], Floats]:
     if kinds <= {list}:
         return list(map(len, rows)), list(chain.from_iterable(rows)), ONES
     if kinds == {dict}:
-        names, values = (
-            list(chain.from_iterable(rows)),
-            list(chain.from_iterable(map(dict.values, rows))),
-        )
+        names = list(chain.from_iterable(rows))
+        values = list(chain.from_iterable(map(dict.values, rows)))
         if set(map(type, values)) <= {float, int, bool, str}:
             pairs = zip(names, values, strict=True)
             names = [name + ":" + value if type(value) is str else name for name, value in pairs]

@@ -28,6 +28,7 @@ _SPELLINGS: dict[str, tuple[Callable[[str], str], list[tuple[int, int]]]] = {
 _FLAGS = ["first", "last"]
 # A key is a template's number above this many bits, which its tokens' numbers share.
 _TOKEN_BITS = 54
+_BITS_EACH = _TOKEN_BITS, _TOKEN_BITS // 2, _TOKEN_BITS // 3
 _MOST_COLUMNS = 32
 _ROWS_AT_ONCE = 8192
 
@@ -153,14 +154,7 @@ def _fill_keys(numbers: Ints, starts: Ints, templates: Ints, keys: Ints) -> None
         for v in range(starts[s], starts[s + 1]):
             for t in range(n):
                 stream, first, length = templates[t, 0], v + templates[t, 1], templates[t, 2]
-                key = t << _TOKEN_BITS
-                bits = (
-                    _TOKEN_BITS
-                    if length == 1
-                    else _TOKEN_BITS // 2
-                    if length == 2
-                    else _TOKEN_BITS // 3
-                )
+                key, bits = t << _TOKEN_BITS, _BITS_EACH[length - 1]
                 for j in range(length):
                     is_inside = starts[s] <= first + j < starts[s + 1]
                     number = numbers[stream, first + j] if is_inside else NO_KEY
