@@ -42,7 +42,8 @@ class Store:
             return _mapped(file, dtype)
 
     def _new_file(self) -> IO[bytes]:
-        return tempfile.TemporaryFile(dir=self.folder)
+        # A fit holds twenty of these, and from Python 3.14 each would get a buffer of 128 KiB.
+        return tempfile.TemporaryFile(dir=self.folder, buffering=4096)
 
     @contextmanager
     def _naming_the_folder(self) -> Iterator[None]:
