@@ -151,7 +151,9 @@ def _common_patterns(slopes: Floats) -> Floats:
     m, k = len(slopes), math.isqrt(slopes.shape[1])
     both = np.concatenate([slopes, slopes.reshape(m, k, k).swapaxes(1, 2).reshape(m, k * k)])
     _, sizes, axes = np.linalg.svd(both, full_matrices=False)
-    # The noise allows for both ends of an edge telling the same story. Where the features settle
-    # most nodes they do not, and the bulk of the sizes shows by how much.
-    noise = np.clip(np.median(sizes[: (k - 1) ** 2]) / math.sqrt(m), 1.0, math.sqrt(2))
-    return axes[sizes > 1.1 * noise * (math.sqrt(m) + k - 1)]
+    edge = 1.1 * (math.sqrt(m) + k - 1)
+    if (is_clear := sizes > math.sqrt(2) * edge).any():
+        return axes[is_clear]
+    # That allows for both ends of an edge telling the same story. Where the features settle most
+    # nodes they do not, and the bulk of the sizes shows by how much.
+    return axes[sizes > edge * max(np.median(sizes[: (k - 1) ** 2]) / math.sqrt(m), 1.0)]
