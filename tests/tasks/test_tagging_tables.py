@@ -72,6 +72,8 @@ def test_a_title_is_passed_over_aloud(read):
 def test_a_title_that_fits_the_columns_is_doubted(read):
     with pytest.warns(UserWarning, match="line 1: .* label 'corpus'. If it is a title"):
         read("Our corpus\n\n" + "a X\nb Y\n\n" * 10)
+    with pytest.warns(UserWarning, match="line 1: .* label 'train'. If it is a title"):
+        read("train\n\n" + "X\tw=a\nY\tw=b\n\n" * 10)
 
 
 @pytest.mark.parametrize(
@@ -148,6 +150,7 @@ def test_a_comma_without_quotes_and_an_index_column_are_refused(read):
 
 def test_an_empty_label_cell_is_unlabelled(read):
     assert read(COMMAS + "new,\nis,UH\n").labels()[-1] == [None, "UH"]
+    assert read('word\ttag\n"\t\nis\tUH\n').sentences[0].rows == [['"', "_"], ["is", "UH"]]
 
 
 def test_labels_that_look_like_attributes_and_the_reverse(read):

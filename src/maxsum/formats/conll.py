@@ -50,7 +50,8 @@ def guess_format(lines: list[str]) -> str:
         return "crfsuite"
     # Labels such as Case=Nom look like attributes, but are fewer than the words.
     most = max(len({row[i] for row in rows if len(row) > i}) for i in (-1, 1))
-    return "crfsuite" if len(firsts) < most + has_tabs else "conll"
+    wins_ties = has_tabs or len(rows[-1]) > 2
+    return "crfsuite" if len(firsts) < most + wins_ties else "conll"
 
 
 def _are_named(rows: list[list[str]]) -> bool:

@@ -2,11 +2,13 @@
 
 import csv
 import io
+import math
 import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -37,28 +39,30 @@ def with_tabs(lines: list[str], name: str) -> tuple[list[str], str | None]:
     Other text is left alone, and has no separator.
     """
     sample = list(islice(filter(str.strip, lines), SNIFFED_LINES))
-    if not _mostly("\t" in line for line in sample):
-        separator = _find_separator(sample, is_csv=".csv" in name.lower()[-8:])
-    elif _has_quoted_cells(lines):
-        separator = "\t"
-    else:
-        return lines, "\t" if _header_of([line.split("\t") for line in sample]) else None
+    has_tabs = _mostly("\t" in line for line in sample)
+    separator = "\t" if has_tabs else _find_separator(sample, ".csv" in name.lower()[-8:])
     if separator is None:
         return lines, None
-    some = [row for line in sample if any(row := _cells(line, separator))]
-    width = len(_trimmed(_header_of(some))) or _usual(len(_trimmed(row)) for row in some)
-    return list(_tabbed(lines, separator, width, _usual(map(len, some)), name)), separator
+    has_quotes = not has_tabs or _has_quoted_cells(lines)
+    split = partial(_cells, separator=separator, has_quotes=has_quotes)
+    some = [row for row in map(split, sample) if any(row)]
+    header = _trimmed(_header_of(some))
+    if not has_quotes and not header:
+        return lines, None
+    width = len(header) or _usual(len(_trimmed(row)) for row in some)
+    most = math.inf if has_tabs else _usual(map(len, some)) + 1
+    return list(_tabbed(map(split, lines), width, most, name)), separator
 
 
-def _tabbed(lines: list[str], separator: str, width: int, n_cells: int, name: str) -> Iterator[str]:
-    """Rows have `n_cells`, of which `width` are in use. Below the titles, an empty one is `_`."""
+def _tabbed(rows: Iterable[list[str]], width: int, most: float, name: str) -> Iterator[str]:
+    """Below the titles, the empty cells that end a row become `_`, as far as `width`."""
     has_begun = False
-    for number, line in enumerate(lines, start=1):
-        row = _trimmed(cells := _cells(line, separator))
-        if not row and len(cells) > n_cells + 1:
+    for number, cells in enumerate(rows, start=1):
+        row = _trimmed(cells)
+        if not row and len(cells) > most:
             raise InputError(
-                f"{name}, line {number}: found {len(cells)} empty cells, but most rows have "
-                f"{n_cells}. A {separator!r} inside a cell needs quotes"
+                f"{name}, line {number}: found {len(cells)} empty cells, which is more than the "
+                "table has. A separator inside a cell needs quotes"
             )
         has_begun |= len(row) == width
         yield "\t".join(row + ["_"] * len(cells[len(row) : width]) if row and has_begun else row)
@@ -72,8 +76,8 @@ def as_row(line: str, separator: str) -> str:
     return row.getvalue()
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    if '"' in line:
+def _cells(line: str, separator: str, has_quotes: bool = True) -> list[str]:
+    if has_quotes and '"' in line:
         # A quotation mark that opens no cell is a token.
         with suppress(csv.Error):
             return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))

@@ -150,6 +150,7 @@ def read_training(path: PathLike, file_format: str | None, label: str | None) ->
         choices |= {name.lower(): column for column, name in enumerate(corpus.top.header)}
     else:
         choices = {"1": 0}
+        _doubt_first_row(corpus, 0)
     if label is not None and label.lower() not in choices:
         raise InputError(
             f"the label column of {corpus.name} must be "
@@ -164,19 +165,25 @@ def read_training(path: PathLike, file_format: str | None, label: str | None) ->
 
 def _check_last_column(corpus: Corpus) -> None:
     """It is about to be taken for the labels."""
-    (row, *others), (line, *_) = corpus.sentences[0]
-    if (header := corpus.top.header) and not LABEL_NAME.fullmatch(header[-1]):
+    if not (header := corpus.top.header):
+        _doubt_first_row(corpus, -1)
+    elif not LABEL_NAME.fullmatch(header[-1]):
         raise InputError(
             f"the last column of {corpus.name} is named {header[-1]!r:.60}: "
             "give the column to learn with --label"
         )
-    labels = Counter(row[-1] for sentence in corpus.sentences[:100] for row in sentence.rows)
-    is_odd = labels[row[-1]] == 1 and labels.total() > 4 * len(labels) and not header
-    has_names = WORD_NAME.fullmatch(row[0]) or LABEL_NAME.fullmatch(row[-1])
+
+
+def _doubt_first_row(corpus: Corpus, column: int) -> None:
+    """A title or a header that fits the columns shows as a label that never comes again."""
+    (row, *others), (line, *_) = corpus.sentences[0]
+    labels = Counter(row[column] for sentence in corpus.sentences[:100] for row in sentence.rows)
+    is_odd = labels[row[column]] == 1 and labels.total() > 4 * len(labels)
+    has_names = WORD_NAME.fullmatch(row[0]) or LABEL_NAME.fullmatch(row[column])
     if is_odd and (has_names or corpus.separator or not others):
         warnings.warn(
-            f"{corpus.name}, line {line}: this is read as a word with the label {row[-1]!r:.60}. "
-            "If it is a title or a header, delete it",
+            f"{corpus.name}, line {line}: this is read as a token with the label "
+            f"{row[column]!r:.60}. If it is a title or a header, delete it",
             stacklevel=2,
         )
 
