@@ -139,3 +139,9 @@ def test_a_score_must_be_a_number(tmp_path):
     (tmp_path / "result").write_text('{"labels": [0], "score": NaN}')
     with pytest.raises(ms.InputError, match='"score" must be a number'):
         read_answer(tmp_path / "result", 1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_domains_whose_sum_overflows(read):
+    with pytest.raises(ms.InputError, match=r"domains would need over 10\^15 entries"):
+        read("a.cfn", "[[p <9] [1e308 1e308] []]")

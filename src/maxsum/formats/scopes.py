@@ -24,7 +24,9 @@ class Scopes(NamedTuple):
 
 
 def check_domains(tokens: Tokens, place: int, counts: Ints | Floats) -> None:
-    if (total := counts.sum(dtype=float)) > MOST_ENTRIES:
+    with np.errstate(over="ignore"):
+        total = counts.sum(dtype=float)
+    if total > MOST_ENTRIES:
         raise tokens.error(place, too_large(total, "the variables' domains"))
 
 
