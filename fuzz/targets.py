@@ -3,12 +3,14 @@
 import io
 import os
 from contextlib import redirect_stdout, suppress
+from functools import cache
 
 import seeds
 
 import maxsum as ms
 from maxsum.cli import solving
 from maxsum.cli import tagging as tagging_commands
+from maxsum.formats.answers import read_answer
 from maxsum.formats.problems import write
 from maxsum.tasks import sudoku, tagging
 
@@ -46,10 +48,14 @@ def cfn(data, folder):
     _use(ms.read(_saved(folder / "in.cfn", data)), folder, data)
 
 
+@cache  # atheris never frees a comparison of arrays, and reading a problem makes many
+def _answered_problem(folder):
+    return ms.read(_saved(folder / "in.wcsp", seeds.WCSP.encode()))
+
+
 def result(data, folder):
-    problem = _saved(folder / "in.wcsp", seeds.WCSP.encode())
-    with _silence():
-        solving.verify(problem, _saved(folder / "result", data), None)
+    problem = _answered_problem(folder)
+    solving._check(problem, read_answer(_saved(folder / "result", data), problem.n_variables))
 
 
 def tagged(data, folder):
