@@ -161,7 +161,7 @@ def test_samples_that_cannot_be_had_again_are_named(client, monkeypatch):
             return 20
 
         def __getitem__(self, i):
-            return [[f"w{word}"] for word in np.random.default_rng().integers(1000, size=3)]
+            return np.random.default_rng([i, os.getpid()]).normal(size=(3, 2))
 
     chains, Y = noisy_chains(0)
     for make, error, message in [
