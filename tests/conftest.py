@@ -13,7 +13,7 @@ from maxsum.cli.app import main
 def data():
     """The folder of public data sets, which are not part of the project."""
     default = Path(__file__).resolve().parents[2] / "shared" / "data"
-    folder = Path(os.environ.get("MAXSUM_DATA", default))
+    folder = Path(os.environ.get("MAXSUM_DATA", default)).resolve()  # some tests change directory
     if not folder.is_dir():
         pytest.skip("needs the public data sets: set MAXSUM_DATA to their folder")
     return folder
