@@ -13,7 +13,7 @@ import maxsum as ms
 
 distributed = pytest.importorskip("distributed")
 Cluster = pytest.importorskip("maxsum.learning.shards.cluster").Cluster
-bag = pytest.importorskip("dask.bag")
+dask, bag = pytest.importorskip("dask"), pytest.importorskip("dask.bag")
 
 # Dask leaves sockets to the garbage collector when a worker is killed.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
@@ -25,6 +25,8 @@ def client():
     any_port = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "scheduler_kwargs": any_port, "silence_logs": 50}
     with (
+        # Otherwise a worker is dropped for good if it is down again 15 s after it was first killed.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
@@ -42,7 +44,7 @@ def killing_a_worker(client, monkeypatch, at_call):
             killed.append(pid)
         return each(self, *arguments)
 
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     monkeypatch.setattr(Cluster, "each", spy)
     return killed
 
@@ -176,7 +178,7 @@ def test_samples_that_cannot_be_had_again_are_named(client, monkeypatch):
 
 def test_a_first_shard_without_edges_does_not_decide_the_tables(client):
     X = [ms.Sample("a"), ms.Sample("ab", edge_features=[[1.0, 2.0]])] * 3
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     classifier = ms.MaxSumClassifier().fit(X, ["x", "xy"] * 3, client=client)
     assert classifier.pairwise_weights_.shape == (2, 2, 2)
 
