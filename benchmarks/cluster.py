@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import maxsum as ms
-from maxsum.learning.shards.cluster import Cluster
+from maxsum.learning.shards.dask_actors import DaskShardGroup
 
 SEEDS = (0, 1, 2)
 
@@ -73,13 +73,13 @@ def killed_worker(client, classifier, training, test):
 
 def rounds(name, client, classifier, training):
     """Bytes and seconds are differences between fits of different lengths."""
-    traffic, close = [], Cluster.close
-    Cluster.close = lambda self: (traffic.append(self.traffic), close(self))
+    traffic, close = [], DaskShardGroup.close
+    DaskShardGroup.close = lambda self: (traffic.append(self.traffic), close(self))
     alone, *shared = (
         clone(classifier).set_params(tol=0, max_epochs=epochs).fit(*training, client=where)
         for epochs, where in [(6, None), (2, client), (6, client)]
     )
-    Cluster.close = close
+    DaskShardGroup.close = close
     epoch, shared_epoch = (
         (fit.history_[-1]["seconds"] - fit.history_[1]["seconds"]) / 4 for fit in (alone, shared[1])
     )

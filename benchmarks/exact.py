@@ -23,7 +23,7 @@ import numpy as np
 
 import maxsum as ms
 from maxsum.core.layout import unshared
-from maxsum.inference.lp import _columns
+from maxsum.inference.relaxation.lp import _columns
 
 LIMIT = 20
 # The manifest has six decimals.

@@ -6,12 +6,12 @@ import datasets
 import numpy as np
 
 import maxsum as ms
-from maxsum.learning.conditioning import condition
-from maxsum.learning.margin_pass import MarginPass, Settings
-from maxsum.learning.shards.preparation import agree, read
-from maxsum.learning.shards.splitting import deal
-from maxsum.learning.storage import IN_MEMORY
-from maxsum.learning.supermodular import NO_CONSTRAINTS
+from maxsum.learning.batch.storage import IN_MEMORY
+from maxsum.learning.learners.margin_pass import MarginPass, PassSettings
+from maxsum.learning.optim.preconditioning import precondition
+from maxsum.learning.optim.supermodular import NO_CONSTRAINTS
+from maxsum.learning.shards.preparation import plan_reading, read
+from maxsum.learning.shards.splitting import split_into_shards
 
 GRID = ms.Graph.grid(64, 64)
 N_TRAINING = 200
@@ -56,10 +56,10 @@ def ocr(folder):
 def objective(classifier, X, Y):
     """That of `margin` at the classifier's weights, on one machine and with φ settled afresh."""
     options = classifier._options()
-    crew = deal(list(X), Y, None, options, IN_MEMORY, None, True, None).crew
-    read(crew, agree(crew, options, classifier._fitted, IN_MEMORY))
-    conditioned = condition(crew, options["alpha"], len(Y))
-    passes = MarginPass(crew.local(), NO_CONSTRAINTS, Settings(1, True, False, 1), IN_MEMORY)
+    crew = split_into_shards(list(X), Y, None, options, IN_MEMORY, None, True, None).crew
+    read(crew, plan_reading(crew, options, classifier._fitted, IN_MEMORY))
+    conditioned = precondition(crew, options["alpha"], len(Y))
+    passes = MarginPass(crew.local(), NO_CONSTRAINTS, PassSettings(1, True, False, 1), IN_MEMORY)
     w = conditioned.learned_weights(classifier.weights_.copy())
     losses = [
         passes.loss(w, options["smoothing"]) for _ in range(8 if passes.state()["phi"].size else 1)

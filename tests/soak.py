@@ -23,8 +23,9 @@ from oracles import BruteForce, Instance, random_edges, random_instance
 
 import maxsum as ms
 from maxsum.core import terms
-from maxsum.inference import branching, frontier, many, rounds, search
+from maxsum.inference import many
 from maxsum.inference.fields import schedule
+from maxsum.inference.search import depth_first, engine, hbfs, portfolio
 
 # The odds of each method.
 METHODS = {"auto": 4, "search": 6, "tree": 2, "cut": 3, "expansion": 2, "dual": 2, "lp": 1}
@@ -215,7 +216,7 @@ def roughened(rng, draft):
 def engine_settings(rng, tally):
     """Elimination would finish any problem that brute force can, so keep it out of the way."""
 
-    class Shuffled(rounds.Rounds):
+    class Shuffled(portfolio.Portfolio):
         """Branching would not wait for the tactics that sit out the first rounds."""
 
         def __init__(self, *arguments):
@@ -236,18 +237,18 @@ def engine_settings(rng, tally):
             tally["tactic", spend.__name__.strip("_"), outcome] += 1
 
     settings = [
-        (search, "Rounds", Shuffled),
-        (search, "_CHEAP", 0),
-        (search, "_CHEAP_PER_NODE", 0),
-        (rounds, "_ROUNDS_PER_ELIMINATION", pick(rng, 0, 0, 0, 0.1)),
-        (rounds, "_FIRST_ROUND", 0),
-        (rounds, "_LEAST_CONFINED_NODES", 0),
+        (engine, "Portfolio", Shuffled),
+        (engine, "_CHEAP", 0),
+        (engine, "_CHEAP_PER_NODE", 0),
+        (portfolio, "_ROUNDS_PER_ELIMINATION", pick(rng, 0, 0, 0, 0.1)),
+        (portfolio, "_FIRST_ROUND", 0),
+        (portfolio, "_LEAST_COMBILP_NODES", 0),
     ]
     sometimes = [
-        [(search, "_presolve", lambda run, is_first: None)],
-        [(rounds, "_NEARLY_TIGHT", 1.0), (rounds, "_ALL_BUT_TIGHT", 1.0)],
-        [(frontier, "_LEAST_DIVE_WORK", 1), (frontier, "_DIVE_WORK_PER_MESSAGE", 0)],
-        [(branching, "_SAVED_ENTRIES", 8)],
+        [(engine, "_presolve", lambda run, is_first: None)],
+        [(portfolio, "_NEARLY_TIGHT", 1.0), (portfolio, "_ALL_BUT_TIGHT", 1.0)],
+        [(hbfs, "_LEAST_DIVE_WORK", 1), (hbfs, "_DIVE_WORK_PER_MESSAGE", 0)],
+        [(depth_first, "_SAVED_ENTRIES", 8)],
     ]
     return settings + [each for group in sometimes if rng.random() < 0.5 for each in group]
 

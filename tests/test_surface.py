@@ -18,8 +18,8 @@ from maxsum.cli.app import app
 from maxsum.core.result import Status, StopReason
 from maxsum.inference.solve import _SOLVERS
 from maxsum.learning import options
-from maxsum.learning.learner import Ending
-from maxsum.learning.probabilities import Probabilities
+from maxsum.learning.decoding.marginals import Probabilities
+from maxsum.learning.learners.base import Ending
 
 TESTS = Path(__file__).resolve().parent
 NEEDS = {

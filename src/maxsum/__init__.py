@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from maxsum._compat import register_old_modules as _register_old_modules
+
 __version__ = "0.1.0"
+_register_old_modules()
 
 if TYPE_CHECKING:
     from maxsum import metrics as metrics
@@ -29,23 +32,23 @@ if TYPE_CHECKING:
     from maxsum.core.verify import verify as verify
     from maxsum.formats.problems import read as read
     from maxsum.formats.problems import write as write
-    from maxsum.inference.csp import solve_csp as solve_csp
+    from maxsum.inference.csp.backtracking import solve_csp as solve_csp
     from maxsum.inference.many import solve_many as solve_many
-    from maxsum.inference.solve import solve as solve
-    from maxsum.inference.triviality import (
+    from maxsum.inference.queries.triviality import (
         has_strictly_trivial_equivalent as has_strictly_trivial_equivalent,
     )
-    from maxsum.inference.triviality import has_trivial_equivalent as has_trivial_equivalent
-    from maxsum.inference.triviality import is_trivial as is_trivial
-    from maxsum.inference.triviality import trivial_labellings as trivial_labellings
+    from maxsum.inference.queries.triviality import has_trivial_equivalent as has_trivial_equivalent
+    from maxsum.inference.queries.triviality import is_trivial as is_trivial
+    from maxsum.inference.queries.triviality import trivial_labellings as trivial_labellings
+    from maxsum.inference.solve import solve as solve
     from maxsum.learning.classifier import MaxSumClassifier as MaxSumClassifier
     from maxsum.learning.classifier import load as load
-    from maxsum.learning.joint import JointFeatures as JointFeatures
-    from maxsum.learning.samples import Sample as Sample
+    from maxsum.learning.inputs.joint import JointFeatures as JointFeatures
+    from maxsum.learning.inputs.samples import Sample as Sample
+    from maxsum.learning.multilabel import MultiLabelClassifier as MultiLabelClassifier
     from maxsum.learning.structure.rules import Rules as Rules
     from maxsum.tasks.images import LabelledImage as LabelledImage
     from maxsum.tasks.images import label_image as label_image
-    from maxsum.tasks.multilabel import MultiLabelClassifier as MultiLabelClassifier
     from maxsum.tasks.superpixels import Superpixels as Superpixels
 
 # Names load on first use, so that `import maxsum` pays for neither Numba nor scikit-learn.
@@ -59,21 +62,21 @@ _EXPORTS = {
     "core.result": ["Result", "Solutions", "Finding"],
     "core.verify": ["Report", "verify"],
     "formats.problems": ["read", "write"],
-    "inference.csp": ["solve_csp"],
+    "inference.csp.backtracking": ["solve_csp"],
     "inference.many": ["solve_many"],
     "inference.solve": ["solve"],
-    "inference.triviality": [
+    "inference.queries.triviality": [
         "has_strictly_trivial_equivalent",
         "has_trivial_equivalent",
         "is_trivial",
         "trivial_labellings",
     ],
     "learning.classifier": ["MaxSumClassifier", "load"],
-    "learning.joint": ["JointFeatures"],
-    "learning.samples": ["Sample"],
+    "learning.inputs.joint": ["JointFeatures"],
+    "learning.inputs.samples": ["Sample"],
     "learning.structure.rules": ["Rules"],
     "tasks.images": ["LabelledImage", "label_image"],
-    "tasks.multilabel": ["MultiLabelClassifier"],
+    "learning.multilabel": ["MultiLabelClassifier"],
     "tasks.superpixels": ["Superpixels"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}

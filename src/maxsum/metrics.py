@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from sklearn.metrics import make_scorer
 
 from maxsum.core.errors import InputError
-from maxsum.learning.constraints import is_chunk_label
-from maxsum.learning.samples import as_list
-from maxsum.learning.vocabulary import Sequences
+from maxsum.learning.features.vocabulary import Sequences
+from maxsum.learning.inputs.constraints import is_chunk_label
+from maxsum.learning.inputs.samples import as_list
 
 __all__ = [
     "Tally",

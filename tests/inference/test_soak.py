@@ -7,7 +7,9 @@ from oracles import BruteForce, random_instance
 
 import maxsum as ms
 from maxsum.core.layout import factor_peaks
-from maxsum.inference import dual, frontier, ledger, run
+from maxsum.inference.relaxation import dual
+from maxsum.inference.runtime import incumbent, run
+from maxsum.inference.search import hbfs
 
 SEEDS = range(600)
 
@@ -25,9 +27,9 @@ def test_a_slice_of_the_soak_finds_nothing_and_reaches_everything():
 
 
 FAULTS = {
-    "a looser tolerance": (ledger, "RELATIVE_GAP", 1e-6),
-    "real scores taken for whole": (ledger.Ledger, "counts_whole_points", True),
-    "branches forgotten": (frontier.Frontier, "_bound", lambda self: -np.inf),
+    "a looser tolerance": (incumbent, "RELATIVE_GAP", 1e-6),
+    "real scores taken for whole": (incumbent.Incumbent, "counts_whole_points", True),
+    "branches forgotten": (hbfs.HybridBestFirst, "_bound", lambda self: -np.inf),
     "a false dead end": (dual, "propagate", lambda layout, network: False),
     "too low an energy": (run, "factor_peaks", lambda *given, padding: 1.1 * factor_peaks(*given)),
 }

@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from training import noisy_chains
 
 import maxsum as ms
-from maxsum.learning import margin_pass
+from maxsum.learning.learners import margin_pass
 
 X, Y = noisy_chains(0, 30)
 every_learner = pytest.mark.parametrize("learner", ["margin", "ste", "perceptron"])

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import maxsum as ms
-from maxsum.learning import checkpoint, modelfile
+from maxsum.learning.persistence import checkpoint, model_file
 
 FOLDER = Path(__file__).resolve().parent
 CUT_AT = 3
@@ -63,7 +63,7 @@ if __name__ == "__main__":
     listing = FOLDER / "scores.json"
     expected = json.loads(listing.read_text()) if listing.exists() else {}
     for name, (X, labels, options) in MODELS.items():
-        if (file := f"{name}.v{modelfile._VERSION}.maxsum") not in expected:
+        if (file := f"{name}.v{model_file._VERSION}.maxsum") not in expected:
             fitted = ms.MaxSumClassifier(max_epochs=CUT_AT, **options).fit(X, labels)
             fitted.save(FOLDER / file)
             expected[file] = scores(fitted, X)

@@ -11,7 +11,7 @@ import numpy as np
 import maxsum as ms
 from maxsum.cli.printing import as_line, check_output, draw_grid, plural, say
 from maxsum.core.arrays import Ints
-from maxsum.core.jit import clock
+from maxsum.core.kernels.jit import clock
 from maxsum.formats.text import name_of
 from maxsum.tasks import sudoku
 

@@ -12,7 +12,7 @@ from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, plural, say
 from maxsum.formats.display import printable
 from maxsum.formats.text import write_lines
-from maxsum.learning.constraints import is_chunk_label
+from maxsum.learning.inputs.constraints import is_chunk_label
 from maxsum.tasks import tagging
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Ints
-from maxsum.core.jit import inline, kernel
+from maxsum.core.kernels.jit import inline, kernel
 
 NO_ARC = -1
 _UNSEEN = -2

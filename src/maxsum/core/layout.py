@@ -11,8 +11,8 @@ import numpy as np
 
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.jit import inline, kernel
-from maxsum.core.lanes import (
+from maxsum.core.kernels.jit import inline, kernel
+from maxsum.core.kernels.lanes import (
     LANES,
     greatest,
     load,

@@ -20,7 +20,7 @@ from maxsum.core.arrays import (
 )
 from maxsum.core.auxiliary import completed
 from maxsum.core.errors import InputError
-from maxsum.core.field import Field, as_layout, evaluate
+from maxsum.core.fields import Field, as_layout, evaluate
 from maxsum.core.graph import Graph
 from maxsum.core.layout import Layout, chosen_entries
 from maxsum.core.origin import Names, Origin

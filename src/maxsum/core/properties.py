@@ -3,11 +3,11 @@
 import numpy as np
 
 from maxsum.core.arrays import EPSILON, Floats, Ints
-from maxsum.core.field import is_convex
+from maxsum.core.fields import is_convex
 from maxsum.core.graph import Graph
-from maxsum.core.jit import inline, kernel
+from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.layout import Layout, chosen_entries, n_slots
-from maxsum.core.levelling import levelled
+from maxsum.core.normalisation import normalised
 from maxsum.core.problem import Problem
 from maxsum.core.result import Finding
 
@@ -32,7 +32,7 @@ def is_strictly_trivial(problem: Problem) -> Finding:
 
     On "yes", `finding.labels` is that labelling. Ties are exact, with no tolerance.
     """
-    layout = levelled(problem._layout)
+    layout = normalised(problem._layout)
     at_peak = layout.unary == 0
     per_node = np.add.reduceat(at_peak, layout.label_start[:-1], dtype=np.int64)
     per_table = np.add.reduceat(layout.pool == 0, layout.table_start[:-1], dtype=np.int64)

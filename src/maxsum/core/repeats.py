@@ -6,10 +6,10 @@ import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints, starts_of
 from maxsum.core.graph import Graph
-from maxsum.core.jit import kernel
+from maxsum.core.kernels.jit import kernel
 
 
-class Tables(NamedTuple):
+class EdgeTables(NamedTuple):
     """The edge fields of a `Layout`."""
 
     table: Ints
@@ -18,7 +18,9 @@ class Tables(NamedTuple):
     pool: Floats
 
 
-def add_repeats(tables: Tables, graph: Graph, simple: Graph, home: Ints, shapes: Ints) -> Tables:
+def add_repeats(
+    tables: EdgeTables, graph: Graph, simple: Graph, home: Ints, shapes: Ints
+) -> EdgeTables:
     """Give each pair that is listed more than once one new table, the sum of its listings."""
     first_listing = np.unique(home, return_index=True)[1]
     table, weight = tables.table[first_listing], tables.weight[first_listing]
@@ -38,7 +40,7 @@ def add_repeats(tables: Tables, graph: Graph, simple: Graph, home: Ints, shapes:
         shapes[listings],
         graph.edges[listings, 0] != simple.edges[home[listings], 0],
     )
-    return Tables(table, weight, table_start, pool)
+    return EdgeTables(table, weight, table_start, pool)
 
 
 @kernel

@@ -9,11 +9,11 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, as_floats, piece_at, starts_of
 from maxsum.core.distances import Distance, Potts, table_by_distance
 from maxsum.core.errors import InputError
-from maxsum.core.field import Field
+from maxsum.core.fields import Field
 from maxsum.core.graph import Graph, name_edge
-from maxsum.core.jit import kernel
+from maxsum.core.kernels.jit import kernel
 from maxsum.core.layout import Layout
-from maxsum.core.repeats import Tables, add_repeats
+from maxsum.core.repeats import EdgeTables, add_repeats
 
 # Leaves room to add up every score, and to stand in for -inf, without overflow.
 LARGEST_SCORE = 1e250
@@ -109,7 +109,7 @@ def pack_unary(unary: Any, n_nodes: int, sign: float) -> tuple[Ints, Floats]:
     return label_start, values
 
 
-def _pack_pairwise(pairwise: Any, graph: Graph, counts: Ints, sign: float) -> Tables:
+def _pack_pairwise(pairwise: Any, graph: Graph, counts: Ints, sign: float) -> EdgeTables:
     """Tables for the edges of `graph._simple`, whose nodes have `counts` labels."""
     shapes = counts[graph.edges]
     if isinstance(pairwise, Distance):
@@ -154,7 +154,7 @@ def _sign_and_check(values: Floats, sign: float) -> int:
     return -1
 
 
-def _pack_tables(pairwise: Any, graph: Graph, shapes: Ints, sign: float) -> Tables:
+def _pack_tables(pairwise: Any, graph: Graph, shapes: Ints, sign: float) -> EdgeTables:
     m = graph.n_edges
     is_list = isinstance(pairwise, list | tuple) and len(pairwise) > 0
     if is_list and all(isinstance(item, np.ndarray) and item.ndim == 2 for item in pairwise):
@@ -177,7 +177,7 @@ def _pack_tables(pairwise: Any, graph: Graph, shapes: Ints, sign: float) -> Tabl
     if len(table) != m:
         raise InputError(f"pairwise has {len(table)} tables, but the graph has {m} edges")
     if m == 0:
-        return Tables(np.empty(0, np.int32), np.empty(0), starts_of([]), np.empty(0))
+        return EdgeTables(np.empty(0, np.int32), np.empty(0), starts_of([]), np.empty(0))
     if isinstance(given, list):
         found = np.array([item.shape if item.ndim == 2 else (0, 0) for item in given])
         pool = np.concatenate(given, axis=None)
@@ -196,7 +196,7 @@ def _pack_tables(pairwise: Any, graph: Graph, shapes: Ints, sign: float) -> Tabl
         entry = divmod(fault[0] - int(table_start[t]), int(found[t, 1]))
         edge = name_edge(graph.edges, np.argmax(table == t))
         raise InputError(f"pairwise of {edge}, entry {entry}, {fault[1]}")
-    return Tables(table.astype(np.int32), np.ones(m), table_start, pool)
+    return EdgeTables(table.astype(np.int32), np.ones(m), table_start, pool)
 
 
 def _weights(term: Distance, graph: Graph) -> Floats:
@@ -215,7 +215,7 @@ def _weights(term: Distance, graph: Graph) -> Floats:
     return np.subtract(0.0, weight, out=weight)
 
 
-def _pack_distances(term: Distance, graph: Graph, shapes: Ints) -> Tables:
+def _pack_distances(term: Distance, graph: Graph, shapes: Ints) -> EdgeTables:
     score = np.broadcast_to(-_weights(term, graph), graph.n_edges)
     # Weights stay positive and finite: the sign, a zero or a ban goes into the table.
     levels = np.array([-np.inf, -1.0, 0.0, 1.0])
@@ -226,7 +226,7 @@ def _pack_distances(term: Distance, graph: Graph, shapes: Ints) -> Tables:
     for i, rows, columns in zip(*np.unravel_index(kinds, space), strict=True):
         by_distance = np.append(0.0, levels[i] * term._profile(int(max(rows, columns)))[1:])
         tables.append(table_by_distance(by_distance, int(rows), int(columns)))
-    return Tables(
+    return EdgeTables(
         table.astype(np.int32),
         np.where(np.isinf(score) | (score == 0), 1.0, np.abs(score)),
         starts_of([len(entries) for entries in tables]),

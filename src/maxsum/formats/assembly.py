@@ -10,7 +10,7 @@ from maxsum.core.graph import Graph
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
 from maxsum.core.problem import Problem
-from maxsum.core.repeats import Tables, add_repeats
+from maxsum.core.repeats import EdgeTables, add_repeats
 
 _MOST_REBUILDS = 8
 
@@ -31,7 +31,7 @@ def assemble(factors: Factors, origin: Origin) -> Problem:
             len(counts), np.vstack([graph.edges, np.column_stack([higher.scope, owners])])
         )
         ends = tables.table_start[-1] + np.cumsum([table.size for table in nodes.tables])
-        tables = Tables(
+        tables = EdgeTables(
             np.append(tables.table, len(tables.table_start) - 1 + nodes.table).astype(np.int32),
             np.ones(graph.n_edges),
             np.append(tables.table_start, ends),
@@ -78,10 +78,10 @@ def _unary(factors: Factors, origin: Origin) -> Floats:
     return unary
 
 
-def _pairs(pairs: Factors, origin: Origin) -> tuple[Graph, Tables]:
+def _pairs(pairs: Factors, origin: Origin) -> tuple[Graph, EdgeTables]:
     graph = Graph(len(pairs.counts), pairs.scope.reshape(-1, 2))
     table: Ints = pairs.table.astype(np.int32)
-    tables = Tables(table, np.ones(len(table)), pairs.table_start, pairs.pool)
+    tables = EdgeTables(table, np.ones(len(table)), pairs.table_start, pairs.pool)
     if graph._merged is None:
         return graph, tables
     simple, home = graph._merged
@@ -93,7 +93,7 @@ def _pairs(pairs: Factors, origin: Origin) -> tuple[Graph, Tables]:
     )
     pool[len(pairs.pool) :] = _exact(pool[len(pairs.pool) :], origin)
     used, table = np.unique(table, return_inverse=True)
-    return simple, Tables(table.astype(np.int32), weight, *ascending_pieces(starts, pool, used))
+    return simple, EdgeTables(table.astype(np.int32), weight, *ascending_pieces(starts, pool, used))
 
 
 def _exact(sums: Floats, origin: Origin) -> Floats:

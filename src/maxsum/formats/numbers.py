@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maxsum.core.arrays import Floats
-from maxsum.core.jit import inline
+from maxsum.core.kernels.jit import inline
 
 Bytes = NDArray[np.uint8]
 

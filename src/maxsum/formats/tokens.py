@@ -8,7 +8,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, first_true
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
-from maxsum.core.jit import kernel
+from maxsum.core.kernels.jit import kernel
 from maxsum.formats.numbers import POWERS_OF_TEN, Bytes, parse_number
 from maxsum.formats.text import MOST_BYTES, name_of, read_utf8
 

@@ -8,7 +8,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, first_true, piece_at, starts_of
 from maxsum.core.errors import InputError
 from maxsum.core.factors import Factors
-from maxsum.core.jit import kernel
+from maxsum.core.kernels.jit import kernel
 from maxsum.core.origin import Origin
 from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.scopes import Scopes, check_domains, read_scopes

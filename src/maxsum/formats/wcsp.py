@@ -5,7 +5,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, first_true
 from maxsum.core.errors import InputError
 from maxsum.core.factors import Factors
-from maxsum.core.jit import kernel
+from maxsum.core.kernels.jit import kernel
 from maxsum.core.origin import Origin
 from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.costs import Bound, Listing, exact, read_costs

@@ -7,22 +7,29 @@ import numpy as np
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import EPSILON, Flags, Floats, Ints, starts_of
 from maxsum.core.errors import InputError
-from maxsum.core.jit import clock, kernel
+from maxsum.core.kernels.jit import clock, kernel
 from maxsum.core.layout import Layout, chosen_entries, factor_peaks, reduce_factors, zero_phi
-from maxsum.core.levelling import levelled
+from maxsum.core.normalisation import normalised
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 from maxsum.core.threads import count_threads, in_threads
-from maxsum.inference.branching import EXHAUSTED, IMPROVED, Dive, begin_afresh, explore, new_dive
-from maxsum.inference.budget import Budget
-from maxsum.inference.elimination import eliminate
-from maxsum.inference.joining import end_to_end
-from maxsum.inference.ledger import RELATIVE_GAP
-from maxsum.inference.network import FINITE, WORK, Network, build_network
-from maxsum.inference.ordering import plan_elimination
-from maxsum.inference.propagation import drop_queue, propagate
+from maxsum.inference.concatenate import concatenate_layouts
+from maxsum.inference.csp.domains import FINITE, WORK, ConstraintNetwork, build_network
+from maxsum.inference.csp.propagation import drop_queue, propagate
+from maxsum.inference.elimination.buckets import eliminate
+from maxsum.inference.elimination.ordering import plan_elimination
+from maxsum.inference.elimination.tree import maximise_forest
+from maxsum.inference.runtime.budget import Budget
+from maxsum.inference.runtime.incumbent import RELATIVE_GAP
+from maxsum.inference.search.depth_first import (
+    EXHAUSTED,
+    IMPROVED,
+    Dive,
+    begin_afresh,
+    explore,
+    new_dive,
+)
 from maxsum.inference.solve import HUGE, check_method, solve_within
-from maxsum.inference.tree import maximise_forest
 
 _MOST_SMALL_NODES = 256
 _ENTRIES_PER_BATCH = 1 << 17
@@ -94,8 +101,8 @@ def _batches(problems: list[Problem]) -> Iterator[list[int]]:
 def _solve_together(problems: list[Problem], most_work: float) -> list[Result | None]:
     """`None` stands for a problem that needs the full engine."""
     began = clock()
-    given, owner, slot_start = end_to_end([problem._layout for problem in problems])
-    layout, n, phi = levelled(given), len(given.graph.order), None
+    given, owner, slot_start = concatenate_layouts([problem._layout for problem in problems])
+    layout, n, phi = normalised(given), len(given.graph.order), None
 
     is_finite = min(layout.unary.min(), layout.pool.min(initial=0)) > -np.inf
     if layout.graph.is_forest and is_finite:
@@ -165,7 +172,7 @@ def _search_together(layout: Layout, owner: Ints, most_work: float) -> tuple[Int
 @kernel
 def _search_each(
     layout: Layout,
-    net: Network,
+    net: ConstraintNetwork,
     dive: Dive,
     node_start: Ints,
     depths: Floats,

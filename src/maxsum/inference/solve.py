@@ -7,21 +7,21 @@ from numpy.typing import ArrayLike
 
 from maxsum.core.errors import InputError
 from maxsum.core.layout import Layout
-from maxsum.core.levelling import without_hopeless
+from maxsum.core.normalisation import without_hopeless
 from maxsum.core.problem import Problem
 from maxsum.core.properties import first_non_supermodular_edge
 from maxsum.core.result import Result
 from maxsum.core.threads import count_threads
-from maxsum.inference.budget import DEFAULT_WORK, Budget, check_limit
-from maxsum.inference.cut import solve_cut
-from maxsum.inference.dual import solve_dual
-from maxsum.inference.expansion import solve_expansion
+from maxsum.inference.cuts.expansion import solve_expansion
+from maxsum.inference.cuts.supermodular import solve_cut
+from maxsum.inference.elimination.tree import solve_tree
 from maxsum.inference.fields.run import FieldRun
 from maxsum.inference.fields.solve import solve_field
-from maxsum.inference.lp import solve_lp
-from maxsum.inference.run import Run
-from maxsum.inference.search import solve_search
-from maxsum.inference.tree import solve_tree
+from maxsum.inference.relaxation.dual import solve_dual
+from maxsum.inference.relaxation.lp import solve_lp
+from maxsum.inference.runtime.budget import DEFAULT_WORK, Budget, check_limit
+from maxsum.inference.runtime.run import Run
+from maxsum.inference.search.engine import solve_search
 
 _SOLVERS: dict[str, Callable[[Run], None]] = {
     "tree": solve_tree,
@@ -150,8 +150,8 @@ def _solve_precisely(run: Run, method: str) -> None:
 
 def _hardened(run: Run, loss: float) -> Layout:
     """`without_hopeless`, with the offsets kept: they say how much rounding a table has had."""
-    levelled, given = without_hopeless(run.layout, loss), run.given
-    return levelled._replace(
-        unary=np.where(levelled.unary > -np.inf, given.unary, -np.inf),
-        pool=np.where(levelled.pool > -np.inf, given.pool, -np.inf),
+    capped, given = without_hopeless(run.layout, loss), run.given
+    return capped._replace(
+        unary=np.where(capped.unary > -np.inf, given.unary, -np.inf),
+        pool=np.where(capped.pool > -np.inf, given.pool, -np.inf),
     )

@@ -11,9 +11,9 @@ from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike, as_path
 from maxsum.core.graph import Graph
 from maxsum.core.seeds import Seed
-from maxsum.learning.checkpoint import Checkpoint
-from maxsum.learning.modelfile import read_model, write_model
 from maxsum.learning.options import shaping_options
+from maxsum.learning.persistence.checkpoint import Checkpoint
+from maxsum.learning.persistence.model_file import read_model, write_model
 from maxsum.learning.predictor import Predictor
 from maxsum.learning.shards.memory import make_store
 from maxsum.learning.training import Job, learn

@@ -11,9 +11,9 @@ from maxsum.core.graph import Graph
 from maxsum.learning.features.keys import INTERCEPT
 from maxsum.learning.features.matrices import Columns
 from maxsum.learning.features.names import Discrete
-from maxsum.learning.learner import Ending, Record
+from maxsum.learning.learners.base import Ending, Record
 from maxsum.learning.model import Model
-from maxsum.learning.parametrisation import Factored
+from maxsum.learning.parametrisation.linear import Factored
 
 
 class FittedAttributes:

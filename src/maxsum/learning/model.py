@@ -3,19 +3,22 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from maxsum._compat import old_names
 from maxsum.core.arrays import Floats
-from maxsum.learning.centring import Centring
-from maxsum.learning.descent import Descent
-from maxsum.learning.learner import Ending, Record
-from maxsum.learning.parametrisation import Parametrisation
-from maxsum.learning.vocabulary import Vocabulary
+from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.learners.base import Ending, Record
+from maxsum.learning.optim.adagrad import AdaGrad
+from maxsum.learning.optim.centring import Centring
+from maxsum.learning.parametrisation.linear import Parametrisation
+
+__getattr__ = old_names(__name__)
 
 
-class Momentum(NamedTuple):
+class PartialFitState(NamedTuple):
     """What `partial_fit` carries from one call to the next. It is not saved."""
 
     learner: str
-    descent: Descent
+    adagrad: AdaGrad
     n_seen: float
     centring: Centring | None
 
@@ -30,4 +33,4 @@ class Model:
     temperature: float = 1.0
     # As JSON: what shaped it, and a task's settings.
     notes: dict[str, Any] = field(default_factory=dict)
-    momentum: Momentum | None = None
+    momentum: PartialFitState | None = None

@@ -14,11 +14,11 @@ from maxsum.core.distances import Distance, Potts, TruncatedLinear, TruncatedQua
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.threads import count_threads
-from maxsum.inference.budget import check_limit
-from maxsum.learning.constraints import SCHEMES
+from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.features.choice import UNARY_KINDS
-from maxsum.learning.samples import NAMED_GRAPHS
-from maxsum.learning.tables import PAIRWISE_NAMES
+from maxsum.learning.inputs.constraints import SCHEMES
+from maxsum.learning.inputs.samples import NAMED_GRAPHS
+from maxsum.learning.parametrisation.tables import PAIRWISE_NAMES
 
 # Those that minimise a loss, to which weights and unlabelled nodes mean something.
 SOFT_LEARNERS = ("margin", "pseudolikelihood")

@@ -14,19 +14,19 @@ from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 from maxsum.core.threads import count_threads
-from maxsum.inference.ranking import best_labellings, max_marginals
-from maxsum.learning.constraints import allowed_labels, constrain, read_forbidden
+from maxsum.inference.queries.k_best import best_labellings, max_marginals
+from maxsum.learning.decoding.marginals import Probabilities, fit_temperature, marginals, marked
+from maxsum.learning.decoding.query import Query
+from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.fitted import FittedAttributes
+from maxsum.learning.inputs.constraints import allowed_labels, constrain, read_forbidden
+from maxsum.learning.inputs.samples import Samples, read_labels, read_samples
+from maxsum.learning.learners.loop import Validation
 from maxsum.learning.model import Model
 from maxsum.learning.options import check_options
-from maxsum.learning.parametrisation import Parametrisation
-from maxsum.learning.prediction import Query
-from maxsum.learning.probabilities import Probabilities, fit_temperature, marginals, marked
-from maxsum.learning.progress import Validation
-from maxsum.learning.samples import Samples, read_labels, read_samples
+from maxsum.learning.parametrisation.linear import Parametrisation
 from maxsum.learning.shards.reading import fingerprint
 from maxsum.learning.structure.rules import Rules
-from maxsum.learning.vocabulary import Vocabulary
 
 
 class Predictor(FittedAttributes, BaseEstimator):  # type: ignore[misc]
@@ -46,7 +46,7 @@ class Predictor(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         With a Dask `client`, its workers share the samples, and `X` may be a Dask collection.
         """
         if client is not None:
-            from maxsum.learning.shards.predicting import predict_on
+            from maxsum.learning.shards.dask_predict import predict_on
 
             lean = copy(self)
             lean._keep(replace(self._fitted, momentum=None), None)

@@ -13,28 +13,28 @@ from maxsum.core.arrays import Floats
 from maxsum.core.errors import InputError
 from maxsum.core.seeds import make_rng
 from maxsum.core.threads import count_threads
-from maxsum.learning.checkpoint import Checkpoint
-from maxsum.learning.conditioning import Conditioned, condition
-from maxsum.learning.descent import Descent, fresh_descent, moved
-from maxsum.learning.examples import summarise
-from maxsum.learning.learner import Ending, Learner
-from maxsum.learning.margin import Margin
-from maxsum.learning.model import Model, Momentum
+from maxsum.learning.batch.examples import summarise
+from maxsum.learning.batch.shard_group import ShardGroup
+from maxsum.learning.batch.storage import IN_MEMORY, Store
+from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.learners.base import Ending, Learner
+from maxsum.learning.learners.loop import Validation, train
+from maxsum.learning.learners.margin import Margin
+from maxsum.learning.learners.perceptron import Perceptron
+from maxsum.learning.learners.pseudolikelihood import Pseudolikelihood
+from maxsum.learning.learners.ste import SteLbfgs, StePerceptron
+from maxsum.learning.model import Model, PartialFitState
+from maxsum.learning.optim.adagrad import AdaGrad, moved, new_adagrad
+from maxsum.learning.optim.feature_stats import weight_layout_of
+from maxsum.learning.optim.preconditioning import Preconditioner, precondition
+from maxsum.learning.optim.supermodular import NO_CONSTRAINTS, supermodular_constraints
 from maxsum.learning.options import SOFT_LEARNERS, shaping_options
-from maxsum.learning.parametrisation import Parametrisation
-from maxsum.learning.perceptron import Perceptron
-from maxsum.learning.profile import frame_of
-from maxsum.learning.progress import Validation, train
-from maxsum.learning.pseudolikelihood import Pseudolikelihood
-from maxsum.learning.shards.crew import Crew
-from maxsum.learning.shards.preparation import agree, read
+from maxsum.learning.parametrisation.linear import Parametrisation
+from maxsum.learning.persistence.checkpoint import Checkpoint
+from maxsum.learning.shards.preparation import plan_reading, read
 from maxsum.learning.shards.reading import fingerprint_examples
-from maxsum.learning.shards.splitting import deal
-from maxsum.learning.ste import SteLbfgs, StePerceptron
-from maxsum.learning.storage import IN_MEMORY, Store
+from maxsum.learning.shards.splitting import split_into_shards
 from maxsum.learning.structure.discovery import with_learned_graph
-from maxsum.learning.supermodular import NO_CONSTRAINTS, supermodular_constraints
-from maxsum.learning.vocabulary import Vocabulary
 
 Options = Mapping[str, Any]
 # From good weights, the first steps should not be as bold as from zero.
@@ -59,93 +59,101 @@ def learn(
     previous, store, checkpoint = job.previous, job.store, job.checkpoint
     _require_same_shape(previous, options)
     split = checkpoint.split if checkpoint else None
-    dealt = deal(X, Y, sample_weight, options, store, job.client, previous is not None, split)
-    with closing(dealt.crew) as crew:
-        recipe = agree(crew, options, previous, store)
+    split_set = split_into_shards(
+        X, Y, sample_weight, options, store, job.client, previous is not None, split
+    )
+    with closing(split_set.shards) as shards:
+        plan = plan_reading(shards, options, previous, store)
         if options["graph"] == "unknown" and previous is None:
-            recipe = with_learned_graph(crew.local(), recipe, job.is_partial)
-        form = read(crew, recipe)
-        validation = job.validate(form, recipe.classes) if job.validate else None
+            plan = with_learned_graph(shards.local(), plan, job.is_partial)
+        form = read(shards, plan)
+        validation = job.validate(form, plan.classes) if job.validate else None
         if checkpoint:
-            checksums = crew.each(fingerprint_examples)
+            checksums = shards.each(fingerprint_examples)
             data = {
-                "the number of samples": dealt.n_samples,
-                "the number of labels": len(recipe.classes),
+                "the number of samples": split_set.n_samples,
+                "the number of labels": len(plan.classes),
                 "the number of weights": int(form.n_weights),
                 "the samples' features, edges, labels, weights or order": checksums,
                 "the validation set": validation and validation.fingerprint,
             }
-            checkpoint.require_data(dealt.split, data)
+            checkpoint.require_data(split_set.split, data)
 
         earlier = _momentum(previous, options) if job.is_partial else None
-        start = _starting_point(crew, form, previous, earlier)
+        start = _starting_point(shards, form, previous, earlier)
         seen = earlier.n_seen if earlier else 0.0
-        conditioned = None
+        preconditioner = None
         if options["learner"] in SOFT_LEARNERS:
-            conditioned = condition(
-                crew,
+            preconditioner = precondition(
+                shards,
                 options["alpha"],
-                dealt.size + seen,
+                split_set.size + seen,
                 store,
-                may_rotate=not job.is_partial,
+                may_whiten=not job.is_partial,
                 centring=earlier.centring if earlier else None,
                 basis=checkpoint.basis() if checkpoint else None,
             )
-        learner = make_learner(crew, options, start, conditioned, store, seen / (dealt.size + seen))
+        learner = make_learner(
+            shards, options, start, preconditioner, store, seen / (split_set.size + seen)
+        )
 
         history, after_epoch = [], lambda is_last: None
         if checkpoint:
             extra = {"best": validation.best} if validation else {}
-            history = checkpoint.restore(learner, crew, extra)
-            after_epoch = partial(checkpoint.save_if_due, learner, crew, extra, history)
+            history = checkpoint.restore(learner, shards, extra)
+            after_epoch = partial(checkpoint.save_if_due, learner, shards, extra, history)
         max_epochs = options["max_epochs"] or learner.default_epochs
         weights, ending, history = train(
             learner, max_epochs, options["verbose"], validation, history, after_epoch
         )
-        phi = learner.phi() if len(crew) == 1 and not job.client and not store.budget else None
+        phi = learner.phi() if len(shards) == 1 and not job.client and not store.budget else None
 
     momentum = None
     if isinstance(learner, Margin | Perceptron) and job.is_partial:
-        centring = conditioned.centring if conditioned else None
-        momentum = Momentum(options["learner"], learner.descent, seen + dealt.size, centring)
+        centring = preconditioner.centring if preconditioner else None
+        momentum = PartialFitState(
+            options["learner"], learner.adagrad, seen + split_set.size, centring
+        )
     else:
         warn_unless_converged(options["learner"], learner, ending, len(history))
     notes = (previous.notes if previous else {}) | {"shape": shaping_options(options)}
-    return Model(recipe.classes, form, weights, ending, history, 1.0, notes, momentum), phi
+    return Model(plan.classes, form, weights, ending, history, 1.0, notes, momentum), phi
 
 
 def make_learner(
-    crew: Crew,
+    shards: ShardGroup,
     options: Options,
-    start: Descent,
-    conditioned: Conditioned | None,
+    start: AdaGrad,
+    preconditioner: Preconditioner | None,
     store: Store = IN_MEMORY,
     share_seen: float = 0.0,
 ) -> Learner:
     """Takes over a crew of `Examples`. `share_seen` of all examples came in earlier calls."""
-    rng, summary, name = make_rng(options["random_state"]), summarise(crew), options["learner"]
-    constraints = supermodular_constraints(crew) if options["supermodular"] else NO_CONSTRAINTS
+    rng, summary, name = make_rng(options["random_state"]), summarise(shards), options["learner"]
+    constraints = supermodular_constraints(shards) if options["supermodular"] else NO_CONSTRAINTS
     if name == "ste" and options["ste_solver"] == "lbfgs":
-        return SteLbfgs(crew, start.w, constraints, store)
+        return SteLbfgs(shards, start.w, constraints, store)
     if name == "ste":
-        return StePerceptron(crew, summary, start.w, constraints, store)
-    if conditioned is None:
+        return StePerceptron(shards, summary, start.w, constraints, store)
+    if preconditioner is None:
         settings = {name: options[name] for name in ("average", "work_limit")}
-        return Perceptron(crew, start, constraints, rng, **settings)
+        return Perceptron(shards, start, constraints, rng, **settings)
     is_warm = not share_seen and start.w.any()
     if is_warm:
-        conditioned.learned_weights(start.w)
+        preconditioner.learned_weights(start.w)
     if name == "pseudolikelihood":
-        return Pseudolikelihood(crew, summary, start.w, conditioned=conditioned, tol=options["tol"])
+        return Pseudolikelihood(
+            shards, summary, start.w, preconditioner=preconditioner, tol=options["tol"]
+        )
     return Margin(
-        crew,
+        shards,
         summary,
         start,
         constraints,
         rng,
         store,
-        conditioned=conditioned,
-        rates=conditioned.rates * (_WARM_RATE if is_warm else 1),
+        preconditioner=preconditioner,
+        rates=preconditioner.rates * (_WARM_RATE if is_warm else 1),
         kept_share=share_seen if options["alpha"] is None else 1.0,
         smoothing=float(options["smoothing"]),
         tol=options["tol"],
@@ -170,19 +178,24 @@ def _require_same_shape(previous: Model | None, options: Options) -> None:
             )
 
 
-def _momentum(previous: Model | None, options: Options) -> Momentum | None:
+def _momentum(previous: Model | None, options: Options) -> PartialFitState | None:
     momentum = previous.momentum if previous else None
     return momentum if momentum and momentum.learner == options["learner"] else None
 
 
 def _starting_point(
-    crew: Crew, form: Parametrisation, previous: Model | None, earlier: Momentum | None
-) -> Descent:
+    shards: ShardGroup,
+    form: Parametrisation,
+    previous: Model | None,
+    earlier: PartialFitState | None,
+) -> AdaGrad:
     """Zero, or the previous model. Only `partial_fit` also takes over the optimiser's state."""
-    start = fresh_descent(np.zeros(form.n_weights), len(crew.one(0, frame_of).group_start) - 1)
+    start = new_adagrad(
+        np.zeros(form.n_weights), len(shards.one(0, weight_layout_of).group_start) - 1
+    )
     if previous is not None:
         weights, groups = previous.parametrisation.places_in(form)  # type: ignore[arg-type]
         if earlier is not None:
-            return moved(earlier.descent, weights, groups, start)
+            return moved(earlier.adagrad, weights, groups, start)
         start.w[weights] = previous.weights
     return start

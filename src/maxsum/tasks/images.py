@@ -16,7 +16,7 @@ from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
-from maxsum.inference.persistency import open_nodes
+from maxsum.inference.queries.persistency import open_nodes
 from maxsum.inference.solve import solve
 
 # For each number of axes and of neighbours, the steps to the later half of those neighbours.

@@ -19,9 +19,9 @@ from maxsum.formats import conll
 from maxsum.formats.spreadsheets import LABEL_NAME, WORD_NAME, Top, as_row, with_tabs
 from maxsum.formats.text import name_of, read_lines, within_memory
 from maxsum.learning.classifier import MaxSumClassifier
-from maxsum.learning.constraints import SCHEMES, is_chunk_label, read_forbidden
-from maxsum.learning.samples import Sample
-from maxsum.learning.vocabulary import Vocabulary
+from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.inputs.constraints import SCHEMES, is_chunk_label, read_forbidden
+from maxsum.learning.inputs.samples import Sample
 
 # A label with a tab or a line end would forge columns and rows where it is written.
 _FIELD = re.compile("[^\t\r\n\ud800-\udfff]+")

@@ -7,32 +7,39 @@ import torch
 from torch import Tensor
 
 from maxsum.core.arrays import Floats
-from maxsum.core.jit import kernel
-from maxsum.learning.batch import Batch, share_tables
-from maxsum.learning.examples import Examples
-from maxsum.learning.forests import ForestSolver, new_forest_solver
-from maxsum.learning.loss import Desk, Truths, differentiate, new_desk
+from maxsum.core.kernels.jit import kernel
+from maxsum.learning.batch.batch import Batch, share_tables
+from maxsum.learning.batch.examples import Examples
+from maxsum.learning.decoding.forests import ForestSolver, new_forest_solver
+from maxsum.learning.learners.margin_loss import (
+    LossWorkspace,
+    Targets,
+    differentiate,
+    new_workspace,
+)
 
 
 def evaluate(
-    examples: Examples, truths: Truths, w: Floats, smoothing: float
+    examples: Examples, targets: Targets, w: Floats, smoothing: float
 ) -> tuple[Floats, Floats, float]:
     """Each example's loss, the gradient of their sum in `w`, and the highest temperature used."""
     batch = examples.batch
     losses, gradient = np.empty(len(batch.graph)), np.zeros_like(w)
     forest = None if smoothing else new_forest_solver(batch)
-    heat = _evaluate(batch, truths, w, smoothing, forest, new_desk(examples), losses, gradient)
+    heat = _evaluate(
+        batch, targets, w, smoothing, forest, new_workspace(examples), losses, gradient
+    )
     return losses, gradient, heat
 
 
 @kernel
 def _evaluate(
     batch: Batch,
-    truths: Truths,
+    targets: Targets,
     w: Floats,
     temperature: float,
     forest: ForestSolver | None,
-    desk: Desk,
+    workspace: LossWorkspace,
     losses: Floats,
     gradient: Floats,
 ) -> float:
@@ -41,10 +48,18 @@ def _evaluate(
         # The scores are the weights, so their gradient can go straight to its place.
         d_unary = gradient[batch.group_start[batch.node_start[i]] :]
         d_pool = gradient[batch.group_start[batch.node_start[-1] + batch.table_span[i, 0]] :]
-        own = Desk(desk.scores, desk.smoother, desk.phi, desk.spare, d_unary, d_pool, desk.heat)
+        own = LossWorkspace(
+            workspace.scores,
+            workspace.sum_product,
+            workspace.phi,
+            workspace.spare,
+            d_unary,
+            d_pool,
+            workspace.heat,
+        )
         has_tables = i > 0 and share_tables(batch, i, i - 1)
-        losses[i] = differentiate(batch, truths, i, w, temperature, forest, has_tables, own)
-        heat = max(heat, desk.heat[0])
+        losses[i] = differentiate(batch, targets, i, w, temperature, forest, has_tables, own)
+        heat = max(heat, workspace.heat[0])
     return heat
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints, first_true
 from maxsum.core.errors import InputError
-from maxsum.learning.examples import Examples, new_examples
+from maxsum.learning.batch.examples import Examples, new_examples
 from maxsum.torch.outputs import Outputs
 from maxsum.torch.tensors import per_node, require
 

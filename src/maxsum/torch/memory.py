@@ -9,7 +9,7 @@ import torch
 from maxsum.core.arrays import Floats, split_at
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
-from maxsum.learning.loss import Truths
+from maxsum.learning.learners.margin_loss import Targets
 
 Id = int | str
 
@@ -32,15 +32,15 @@ class Memory:
     def __init__(self) -> None:
         self._kept: dict[Id, tuple[int, Floats]] = {}
 
-    def recall(self, ids: list[Id], graphs: list[Graph], truths: Truths) -> None:
-        for one, graph, phi in zip(ids, graphs, _parts(truths), strict=True):
+    def recall(self, ids: list[Id], graphs: list[Graph], targets: Targets) -> None:
+        for one, graph, phi in zip(ids, graphs, _parts(targets), strict=True):
             if one in self._kept:
                 checksum, kept = self._kept[one]
                 if len(kept) == len(phi) and checksum == _checksum(graph):
                     phi[:] = kept
 
-    def keep(self, ids: list[Id], graphs: list[Graph], truths: Truths) -> None:
-        for one, graph, phi in zip(ids, graphs, _parts(truths), strict=True):
+    def keep(self, ids: list[Id], graphs: list[Graph], targets: Targets) -> None:
+        for one, graph, phi in zip(ids, graphs, _parts(targets), strict=True):
             # A forest has no φ to keep, and an overflow must not outlive its batch.
             if len(phi) and np.isfinite(phi).all():
                 self._kept[one] = _checksum(graph), phi.copy()
@@ -53,8 +53,8 @@ class Memory:
         self._kept = {one: (mark, phi.cpu().numpy().copy()) for one, (mark, phi) in state.items()}
 
 
-def _parts(truths: Truths) -> list[Floats]:
-    return split_at(truths.phi, truths.phi_start)
+def _parts(targets: Targets) -> list[Floats]:
+    return split_at(targets.phi, targets.phi_start)
 
 
 def _checksum(graph: Graph) -> int:

@@ -15,12 +15,12 @@ from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
 from maxsum.core.threads import count_threads
-from maxsum.inference.blur import WIDEST_SPAN
-from maxsum.inference.budget import check_limit
-from maxsum.learning.batch import problem_of
-from maxsum.learning.forests import is_forest
-from maxsum.learning.loss import new_truths
-from maxsum.learning.prediction import Query
+from maxsum.inference.messages.distance_sum import WIDEST_SPAN
+from maxsum.inference.runtime.budget import check_limit
+from maxsum.learning.batch.batch import problem_of
+from maxsum.learning.decoding.forests import is_forest
+from maxsum.learning.decoding.query import Query
+from maxsum.learning.learners.margin_loss import new_targets
 from maxsum.torch.function import Differentiated, evaluate
 from maxsum.torch.graphs import check_graph
 from maxsum.torch.labels import read_examples
@@ -100,14 +100,14 @@ class MaxSumLoss(torch.nn.Module):
         if not self.smoothing and (i := first_true(~is_forest(outputs.batch))) is not None:
             raise InputError(f"example {i} has a cycle, so smoothing must be more than 0")
         examples = read_examples(outputs, labels, float(self.margin), node_weight)
-        truths = new_truths(examples)._replace(sweeps=int(self.sweeps))
+        targets = new_targets(examples)._replace(sweeps=int(self.sweeps))
 
         names = None if ids is None else read_ids(ids, len(unary))
         if names:
-            self._memory.recall(names, outputs.graphs, truths)
-        losses, gradient, heat = evaluate(examples, truths, outputs.w, float(self.smoothing))
+            self._memory.recall(names, outputs.graphs, targets)
+        losses, gradient, heat = evaluate(examples, targets, outputs.w, float(self.smoothing))
         if names and self.training:
-            self._memory.keep(names, outputs.graphs, truths)
+            self._memory.keep(names, outputs.graphs, targets)
         if heat > self.smoothing:
             warnings.warn(
                 f"a table's finite scores span more than {WIDEST_SPAN:.0f} × smoothing, so a "

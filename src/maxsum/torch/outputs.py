@@ -10,9 +10,9 @@ import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints, first_true, piece_at, starts_of
 from maxsum.core.errors import InputError
-from maxsum.learning.batch import Rows, new_batch
-from maxsum.learning.gradient import FREE
-from maxsum.learning.pairs import new_pairs
+from maxsum.learning.batch.batch import SparseRows, new_batch
+from maxsum.learning.batch.gradient import FREE
+from maxsum.learning.batch.pairs import new_pairs
 from maxsum.torch.graphs import unpad
 from maxsum.torch.tensors import as_scores, require
 
@@ -128,6 +128,6 @@ def _share_out(shape: tuple[int, ...], edges: Flags, k: int) -> tuple[Flags, Int
     return is_used.reshape(shape[:-2]), np.cumsum(is_used)[source] - 1, span
 
 
-def _identity(first_group: int, count: int, width: int) -> Rows:
+def _identity(first_group: int, count: int, width: int) -> SparseRows:
     groups = np.arange(first_group, first_group + count, dtype=np.int32)
-    return Rows(np.arange(count + 1), groups, np.empty(0), width)
+    return SparseRows(np.arange(count + 1), groups, np.empty(0), width)

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.field import Field, as_layout, evaluate, survey
+from maxsum.core.fields import Field, as_layout, evaluate, survey
 from maxsum.core.problem import Problem
 from maxsum.core.result import Deferred
-from maxsum.inference.budget import Budget
-from maxsum.inference.ledger import Ledger
-from maxsum.inference.run import Run
+from maxsum.inference.runtime.budget import Budget
+from maxsum.inference.runtime.incumbent import Incumbent
+from maxsum.inference.runtime.run import Run
 
 
-class FieldRun(Ledger):
+class FieldRun(Incumbent):
     def __init__(self, field: Field, budget: Budget, n_threads: int = 1) -> None:
-        self.field, (self.peaks, levels) = field, survey(field)
-        super().__init__(levels, budget)
+        self.field, (self.peaks, stats) = field, survey(field)
+        super().__init__(stats, budget)
         self.n_threads = n_threads
         self._make_phi: Callable[[], Floats] | None = None
 

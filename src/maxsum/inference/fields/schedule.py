@@ -1,41 +1,41 @@
 """The order in which a field is swept.
 
-The nodes are cut into blocks, and those that touch a later block are swept last, as a *seam*.
-The blocks then share no edge, so threads can take them in any order with the same result.
+The nodes are cut into blocks, and those that touch a later block are swept last, as a
+*separator*. The blocks then share no edge, so threads can take them in any order with one result.
 """
 
 import numpy as np
 
 from maxsum.core.adjacency import Adjacency, reordered
 from maxsum.core.arrays import Flags, Ints
-from maxsum.core.jit import inline, kernel
+from maxsum.core.kernels.jit import inline, kernel
 
 _LEAST_BLOCK_NODES = 50_000
 _MOST_BLOCKS = 16
-# More seams than this would slow the descent, and leave too much to one thread.
-_LARGEST_SEAM = 0.05
+# A larger separator would slow the descent, and leave too much to one thread.
+_LARGEST_SEPARATOR = 0.05
 
 
 def schedule(graph: Adjacency) -> tuple[Adjacency, list[int]]:
-    """The graph in that order, and where each block starts, then the seam, then the end."""
+    """The graph in that order, and where each block starts, then the separator, then the end."""
     n = len(graph.order)
     count = min(1 << max(n // _LEAST_BLOCK_NODES, 1).bit_length() - 1, _MOST_BLOCKS)
     if graph.is_forest or count == 1:
         return graph, [0, n]
-    size, is_seam = -(-n // count), np.zeros(n, dtype=bool)
-    _mark_seam(graph.ends, size, is_seam)
-    if is_seam.mean() > _LARGEST_SEAM:
+    size, is_separator = -(-n // count), np.zeros(n, dtype=bool)
+    _mark_separator(graph.ends, size, is_separator)
+    if is_separator.mean() > _LARGEST_SEPARATOR:
         return graph, [0, n]
-    inner, seam = np.flatnonzero(~is_seam), np.flatnonzero(is_seam)
+    inner, separator = np.flatnonzero(~is_separator), np.flatnonzero(is_separator)
     stops = np.searchsorted(inner, size * np.arange(count + 1)).tolist()
-    return reordered(graph, np.concatenate([inner, seam], dtype=np.int32)), [*stops, n]
+    return reordered(graph, np.concatenate([inner, separator], dtype=np.int32)), [*stops, n]
 
 
 @kernel
-def _mark_seam(ends: Ints, size: int, is_seam: Flags) -> None:
+def _mark_separator(ends: Ints, size: int, is_separator: Flags) -> None:
     for arc in range(0, len(ends), 2):
         u, v = min(ends[arc], ends[arc + 1]), max(ends[arc], ends[arc + 1])
-        is_seam[u] |= np.uint32(u) // np.uint32(size) != np.uint32(v) // np.uint32(size)
+        is_separator[u] |= np.uint32(u) // np.uint32(size) != np.uint32(v) // np.uint32(size)
 
 
 def stretches(graph: Adjacency, first: int, last: int) -> Ints:

@@ -6,15 +6,15 @@ from contextlib import closing
 from functools import partial
 from itertools import count
 
-from maxsum.core.field import MOST_TABLED_LABELS, Field
-from maxsum.core.jit import clock
+from maxsum.core.fields import MOST_TABLED_LABELS, Field
+from maxsum.core.kernels.jit import clock
 from maxsum.core.threads import Mapper, team
-from maxsum.inference.expansion import expand
-from maxsum.inference.fields.cut import cut_field, is_linear
-from maxsum.inference.fields.flows import layer_flows, move_flows
+from maxsum.inference.cuts.expansion import expand
+from maxsum.inference.fields.ishikawa import cut_field, is_linear
 from maxsum.inference.fields.run import FieldRun
-from maxsum.inference.fields.sweeps import Sweeps
-from maxsum.inference.run import Run
+from maxsum.inference.fields.trws import FieldSweeps
+from maxsum.inference.fields.warm_flows import layer_flows, move_flows
+from maxsum.inference.runtime.run import Run
 
 # With no limit, "auto" gets its usual work, or this many sweeps if that is more.
 _DEFAULT_SWEEPS = 20
@@ -39,7 +39,7 @@ def solve_field(
     if run.method == "cut" and field.k == 2:
         cut_field(run)
     elif _begins_with_sweeps(field, run.method):
-        with team(run.n_threads) as each, closing(_Descent(run, each)) as descent:
+        with team(run.n_threads) as each, closing(_FieldDescent(run, each)) as descent:
             if is_auto and run.method == "search":
                 run.budget.set_default(max(default_work, _DEFAULT_SWEEPS * descent.sweeps.cost))
             wants_more = _relax(run, descent) and field.k <= MOST_TABLED_LABELS
@@ -65,7 +65,7 @@ def _begins_with_sweeps(field: Field, method: str) -> bool:
     return {"tree": field.graph.is_forest, "cut": is_linear(field), "lp": False}.get(method, True)
 
 
-def _relax(run: FieldRun, descent: "_Descent") -> bool:
+def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
     """All that can be done without tables. Returns whether the general solver is wanted."""
     descent.start()
     if run.method == "tree":
@@ -73,7 +73,7 @@ def _relax(run: FieldRun, descent: "_Descent") -> bool:
     if run.method == "cut":
         descent.descend(least_progress=0, most_rounds=3)
         if not run.is_proved and run.budget.has_time_for(20 * _slots(run.field)):
-            cut_field(run, layer_flows(run.field, descent.sweeps.received(), run.levels.is_whole))
+            cut_field(run, layer_flows(run.field, descent.sweeps.received(), run.stats.is_whole))
         return True
     if run.method == "expansion":
         descent.descend(least_progress=0, most_rounds=2)
@@ -92,9 +92,9 @@ def _relax(run: FieldRun, descent: "_Descent") -> bool:
     return False
 
 
-class _Descent:
+class _FieldDescent:
     def __init__(self, run: FieldRun, each: Mapper) -> None:
-        self._run, self._each, self.sweeps = run, each, Sweeps(run.field, run.peaks)
+        self._run, self._each, self.sweeps = run, each, FieldSweeps(run.field, run.peaks)
 
     def start(self) -> None:
         self._sweep(1)
@@ -119,7 +119,7 @@ class _Descent:
     def expand(self, most_cycles: float = math.inf) -> None:
         run = self._run
         if not run.is_over:
-            guess = partial(move_flows, run.field, self.sweeps.received(), run.levels.is_whole)
+            guess = partial(move_flows, run.field, self.sweeps.received(), run.stats.is_whole)
             expand(run, run.field, guess, most_cycles)
 
     def close(self) -> None:

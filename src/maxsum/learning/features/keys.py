@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, first_true, piece_at, starts_of
-from maxsum.core.bits import prefetch
 from maxsum.core.errors import InputError
-from maxsum.core.jit import inline, kernel
+from maxsum.core.kernels.bits import prefetch
+from maxsum.core.kernels.jit import inline, kernel
 
 NO_KEY, INTERCEPT = -1, -2
 ONES = np.empty(0)

@@ -10,7 +10,7 @@ from sklearn.utils import _safe_indexing, get_tags
 
 from maxsum.core.arrays import Floats, as_count, as_floats, starts_of
 from maxsum.core.errors import InputError, in_sample
-from maxsum.core.jit import kernel
+from maxsum.core.kernels.jit import kernel
 from maxsum.learning.features.encoder import (
     Encoder,
     columns_of,

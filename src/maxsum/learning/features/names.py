@@ -12,7 +12,7 @@ from maxsum.core.errors import InputError, in_sample
 from maxsum.learning.features.encoder import Encoder, is_frame, runs, with_columns
 from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
 from maxsum.learning.features.numbering import Numbering
-from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
+from maxsum.learning.features.vocabulary import UNKNOWN, Sequences, Vocabulary
 
 # Few enough that their names stay in the cache between passes.
 _ROWS_AT_ONCE = 512

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maxsum.core.arrays import Ints
-from maxsum.core.jit import kernel
+from maxsum.core.kernels.jit import kernel
 from maxsum.learning.features.keys import KeyIndex
 
 

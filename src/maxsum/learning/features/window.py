@@ -9,7 +9,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints, as_count, starts_of
 from maxsum.core.errors import InputError, in_sample
-from maxsum.core.jit import kernel
+from maxsum.core.kernels.jit import kernel
 from maxsum.learning.features.encoder import Encoder, is_frame, runs, with_columns
 from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
 from maxsum.learning.features.numbering import Numbering

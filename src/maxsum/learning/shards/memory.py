@@ -15,14 +15,14 @@ import numpy as np
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike, as_path
-from maxsum.learning.batch import count_tables
-from maxsum.learning.forests import is_forest
-from maxsum.learning.lbfgs import N_VECTORS
-from maxsum.learning.parametrisation import Parametrisation
-from maxsum.learning.rotation import MOST_ROTATED
-from maxsum.learning.samples import Samples
-from maxsum.learning.shards.stack import Piece
-from maxsum.learning.storage import Store
+from maxsum.learning.batch.batch import count_tables
+from maxsum.learning.batch.stack import Piece
+from maxsum.learning.batch.storage import Store
+from maxsum.learning.decoding.forests import is_forest
+from maxsum.learning.inputs.samples import Samples
+from maxsum.learning.optim.lbfgs import N_VECTORS
+from maxsum.learning.optim.whitening import MOST_WHITENED
+from maxsum.learning.parametrisation.linear import Parametrisation
 
 _UNITS = ["B", "kB", "MB", "GB", "TB"]
 # What stays in memory under a budget, as measured with tracemalloc and rounded up.
@@ -48,7 +48,7 @@ def as_size(count: float) -> str:
     return f"{np.ceil(count / 1000**power * 10) / 10:g}{_UNITS[power]}"
 
 
-class Forecast:
+class MemoryEstimate:
     def __init__(self, store: Store, node_start: Ints) -> None:
         if store.folder is not None and not os.path.isdir(store.folder):
             raise InputError(f"scratch must be a folder, and there is none at {store.folder}")
@@ -85,10 +85,10 @@ class Forecast:
         scale = self._node_start[-1] / max(self._nodes, 1)
         phi, samples = 8 * scale * has_phi.get(options["learner"], 0), scale * self._stored
         d = form.n_node_groups
-        is_rotated = d <= MOST_ROTATED and self._node_width > d / 2
-        samples += is_rotated * 12 * d * self._node_start[-1]
+        is_whitened = d <= MOST_WHITENED and self._node_width > d / 2
+        samples += is_whitened * 12 * d * self._node_start[-1]
         resident = self._resident(form, is_lbfgs or options["learner"] == "pseudolikelihood")
-        resident += is_rotated * 64 * d * d
+        resident += is_whitened * 64 * d * d
         need = f"about {as_size(samples + phi)} ({as_size(phi)} of it for φ)"
         budget, folder = self._store.budget, self._store.folder or tempfile.gettempdir()
         if budget is None and resident + samples + phi > (size := machine_memory()):

@@ -10,47 +10,49 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.errors import InputError
+from maxsum.learning.batch.shard_group import Each, ShardGroup
+from maxsum.learning.batch.storage import Store
 from maxsum.learning.features.keys import INTERCEPT, NO_KEY, KeyIndex
-from maxsum.learning.joint import JointFeatures
+from maxsum.learning.features.vocabulary import Vocabulary, in_order
+from maxsum.learning.inputs.joint import JointFeatures
+from maxsum.learning.inputs.samples import read_weights
 from maxsum.learning.model import Model
 from maxsum.learning.options import SOFT_LEARNERS
-from maxsum.learning.parametrisation import Factored, Parametrisation, choose_parametrisation
-from maxsum.learning.samples import read_weights
-from maxsum.learning.shards.crew import Crew, Each
-from maxsum.learning.shards.reading import Draft, Recipe, read_shard
+from maxsum.learning.parametrisation.linear import Factored, Parametrisation, choose_parametrisation
+from maxsum.learning.shards.reading import EncodedShard, ReadingPlan, read_shard
 from maxsum.learning.shards.source import Source, numbering
-from maxsum.learning.storage import Store
-from maxsum.learning.vocabulary import Vocabulary, in_order
 
 Options = Mapping[str, Any]
 
 
-def agree(crew: Crew, options: Options, previous: Model | None, store: Store) -> Recipe:
+def plan_reading(
+    shards: ShardGroup, options: Options, previous: Model | None, store: Store
+) -> ReadingPlan:
     """Takes a crew of `Source`."""
-    censuses = crew.each(_labels_of)
-    distinct = list(dict.fromkeys(label for labels, _ in censuses for label in labels))
+    label_counts = shards.each(_labels_of)
+    distinct = list(dict.fromkeys(label for labels, _ in label_counts for label in labels))
     if not distinct:
         raise InputError("there is nothing to learn from: no node has a label")
     if previous is None:
         # Only a shard with an edge can tell what kind the edge features are.
-        for shard in (p for p, (labels, _) in enumerate(censuses) if labels):
-            classes, base, has_edges = crew.one(shard, _choose, distinct, options)
+        for shard in (p for p, (labels, _) in enumerate(label_counts) if labels):
+            classes, base, has_edges = shards.one(shard, _choose, distinct, options)
             if has_edges:
                 break
     else:
         classes, base = previous.classes, previous.parametrisation
-    counts = sum((counts for _, counts in censuses), Counter[Any]())
-    return Recipe(classes, base, _class_costs(classes, counts, options), options, store)
+    counts = sum((counts for _, counts in label_counts), Counter[Any]())
+    return ReadingPlan(classes, base, _class_costs(classes, counts, options), options, store)
 
 
-def read(crew: Crew, recipe: Recipe) -> Parametrisation:
+def read(shards: ShardGroup, plan: ReadingPlan) -> Parametrisation:
     """Turn a crew of `Source` into one of `Examples`. Returns the base, with their features."""
-    options = recipe.options
-    crew.become(read_shard, recipe)
-    if crew.may_rebuild:
-        crew.become(Draft.unchanged, Each(crew.each(Draft.checksum)))
+    options = plan.options
+    shards.become(read_shard, plan)
+    if shards.may_rebuild:
+        shards.become(EncodedShard.unchanged, Each(shards.each(EncodedShard.checksum)))
     forms, counts, has_weights = zip(
-        *crew.each(Draft.report, options["min_count"] > 1), strict=True
+        *shards.each(EncodedShard.report, options["min_count"] > 1), strict=True
     )
     if options["learner"] not in SOFT_LEARNERS and (any(has_weights) or options["class_weight"]):
         warnings.warn(f'"{options["learner"]}" ignores class_weight and node_weight', stacklevel=5)
@@ -60,23 +62,23 @@ def read(crew: Crew, recipe: Recipe) -> Parametrisation:
         form.tables.check_declared()
         node_maps = [nodes for nodes, _ in maps]
         if options["min_count"] > 1:
-            node_maps[0], n_old = np.arange(len(counts[0])), recipe.base.n_node_groups
+            node_maps[0], n_old = np.arange(len(counts[0])), plan.base.n_node_groups
             form, node_maps = _without_rare(form, node_maps, counts, options["min_count"], n_old)
-        crew.become(Draft.renumbered, Each(node_maps), Each(tables for _, tables in maps))
+        shards.become(EncodedShard.renumbered, Each(node_maps), Each(tables for _, tables in maps))
         if form.pairs is not None:
-            seen = crew.each(Draft.seen_pairs, form.n_node_groups)
+            seen = shards.each(EncodedShard.seen_pairs, form.n_node_groups)
             pairs = np.unique(np.concatenate([form.pairs, *seen]))
             if form.n_node_groups and not len(pairs):
                 raise InputError(
                     "seen_pairs_only leaves no weights: no labelled node has a feature"
                 )
             form = replace(form, pairs=pairs)
-    crew.become(Draft.examples, form)
+    shards.become(EncodedShard.examples, form)
     return form
 
 
 def _labels_of(source: Source) -> tuple[list[Any], Counter[Any]]:
-    return source.census.distinct, source.census.counts
+    return source.label_counts.distinct, source.label_counts.counts
 
 
 def _choose(

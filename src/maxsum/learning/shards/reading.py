@@ -11,21 +11,26 @@ import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.errors import InputError, in_sample
-from maxsum.learning.batch import Batch, Rows
-from maxsum.learning.constraints import allowed_labels, check_labels, constrain, read_forbidden
-from maxsum.learning.examples import Examples, new_examples
+from maxsum.learning.batch.batch import Batch, SparseRows
+from maxsum.learning.batch.examples import Examples, new_examples
+from maxsum.learning.batch.stack import Piece, Stack
+from maxsum.learning.batch.storage import Store
 from maxsum.learning.features.keys import Chunk, renumber
+from maxsum.learning.features.vocabulary import UNKNOWN, Sequences, Vocabulary
+from maxsum.learning.inputs.constraints import (
+    allowed_labels,
+    check_labels,
+    constrain,
+    read_forbidden,
+)
+from maxsum.learning.inputs.samples import Samples, read_weights
 from maxsum.learning.options import SOFT_LEARNERS
-from maxsum.learning.parametrisation import Parametrisation, mark_pairs
-from maxsum.learning.samples import Samples, read_weights
-from maxsum.learning.shards.memory import Forecast
+from maxsum.learning.parametrisation.linear import Parametrisation, mark_pairs
+from maxsum.learning.shards.memory import MemoryEstimate
 from maxsum.learning.shards.source import Source, numbering
-from maxsum.learning.shards.stack import Piece, Stack
-from maxsum.learning.storage import Store
-from maxsum.learning.vocabulary import UNKNOWN, Sequences, Vocabulary
 
 
-class Recipe(NamedTuple):
+class ReadingPlan(NamedTuple):
     """What all shards agree on before they read."""
 
     classes: Vocabulary
@@ -36,7 +41,7 @@ class Recipe(NamedTuple):
 
 
 @dataclass
-class Draft:
+class EncodedShard:
     """A shard that has been read. Its groups have numbers of its own, and tables count from 0."""
 
     form: Parametrisation
@@ -53,7 +58,7 @@ class Draft:
     def checksum(self) -> int:
         return fingerprint(*self.piece)
 
-    def unchanged(self, checksum: int) -> "Draft":
+    def unchanged(self, checksum: int) -> "EncodedShard":
         """The steps that follow are only valid for the samples that they were made for."""
         if self.checksum() != checksum:
             raise InputError(
@@ -62,7 +67,7 @@ class Draft:
             )
         return self
 
-    def renumbered(self, node_groups: Ints | None, table_groups: Ints | None) -> "Draft":
+    def renumbered(self, node_groups: Ints | None, table_groups: Ints | None) -> "EncodedShard":
         batch = self.piece.batch
         unary = _renumbered(batch.unary_rows, node_groups)
         batch = batch._replace(
@@ -82,23 +87,23 @@ class Draft:
         return new_examples(form.framed(batch), labels, costs, self.importance, completions)
 
 
-def read_shard(source: Source, recipe: Recipe) -> Draft:
+def read_shard(source: Source, plan: ReadingPlan) -> EncodedShard:
     """Pieces are sized by what those before them took."""
-    form, node_start = deepcopy(recipe.base), source.census.node_start
-    stack, forecast = Stack(recipe.store, form.shares_tables), Forecast(recipe.store, node_start)
+    form, node_start = deepcopy(plan.base), source.label_counts.node_start
+    stack, estimate = Stack(plan.store, form.shares_tables), MemoryEstimate(plan.store, node_start)
     first, n, has_node_weights = 0, len(source.X), False
     while first < n:
-        last = n if source.is_whole else forecast.end_of_piece(first)
+        last = n if source.is_whole else estimate.end_of_piece(first)
         samples, labels = source.piece(first, last)
         has_node_weights |= any(weights is not None for weights in samples.node_weight)
         with numbering(source.numbers[first:]):
             batch, graphs = form.extend(samples), form.graphs(samples)
             samples = samples._replace(graphs=graphs, edge_start=batch.edge_start)
-            piece = _labelled(batch, samples, labels, recipe)
-        forecast.add(piece, stack.add(piece, graphs), samples)
-        forecast.check(form, recipe.options)
+            piece = _labelled(batch, samples, labels, plan)
+        estimate.add(piece, stack.add(piece, graphs), samples)
+        estimate.check(form, plan.options)
         first = last
-    return Draft(form, stack.finish(), source.importance, has_node_weights)
+    return EncodedShard(form, stack.finish(), source.importance, has_node_weights)
 
 
 def fingerprint(batch: Batch, *others: Any) -> int:
@@ -115,12 +120,12 @@ def fingerprint_examples(examples: Examples) -> int:
     return fingerprint(examples.batch, examples.labels, examples.costs, examples.importance)
 
 
-def _renumbered(rows: Rows, groups: Ints | None) -> Rows:
-    return rows if groups is None else Rows(*renumber(Chunk(*rows[:3]), groups), *rows[3:])
+def _renumbered(rows: SparseRows, groups: Ints | None) -> SparseRows:
+    return rows if groups is None else SparseRows(*renumber(Chunk(*rows[:3]), groups), *rows[3:])
 
 
-def _labelled(batch: Batch, samples: Samples, labels: Sequences, recipe: Recipe) -> Piece:
-    classes, options = recipe.classes, recipe.options
+def _labelled(batch: Batch, samples: Samples, labels: Sequences, plan: ReadingPlan) -> Piece:
+    classes, options = plan.classes, plan.options
     numbers = classes.encode(labels)
     for position in np.flatnonzero(numbers == UNKNOWN).tolist():
         if labels.items[position] is not None:
@@ -131,7 +136,7 @@ def _labelled(batch: Batch, samples: Samples, labels: Sequences, recipe: Recipe)
                 'which needs learner="margin" and no gap_tol'
             )
     batch, completions = _constrained(batch, samples, numbers, classes, options["forbidden"])
-    costs, start = recipe.class_costs[numbers], samples.node_start
+    costs, start = plan.class_costs[numbers], samples.node_start
     for i, given in enumerate(samples.node_weight if options["learner"] in SOFT_LEARNERS else ()):
         if given is not None:
             own = costs[start[i] : start[i + 1]]

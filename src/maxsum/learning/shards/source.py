@@ -13,8 +13,14 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
-from maxsum.learning.samples import Samples, as_list, loads_on_demand, read_labels, read_samples
-from maxsum.learning.vocabulary import Sequences
+from maxsum.learning.features.vocabulary import Sequences
+from maxsum.learning.inputs.samples import (
+    Samples,
+    as_list,
+    loads_on_demand,
+    read_labels,
+    read_samples,
+)
 
 _LABELS_AT_ONCE = 4096
 
@@ -55,7 +61,7 @@ def renumbered(message: str, numbers: Ints) -> str:
     return re.sub(r"^sample (\d+)", lambda found: f"sample {numbers[int(found[1])]}", message)
 
 
-class Census(NamedTuple):
+class LabelCounts(NamedTuple):
     distinct: list[Any]  # the labels, as first met
     counts: Counter[Any]  # how often each occurs, if that was asked for
     node_start: Ints
@@ -78,7 +84,7 @@ class Source:
         """Samples that show what kind the features are, and the place of the first of them."""
         if self.is_whole:
             return 0, *self._whole
-        sizes = np.diff(self.census.node_start)
+        sizes = np.diff(self.label_counts.node_start)
         with_edges = (
             i for i in np.flatnonzero(sizes > 1).tolist() if self._read(i, i + 1)[0].edge_start[1]
         )
@@ -86,13 +92,13 @@ class Source:
         return first, *self._read(first, first + 1)
 
     @cached_property
-    def census(self) -> Census:
+    def label_counts(self) -> LabelCounts:
         distinct, counts, sizes = dict[Any, None](), Counter[Any](), []
         for labels in [self._whole[1]] if self.is_whole else self._label_pieces():
             distinct |= dict.fromkeys(labels.distinct)
             counts.update(labels.items if self.counts_labels else ())
             sizes += np.diff(labels.start).tolist()
-        return Census(list(distinct), counts, starts_of(sizes))
+        return LabelCounts(list(distinct), counts, starts_of(sizes))
 
     @cached_property
     def _whole(self) -> tuple[Samples, Sequences]:

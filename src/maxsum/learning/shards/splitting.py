@@ -8,23 +8,23 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.errors import InputError
+from maxsum.learning.batch.shard_group import Each, ShardGroup
+from maxsum.learning.batch.storage import Store
+from maxsum.learning.inputs.samples import read_weights, require_same_length
 from maxsum.learning.options import SOFT_LEARNERS
-from maxsum.learning.samples import read_weights, require_same_length
-from maxsum.learning.shards.crew import Crew, Each
 from maxsum.learning.shards.source import Source, as_sequence, take
-from maxsum.learning.storage import Store
 
 _READ_BY_SOURCE = ("graph", "class_weight", "transformer")
 
 
-class Dealt(NamedTuple):
-    crew: Crew  # of `Source`
+class Split(NamedTuple):
+    shards: ShardGroup  # of `Source`
     split: list[int]  # the shard of each part of the data
     n_samples: int
     size: float  # the total of the sample weights
 
 
-def deal(
+def split_into_shards(
     X: Any,
     Y: Any,
     sample_weight: Any,
@@ -33,14 +33,14 @@ def deal(
     client: Any,
     is_continued: bool,
     split: list[int] | None,
-) -> Dealt:
+) -> Split:
     """`split` is given if the shards must be those of a checkpoint."""
     _refuse_unsplittable(
         options, "client" if client else "memory" if store.budget else None, is_continued
     )
     if client is not None:
-        from maxsum.learning.shards.cluster import Cluster
-        from maxsum.learning.shards.placement import place
+        from maxsum.learning.shards.dask_actors import DaskShardGroup
+        from maxsum.learning.shards.dask_placement import place
 
         placed = place(client, X, Y, split)
         n, split = sum(map(len, placed.numbers)), placed.split
@@ -53,12 +53,12 @@ def deal(
     importance /= size / n if n else 1.0
     make = partial(_source, {name: options[name] for name in _READ_BY_SOURCE}, store.budget)
     if client is not None:
-        cluster = Cluster(client, placed)
+        cluster = DaskShardGroup(client, placed)
         cluster.become(make, Each(placed.numbers), Each(importance[i] for i in placed.numbers))
-        return Dealt(cluster, split, n, size)
+        return Split(cluster, split, n, size)
     places = [range(p, n, len(split)) for p in split]
     sources = [make((take(X, i), take(Y, i)), np.array(i, int), importance[i]) for i in places]
-    return Dealt(Crew(sources), split, n, size)
+    return Split(ShardGroup(sources), split, n, size)
 
 
 def _source(

@@ -5,8 +5,8 @@ import numpy as np
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.graph import Graph
-from maxsum.core.jit import kernel
-from maxsum.core.vectors import add_scaled
+from maxsum.core.kernels.jit import kernel
+from maxsum.core.kernels.vectors import add_scaled
 
 # Few enough samples that their scores stay in the cache while each node's tables pass by.
 _SCORES_AT_ONCE = 50_000

@@ -7,15 +7,15 @@ import numpy as np
 
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
-from maxsum.learning.conditioning import condition
-from maxsum.learning.parametrisation import Factored
-from maxsum.learning.progress import progress_bar
-from maxsum.learning.samples import Samples, require_nodes
-from maxsum.learning.shards.crew import Crew
+from maxsum.learning.batch.shard_group import ShardGroup
+from maxsum.learning.inputs.samples import Samples, require_nodes
+from maxsum.learning.learners.loop import progress_bar
+from maxsum.learning.optim.preconditioning import precondition
+from maxsum.learning.parametrisation.learned_graph import untied
+from maxsum.learning.parametrisation.linear import Factored
 from maxsum.learning.shards.preparation import read
-from maxsum.learning.shards.reading import Recipe
+from maxsum.learning.shards.reading import ReadingPlan
 from maxsum.learning.shards.source import Source
-from maxsum.learning.structure.graph import untied
 from maxsum.learning.structure.selection import Selection
 
 # The selection holds about twenty arrays of this many numbers.
@@ -23,20 +23,20 @@ _MOST_ENTRIES = 50_000_000
 _PLAIN = {"learner": "pseudolikelihood", "gap_tol": None}
 
 
-def with_learned_graph(source: Source, recipe: Recipe, is_partial: bool) -> Recipe:
-    """The recipe, with the candidate edges that explain what features and own edges do not."""
-    base, options = recipe.base, recipe.options
+def with_learned_graph(source: Source, plan: ReadingPlan, is_partial: bool) -> ReadingPlan:
+    """The plan, with the candidate edges that explain what features and own edges do not."""
+    base, options = plan.base, plan.options
     if not isinstance(base, Factored):
         raise InputError('JointFeatures bring their own graph, so it cannot be "unknown"')
     candidates = _candidates(source.opening()[1], options["candidates"], base.k)
     structure = untied(Graph(candidates.n_nodes))
     if candidates.n_edges and base.k > 1:
-        crew = Crew([source])
-        read(crew, recipe._replace(class_costs=np.ones(base.k), options={**options, **_PLAIN}))
-        conditioned, examples = condition(crew, None, len(source.X)), crew.local()
+        shards = ShardGroup([source])
+        read(shards, plan._replace(class_costs=np.ones(base.k), options={**options, **_PLAIN}))
+        preconditioner, examples = precondition(shards, None, len(source.X)), shards.local()
         # A sample of weight 0 is no evidence.
         examples.labels.reshape(len(source.X), -1)[source.importance == 0] = -1
-        selection = Selection(examples, conditioned, candidates, float(options["sparsity"]))
+        selection = Selection(examples, preconditioner, candidates, float(options["sparsity"]))
         with progress_bar(selection.most_passes, options["verbose"]) as show:
             for count, figures in enumerate(selection.passes(), start=1):
                 show(count, figures)
@@ -49,7 +49,7 @@ def with_learned_graph(source: Source, recipe: Recipe, is_partial: bool) -> Reci
         )
     if options["table_per_edge"] or base.tables.distance:
         structure = untied(structure.graph)
-    return recipe._replace(base=replace(base, tables=replace(base.tables, structure=structure)))
+    return plan._replace(base=replace(base, tables=replace(base.tables, structure=structure)))
 
 
 def _candidates(samples: Samples, given: Graph | None, k: int) -> Graph:

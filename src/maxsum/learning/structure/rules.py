@@ -14,10 +14,10 @@ import numpy as np
 from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem
-from maxsum.learning.batch import Batch, Rows
+from maxsum.learning.batch.batch import Batch, SparseRows
+from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.names import Discrete
-from maxsum.learning.parametrisation import Factored, Parametrisation
-from maxsum.learning.prediction import Query
+from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 
 # The chance that independent labels would give any rule at all.
 _RISK = 0.01
@@ -155,7 +155,7 @@ class Rules:
         return _only_groups(batch.table_rows, len(self._form.index))[rows]
 
 
-def _only_groups(rows: Rows, first: int) -> Ints:
+def _only_groups(rows: SparseRows, first: int) -> Ints:
     groups = np.full(len(rows.start) - 1, -1)
     groups[np.diff(rows.start) > 0] = rows.group - first
     return groups

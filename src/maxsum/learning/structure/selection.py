@@ -16,11 +16,11 @@ from scipy.special import rel_entr
 
 from maxsum.core.arrays import Flags, Floats
 from maxsum.core.graph import Graph
-from maxsum.learning.conditioning import Conditioned
-from maxsum.learning.examples import Examples
-from maxsum.learning.learner import Record
+from maxsum.learning.batch.examples import Examples
+from maxsum.learning.learners.base import Record
+from maxsum.learning.optim.preconditioning import Preconditioner
+from maxsum.learning.parametrisation.learned_graph import LearnedGraph, group_alike
 from maxsum.learning.structure.candidates import Candidates
-from maxsum.learning.structure.graph import Structure, group_alike
 from maxsum.learning.structure.sparse import SparseModel
 
 _ROUNDS, _STEPS = 5, 25
@@ -37,10 +37,13 @@ class Selection:
     most_passes = (_ROUNDS + 3) * _STEPS
 
     def __init__(
-        self, examples: Examples, conditioned: Conditioned, graph: Graph, sparsity: float
+        self, examples: Examples, preconditioner: Preconditioner, graph: Graph, sparsity: float
     ) -> None:
         self._candidates = Candidates(graph, examples.labels, examples.batch.k)
-        self._model, self._sparsity = SparseModel(examples, conditioned, self._candidates), sparsity
+        self._model, self._sparsity = (
+            SparseModel(examples, preconditioner, self._candidates),
+            sparsity,
+        )
         self._has_shared, self._has_free, self._is_hard = np.zeros((3, graph.n_edges), bool)
         self._first_guess = self._model.tables()
         self._impurity, freedom = _label_statistics(self._candidates)
@@ -65,7 +68,7 @@ class Selection:
             self._prune(is_redundant)
             yield from self._descend(none, none)
 
-    def structure(self) -> Structure:
+    def structure(self) -> LearnedGraph:
         graph, k = self._candidates.graph, self._candidates.k
         kept = self._has_shared | self._has_free
         # Sharing is worth its bias only if the patterns are far fewer than a table's entries.

@@ -15,12 +15,12 @@ from itertools import islice
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
-from maxsum.learning.conditioning import Conditioned
-from maxsum.learning.examples import Examples
-from maxsum.learning.lbfgs import minimise
-from maxsum.learning.profile import curvatures
-from maxsum.learning.pseudolikelihood import pseudolikelihood
-from maxsum.learning.shards.crew import Crew
+from maxsum.learning.batch.examples import Examples
+from maxsum.learning.batch.shard_group import ShardGroup
+from maxsum.learning.learners.pseudolikelihood import pseudolikelihood
+from maxsum.learning.optim.feature_stats import curvatures
+from maxsum.learning.optim.lbfgs import minimise
+from maxsum.learning.optim.preconditioning import Preconditioner
 from maxsum.learning.structure.candidates import Candidates
 
 _PRIOR_VARIANCE = 5.0
@@ -33,12 +33,12 @@ class SparseModel:
     """The unknowns, and the slopes of the loss at their last evaluation."""
 
     def __init__(
-        self, examples: Examples, conditioned: Conditioned, candidates: Candidates
+        self, examples: Examples, preconditioner: Preconditioner, candidates: Candidates
     ) -> None:
         self._examples = examples
         self._candidates, k, graph = candidates, candidates.k, candidates.graph
-        self._penalties = conditioned.penalty_per_weight() * len(candidates.labels)
-        self._bends = curvatures(Crew([examples])) + self._penalties
+        self._penalties = preconditioner.penalty_per_weight() * len(candidates.labels)
+        self._bends = curvatures(ShardGroup([examples])) + self._penalties
         self._w, self._bias = np.zeros(len(self._penalties)), np.zeros((graph.n_nodes, k))
         self.patterns = np.zeros((0, k * k))
         self.shared = np.zeros((graph.n_edges, 0))  # z

@@ -1,0 +1,65 @@
+"""The names that released pickles hold, and where each of them lives now.
+
+A pickle names the module of every class and function in it. This is the only module that knows the
+old names, and the fixtures in `tests/stored/pickles` are its test. It imports by name and on
+demand, so that `import maxsum` stays quick.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+# old module: {old name: "module.name" now}
+_MOVED = {
+    "core.field": {"Field": "core.fields.Field"},
+    "inference.fields.cut": {"_phi": "inference.fields.ishikawa._phi"},
+    "inference.fields.messages": {"Scratch": "inference.messages.distance_max.DistanceBuffers"},
+    "inference.fields.sweeps": {"Sweeps": "inference.fields.trws.FieldSweeps"},
+    "learning.centring": {"Centring": "learning.optim.centring.Centring"},
+    "learning.descent": {"Descent": "learning.optim.adagrad.AdaGrad"},
+    "learning.joint": {"JointFeatures": "learning.inputs.joint.JointFeatures"},
+    "learning.probabilities": {
+        "marked": "learning.decoding.marginals.marked",
+        "Probabilities": "learning.decoding.marginals.Probabilities",
+    },
+    "learning.samples": {"Sample": "learning.inputs.samples.Sample"},
+    "learning.structure.graph": {
+        "Structure": "learning.parametrisation.learned_graph.LearnedGraph"
+    },
+    "learning.tables": {"TableModel": "learning.parametrisation.tables.TableModel"},
+    "learning.vocabulary": {"Vocabulary": "learning.features.vocabulary.Vocabulary"},
+    "tasks.multilabel": {"MultiLabelClassifier": "learning.multilabel.MultiLabelClassifier"},
+}
+# The same, for modules that still exist. Each has `__getattr__ = old_names(__name__)`.
+_RENAMED = {
+    "learning.model": {"Momentum": "learning.model.PartialFitState"},
+    "learning.parametrisation": {
+        "Factored": "learning.parametrisation.linear.Factored",
+        "Joint": "learning.parametrisation.linear.Joint",
+    },
+}
+
+
+def register_old_modules() -> None:
+    for name in _MOVED:
+        module = sys.modules[f"maxsum.{name}"] = ModuleType(f"maxsum.{name}")
+        vars(module)["__getattr__"] = old_names(module.__name__)
+
+
+def old_names(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`."""
+    homes = (_MOVED | _RENAMED)[module.removeprefix("maxsum.")]
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return _current(homes[name])
+
+    return find
+
+
+def _current(path: str) -> Any:
+    module, _, name = path.rpartition(".")
+    return getattr(import_module(f"maxsum.{module}"), name)

@@ -1,0 +1,1 @@
+"""Constraint satisfaction: domains, arc consistency and backtracking."""

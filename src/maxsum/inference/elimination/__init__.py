@@ -1,0 +1,1 @@
+"""Dynamic programming: Viterbi on forests, and bucket elimination at low treewidth."""

@@ -1,0 +1,1 @@
+"""Making a problem smaller without changing its optimum."""

@@ -1,0 +1,1 @@
+"""Questions other than the best labelling."""

@@ -1,0 +1,125 @@
+"""Whether a problem, or an equivalent of it, is trivial."""
+
+import numpy as np
+
+from maxsum.core.arrays import Flags, Floats, Ints
+from maxsum.core.layout import Layout, unshared
+from maxsum.core.normalisation import normalised
+from maxsum.core.problem import Problem
+from maxsum.core.properties import is_strictly_trivial
+from maxsum.core.result import Finding, Solutions
+from maxsum.inference.csp.backtracking import list_solutions
+from maxsum.inference.relaxation.lp import heaviest_labels, lp_scale, relax, solve_lp
+from maxsum.inference.runtime.budget import Budget
+from maxsum.inference.runtime.incumbent import RELATIVE_GAP
+from maxsum.inference.runtime.run import Run
+
+# The margins tried for a strictly trivial equivalent, in units of `lp_scale`.
+_MARGINS = (1e-2, 1e-5, 1e-8)
+
+
+def trivial_labellings(
+    problem: Problem,
+    *,
+    max_solutions: int | None = None,
+    time_limit: float | None = None,
+    work_limit: float | None = None,
+) -> Solutions:
+    """The labellings that take a maximal entry of every node and edge. Ties are exact.
+
+    The options are those of `solve_csp`, but all labellings are listed by default.
+    """
+    budget = Budget(time_limit, work_limit).set_default()
+    found = list_solutions(normalised(problem._layout), 0.0, max_solutions, budget)
+    return Solutions(found.labellings[:, : problem.n_variables], found.complete)
+
+
+def is_trivial(
+    problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
+) -> Finding:
+    """Whether one labelling takes a maximal entry of every node and edge. Ties are exact.
+
+    On "yes", `finding.labels` is such a labelling. The question is NP-complete, and the answer
+    is "unknown" at a limit.
+    """
+    found = trivial_labellings(
+        problem, max_solutions=1, time_limit=time_limit, work_limit=work_limit
+    )
+    if len(found.labellings):
+        return Finding("yes", found.labellings[0])
+    return Finding("no" if found.complete else "unknown")
+
+
+def has_trivial_equivalent(
+    problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
+) -> Finding:
+    """Whether some φ makes the problem trivial, which is to say that its relaxation is tight.
+
+    On "yes", the energy under `finding.phi` is the score of `finding.labels`, to the relative
+    tolerance of "optimal". The question is NP-complete, and the answer is "unknown" at a limit.
+    """
+    run = Run(problem._layout, Budget(time_limit, work_limit))
+    solve_lp(run)
+    if run.is_proved and run.labels is None:
+        return Finding("no")
+    if run.mu is None:
+        return Finding("unknown")
+    noise = -RELATIVE_GAP * run.ceiling
+    if run.gap > noise:
+        # Under an optimal φ, a labelling that meets the bound takes only maximal entries.
+        moved = normalised(unshared(run.layout, run.phi))
+        found = list_solutions(moved, noise, 1, run.budget.set_default())
+        if not len(found.labellings):
+            is_optimal = run.ceiling - _value_of(run.mu, run.layout) <= noise
+            return Finding("no" if found.complete and is_optimal else "unknown")
+        run.offer_labels(found.labellings[0])
+    if run.gap > noise:
+        return Finding("unknown")
+    return Finding("yes", run.best[: problem.n_variables], problem._per_arc(run.phi))
+
+
+def has_strictly_trivial_equivalent(
+    problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
+) -> Finding:
+    """Whether some φ makes the problem strictly trivial, by linear programming.
+
+    On "yes", `reparametrise(problem, finding.phi)` has been checked to be strictly trivial at
+    `finding.labels`. On "no", the relaxation has a second optimum, or a fractional one. The
+    answer is "unknown" at a limit, or if the margin is too thin for floating point.
+    """
+    run = Run(problem._layout, Budget(time_limit, work_limit))
+    solve_lp(run)
+    if run.mu is None:
+        return Finding("no" if run.is_proved else "unknown")
+    layout = unshared(run.layout)
+    labels = heaviest_labels(layout, run.mu[: len(layout.unary)])
+    is_rival = _rivals(layout, labels)
+    scores, scale = np.concatenate([layout.unary, layout.pool]), lp_scale(run)
+    for margin in _MARGINS:
+        # A φ that keeps the labelling on top while all other entries get a bonus has that margin.
+        unary, pool = np.split(scores + margin * scale * is_rival, [len(layout.unary)])
+        mu, phi = relax(layout._replace(unary=unary, pool=pool), run.budget, scale)
+        if mu is None or phi is None:
+            return Finding("unknown")
+        moved = Problem._from_layout(problem.graph, unshared(problem._layout, phi))
+        if is_strictly_trivial(moved):
+            return Finding("yes", labels[: problem.n_variables], problem._per_arc(phi))
+    # A second point of the polytope that does as well rules out any positive margin.
+    assert mu is not None
+    own = scores[~is_rival].sum()
+    is_matched = mu[is_rival].sum() > 1e-6 and _value_of(mu, layout) >= own * (1 + 1e-13)
+    return Finding("no" if is_matched else "unknown")
+
+
+def _rivals(layout: Layout, labels: Ints) -> Flags:
+    """Which entries of an unshared layout, nodes first, the labelling does not take."""
+    first, second = labels[layout.graph.ends].reshape(-1, 2).T
+    pairs = layout.table_start[:-1] + first * np.diff(layout.slot_start)[1::2] + second
+    is_rival = np.ones(len(layout.unary) + len(layout.pool), dtype=bool)
+    is_rival[layout.label_start[:-1] + labels] = is_rival[len(layout.unary) + pairs] = False
+    return is_rival
+
+
+def _value_of(mu: Floats, layout: Layout) -> float:
+    layout, is_used = unshared(layout), mu > 1e-12
+    return float(mu[is_used] @ np.concatenate([layout.unary, layout.pool])[is_used])

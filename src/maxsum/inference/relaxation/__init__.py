@@ -1,0 +1,1 @@
+"""The LP relaxation over the local polytope, its dual, and rounding."""

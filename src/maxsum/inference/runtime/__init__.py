@@ -1,0 +1,1 @@
+"""What every solver runs in: its limits, and the incumbent labelling and bound."""

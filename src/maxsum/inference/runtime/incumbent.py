@@ -1,0 +1,161 @@
+"""The incumbent (best labelling) and best bound of a solve. Only this module grants a status."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import EPSILON, Floats, Ints, read_only
+from maxsum.core.kernels.jit import clock
+from maxsum.core.normalisation import ScoreStats
+from maxsum.core.problem import Problem
+from maxsum.core.result import Result, Status
+from maxsum.inference.runtime.budget import Budget
+
+RELATIVE_GAP = 1e-9
+# Below this total, rounding cannot add up to a whole point.
+_WHOLE_SCORES_LIMIT = 2.0**46
+
+
+class Incumbent(ABC):
+    """`value` and `ceiling` are the best score and bound once every factor's maximum is moved to
+    0. So both are at most 0, and `-value` is the energy as given minus the score."""
+
+    def __init__(self, stats: ScoreStats, budget: Budget) -> None:
+        self.stats, self.budget = stats, budget
+        self.labels: Ints | None = None
+        self.value = -np.inf
+        self.mu: Floats | None = None
+        self.ceiling = self._energy = 0.0 if self.stats.top > -np.inf else -np.inf
+        self.on_progress: Callable[[], None] = lambda: None
+        self.method = "search"
+        self.most_tolerance = np.inf
+        # With whole scores a gap below 1 is a proof, but a solver may want the bound closer still.
+        self.wants_close_bound = False
+        self._score = -np.inf
+        self._size = 0.0
+
+    @abstractmethod
+    def offer_labels(self, labels: Ints) -> None:
+        """Evaluate a labelling afresh, and keep it if it is the best so far."""
+
+    @abstractmethod
+    def _certificate(self, problem: Problem) -> Any:
+        """The φ of the lowest energy, as users see it."""
+
+    def _accept(self, labels: Ints, value: float, score: float, size: float) -> None:
+        # One assignment, so that Ctrl-C cannot part a labelling from its score.
+        self.labels, self.value, self._score, self._size = labels, value, score, size
+        self.on_progress()
+
+    def _accept_energy(self, energy: float) -> None:
+        self._energy, self.ceiling = energy, min(energy, self.ceiling)
+        self.on_progress()
+
+    def offer_searched_bound(self, ceiling: float) -> None:
+        """A bound on the labellings that beat the best one, for which no φ exists."""
+        if self.labels is not None:
+            ceiling -= 16 * EPSILON * self.value
+        if max(ceiling, self.value) < self.ceiling and not self.is_proved:
+            self.ceiling = float(max(ceiling, self.value))
+            self.on_progress()
+
+    @property
+    def best(self) -> Ints:
+        """`labels`, for the solvers that start only once there are some."""
+        assert self.labels is not None
+        return self.labels
+
+    @property
+    def has_certificate(self) -> bool:
+        return self._energy == self.ceiling
+
+    @property
+    def depth(self) -> float:
+        """No allowed labelling has a value below minus this."""
+        return self.stats.depth
+
+    @property
+    def big_m(self) -> float:
+        """A finite penalty that no allowed labelling can make up for."""
+        return 2 * self.depth or 1.0
+
+    @property
+    def gap(self) -> float:
+        return self.ceiling - self.value
+
+    @property
+    def relaxed_gap(self) -> float:
+        """The gap that `phi` leaves."""
+        return self._energy - self.value
+
+    @property
+    def target(self) -> float:
+        """Labellings up to this value do not count as better than the best one."""
+        return self.value + (self.tolerance if self.counts_whole_points else self.tolerance / 5)
+
+    @property
+    def counts_whole_points(self) -> bool:
+        return self._size - self.value < _WHOLE_SCORES_LIMIT and self.stats.is_whole
+
+    @property
+    def tolerance(self) -> float:
+        """The widest gap that proves the best labelling optimal."""
+        if self.labels is None:
+            return 0.0
+        # Half of what `verify` allows, which pads its sums against rounding.
+        relative = -0.5 * RELATIVE_GAP * self.value + 3 * EPSILON * self._size
+        if not self.counts_whole_points:
+            return min(relative, self.most_tolerance)
+        below_one = 1 - min(1e-6 - RELATIVE_GAP * self.value, 0.5)
+        return min(below_one, relative) if self.wants_close_bound else below_one
+
+    @property
+    def is_proved(self) -> bool:
+        if self.labels is None:
+            return self.ceiling < -self.depth - self.big_m / 4
+        return self.gap <= self.tolerance
+
+    @property
+    def is_over(self) -> bool:
+        return self.is_proved or self.budget.stop_reason is not None
+
+    @property
+    def bound(self) -> float:
+        """`ceiling` in the scores as given."""
+        is_whole = self.method == "search" and self.labels is not None and self.counts_whole_points
+        if not self.is_proved:
+            # Not from the score, which a huge penalty may have robbed of its precision.
+            is_exact = self.stats.is_whole and self.stats.rounding < 1
+            rounding = 0.0 if is_exact else self.stats.rounding
+            bound = self.stats.top + self.ceiling * (1 - 2 * EPSILON) + rounding
+            return max(float(np.floor(bound + 1e-6)) if is_whole else bound, self._score)
+        if self.labels is None or is_whole:
+            return self._score
+        if self.stats.is_whole and not self.counts_whole_points:
+            # Integers this large are told apart only to the tolerance, and users should see it.
+            return self._score + self.tolerance
+        is_rounding = self.gap <= -1e-12 * self.value + EPSILON * self._size
+        return self._score if is_rounding else self._score + self.gap
+
+    def result(self, problem: Problem, is_final: bool = True) -> Result:
+        proved = self.is_proved
+        status: Status = "optimal" if proved else "feasible"
+        if self.labels is None:
+            status = "infeasible" if proved else "unknown"
+        reason = (self.budget.stop_reason or "converged") if is_final else "running"
+        has_phi = self.has_certificate and is_final
+        mu = None if self.mu is None else np.split(self.mu, [problem.n_labels.sum()])
+        result = Result(
+            status=status,
+            labels=self.labels if is_final or self.labels is None else read_only(self.labels),
+            score=self._score,
+            bound=float(self.bound),
+            method=self.method,
+            stop_reason="proved" if proved else reason,
+            seconds=clock() - self.budget.began,
+            phi=self._certificate(problem) if has_phi else None,
+            mu=(problem._per_node(mu[0]), problem._per_edge(mu[1])) if mu else None,
+        )
+        return problem._present(result)

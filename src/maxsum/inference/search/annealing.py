@@ -1,0 +1,159 @@
+"""Simulated annealing: each node in turn draws its label at a falling temperature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.kernels.exponential import exp
+from maxsum.core.kernels.jit import inline, kernel
+from maxsum.core.kernels.lanes import (
+    LANES,
+    greatest,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    store,
+    total,
+)
+from maxsum.core.layout import Layout, chosen_entries, most_labels, n_labels, n_slots
+from maxsum.inference.messages.transposed import TransposedTables, padded, transposed_tables
+from maxsum.inference.runtime.run import Run
+
+
+class _Chain(NamedTuple):
+    rows: TransposedTables
+    labels: Ints
+    best: Ints  # the best labelling seen
+    values: Floats  # (2,) of those two
+    field: Floats  # padded: each label's score beside the neighbours' labels
+    odds: Floats  # (k,) scratch
+    seed: Ints  # (1,)
+
+
+class Annealer:
+    def __init__(self, run: Run, rng: np.random.Generator) -> None:
+        self._run, self._rng = run, rng
+        self._layout = layout = _softened(run.layout, -run.value)
+        rows = transposed_tables(layout)
+        field, odds = np.empty(rows.node_start[-1]), np.empty(most_labels(layout) + LANES)
+        seed = rng.integers(1, 1 << 62, 1)
+        self._chain = _Chain(rows, run.best.copy(), run.best.copy(), np.zeros(2), field, odds, seed)
+        _place(layout, self._chain)
+        # What it costs to move one node of a good labelling says where the heat matters.
+        best = np.maximum.reduceat(field, rows.node_start[:-1])
+        drops = np.repeat(best, np.diff(rows.node_start)) - field
+        drops[drops <= -1e-9 * run.value] = np.inf
+        least = np.minimum.reduceat(drops, rows.node_start[:-1])
+        self._drops = np.sort(least[least < np.inf])
+        run.budget.spent += 2e5 + 6 * len(layout.pool)
+
+    def anneal(self, allowance: float) -> Ints:
+        """The best labelling of one cooling that takes about this much work."""
+        chain, budget, drops = self._chain, self._run.budget, self._drops
+        if not len(drops):
+            return chain.best
+        coldest, melting = drops[len(drops) // 20] / 5, drops[len(drops) * 19 // 20]
+        melting = max(melting, -chosen_entries(self._layout, self._run.best).min() / 2)
+        # Which scale of the scores needs the work is not known, so each cooling draws its own.
+        hottest = coldest * (melting / coldest) ** self._rng.uniform(0.5, 1.0)
+        chain.labels[:] = self._run.best
+        _place(self._layout, chain)
+        chain.values[1], done = -np.inf, 0
+        rate = np.log(coldest / hottest) / allowance
+        while (work := min(budget.next_slice(), int(allowance - done))) > 0:
+            spent = _cool(self._layout, chain, hottest * np.exp(rate * done), rate, work)
+            done += spent
+            budget.spent += spent + 10_000
+        return chain.best.copy()
+
+
+def _softened(layout: Layout, loss: float) -> Layout:
+    """Forbidden and hopeless pairs get a penalty that is just enough never to pay, so that the
+    chain can pass through them."""
+    weighted = layout.weight.max(initial=1.0) / layout.weight.min(initial=1.0)
+    usable = np.where(layout.pool * layout.weight.min(initial=1.0) >= -loss, -layout.pool, 0.0)
+    unary = np.where(layout.unary >= -loss, -layout.unary, 0.0)
+    worst = max(usable.max(initial=0) * weighted, unary.max() / layout.weight.min(initial=1.0))
+    return layout._replace(pool=np.maximum(layout.pool, -1.5 * worst))
+
+
+@inline
+def _add_row(layout: Layout, chain: _Chain, arc: int, a: int, sign: float) -> None:
+    k, at = n_slots(layout, arc ^ 1), chain.rows.node_start[layout.graph.ends[arc ^ 1]]
+    for b in range(0, k, LANES):
+        row = load(chain.rows.tables, chain.rows.start[arc] + a * k + b, LANES, 0.0)
+        old = load(chain.field, at + b, LANES, 0.0)
+        store(chain.field, at + b, LANES, multiply_add(sign * layout.weight[arc >> 1], row, old))
+
+
+@kernel
+def _place(layout: Layout, chain: _Chain) -> None:
+    """Work out the field afresh. Values count from the present labelling's."""
+    for v in range(len(chain.labels)):
+        k = n_labels(layout, v)
+        for a in range(padded(k)):
+            score = layout.unary[layout.label_start[v] + a] if a < k else -np.inf
+            chain.field[chain.rows.node_start[v] + a] = score
+    for arc in range(len(layout.graph.ends)):
+        _add_row(layout, chain, arc, chain.labels[layout.graph.ends[arc]], 1.0)
+    chain.values[0] = 0.0
+
+
+@inline
+def _uniform(seed: Ints) -> float:
+    """The top bits of a linear congruential generator, with Knuth's constants."""
+    seed[0] = seed[0] * 6364136223846793005 + 1442695040888963407
+    return ((seed[0] >> 24) & (2**40 - 1)) / 2**40
+
+
+@inline
+def _draw(chain: _Chain, at: int, k: int, beta: float) -> int:
+    best, sums = splat(-np.inf), splat(0.0)
+    for a in range(0, k, LANES):
+        best = maximum(load(chain.field, at + a, LANES, 0.0), best)
+    top = greatest(best)
+    for a in range(0, k, LANES):
+        odds = exp((load(chain.field, at + a, LANES, 0.0) - top) * beta)
+        store(chain.odds, a, LANES, odds)
+        sums += odds
+    left = total(sums) * _uniform(chain.seed)
+    for a in range(k):
+        left -= chain.odds[a]
+        if left < 0:
+            return a
+    return -1
+
+
+@kernel
+def _cool(layout: Layout, chain: _Chain, temperature: float, rate: float, allowance: int) -> int:
+    """Sweep while the temperature falls by a factor of exp(rate) for each unit of work."""
+    graph, labels, values, work = layout.graph, chain.labels, chain.values, 0
+    while work < allowance:
+        beta = np.exp(-rate * work) / temperature
+        for v in range(len(labels)):
+            k, at, old = n_labels(layout, v), chain.rows.node_start[v], labels[v]
+            if k == 2:
+                drop = (chain.field[at + old] - chain.field[at + 1 - old]) * beta
+                chance = _uniform(chain.seed)
+                # 1 / (1 + x + x²/2) is above exp(−x), and spares most of the exponentials.
+                is_near = chance * (1 + drop * (1 + drop / 2)) < 1
+                new = 1 - old if drop < 0 or (is_near and chance < np.exp(-drop)) else old
+                new = old if drop == 0 and chance < 0.5 else new
+                work += 10
+            else:
+                new = _draw(chain, at, k, beta)
+                work += 40 + k
+            if new >= 0 and new != old:
+                values[0] += chain.field[at + new] - chain.field[at + old]
+                labels[v] = new
+                for i in range(graph.start[v], graph.start[v + 1]):
+                    _add_row(layout, chain, graph.arcs[i], old, -1.0)
+                    _add_row(layout, chain, graph.arcs[i], new, 1.0)
+                work += 20 + (8 + k // 3) * (graph.start[v + 1] - graph.start[v])
+        if values[0] > values[1]:
+            values[1] = values[0]
+            for v in range(len(labels)):
+                chain.best[v] = labels[v]
+    return work

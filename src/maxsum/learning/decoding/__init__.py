@@ -1,0 +1,1 @@
+"""Inference on the samples of a batch."""

@@ -1,0 +1,143 @@
+"""The best labellings of the samples that are forests, many in one kernel call."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Flags, Floats, Ints
+from maxsum.core.fields import Field
+from maxsum.core.graph import Graph
+from maxsum.core.kernels.jit import by_type, inline, kernel
+from maxsum.core.kernels.lanes import LANES, load, store
+from maxsum.core.kernels.vectors import add_scaled, fill
+from maxsum.core.layout import Layout
+from maxsum.core.threads import in_threads
+from maxsum.inference.messages.distance_max import (
+    DistanceBuffers,
+    distance_transform,
+    new_distance_buffers,
+)
+from maxsum.inference.messages.max_product import max_product
+from maxsum.inference.messages.trws import (
+    FORWARD,
+    SweepBuffers,
+    decode,
+    gather_belief,
+    new_sweep_buffers,
+    trws_sweep,
+)
+from maxsum.learning.batch.batch import (
+    Batch,
+    Scores,
+    layout_of,
+    new_scores,
+    samples_per_call,
+    score_nodes,
+    score_tables,
+    share_tables,
+)
+from maxsum.learning.batch.pairs import DistancePairs, TablePairs
+
+
+class _DistanceWorkspace(NamedTuple):
+    """What it takes to solve a sample with distance penalties."""
+
+    field: Field  # of no graph, with room for the weights of any sample's edges
+    scratch: DistanceBuffers
+    zeros: Ints  # each edge's table
+
+
+class ForestSolver(NamedTuple):
+    """Room to solve any one sample of a batch."""
+
+    phi: Floats
+    buffers: SweepBuffers
+    labels: Ints
+    room: Any  # a `_DistanceWorkspace`, or `None` for tables
+
+
+def new_forest_solver(batch: Batch) -> ForestSolver:
+    k, n = batch.k, int(np.diff(batch.node_start).max())
+    pairs, room = batch.pairs, None
+    if isinstance(pairs, DistancePairs):
+        field = Field(Graph(0)._adjacency, k, np.empty(0), np.empty(n), pairs.profile, pairs.power)
+        room = _DistanceWorkspace(field, new_distance_buffers(field), np.zeros(n, np.int32))
+    return ForestSolver(
+        np.empty(2 * n * k), new_sweep_buffers(n, n * k, k), np.empty(n, np.int64), room
+    )
+
+
+def is_forest(batch: Batch) -> Flags:
+    return batch.graphs.is_forest[batch.graph]
+
+
+def _maximise_tables(pairs: TablePairs, layout: Layout, solver: ForestSolver) -> None:
+    fill(solver.phi, 0, layout.slot_start[-1], 0.0)
+    trws_sweep(layout, solver.phi, FORWARD, solver.buffers)
+    decode(layout, solver.phi, FORWARD, solver.labels, solver.buffers)
+
+
+def _maximise_distances(pairs: DistancePairs, sample: Layout, solver: ForestSolver) -> None:
+    """Each node sends its parent a message: in O(k), or by the one table if the edge repels."""
+    field, scratch, phi = solver.room.field, solver.room.scratch, solver.phi
+    layout, graph, k = _with_one_table(pairs, sample, solver.room), sample.graph, field.k
+    fill(phi, 0, layout.slot_start[-1], 0.0)
+    for v in graph.order:
+        for arc in graph.arcs[graph.split[v] : graph.start[v + 1]]:
+            top, weight = gather_belief(layout, phi, v, scratch.belief), layout.weight[arc >> 1]
+            for a in range(0, k, LANES):
+                store(scratch.vector, a, LANES, load(scratch.belief, a, k - a, -np.inf) - top)
+            if weight >= 0:
+                distance_transform(field, scratch, scratch.vector, weight, 0.0, scratch.belief, 0)
+            else:
+                max_product(layout, arc ^ 1, scratch.vector, scratch.belief)
+            add_scaled(phi, layout.slot_start[arc ^ 1], -1.0, scratch.belief, 0, k)
+    decode(layout, phi, FORWARD, solver.labels, solver.buffers)
+
+
+@inline
+def _with_one_table(pairs: DistancePairs, sample: Layout, room: _DistanceWorkspace) -> Layout:
+    """The sample in the general form. Its table is finite, so weights may have either sign."""
+    m, weight = len(sample.table), room.field.weight
+    for e in range(m):
+        weight[e] = sample.pool[sample.table[e]]
+    return Layout(
+        sample.graph,
+        sample.label_start,
+        sample.slot_start,
+        sample.unary,
+        room.zeros[:m],
+        weight[:m],
+        sample.table_start[:1],
+        pairs.unit,
+    )
+
+
+# Leave a forest's best labelling in `solver.labels`.
+maximise = by_type({TablePairs: _maximise_tables, DistancePairs: _maximise_distances})
+
+
+def label_forests(batch: Batch, w: Floats, n_jobs: int) -> Ints:
+    """Every node's label, end to end. Those of samples with cycles are left at 0."""
+    labels = np.zeros(batch.node_start[-1], np.int64)
+    samples, step = np.flatnonzero(is_forest(batch)), samples_per_call(batch)
+
+    def label(first: int) -> None:
+        some = samples[first : first + step]
+        _label(batch, some, w, new_scores(batch), new_forest_solver(batch), labels)
+
+    in_threads(label, range(0, len(samples), step), n_jobs)
+    return labels
+
+
+@kernel
+def _label(
+    batch: Batch, samples: Ints, w: Floats, scores: Scores, solver: ForestSolver, labels: Ints
+) -> None:
+    for place, i in enumerate(samples):
+        score_nodes(batch, i, w, scores.unary)
+        if place == 0 or not share_tables(batch, i, samples[place - 1]):
+            score_tables(batch, i, w, scores.pool)
+        maximise(batch.pairs, layout_of(batch, i, scores), solver)
+        for v in range(batch.node_start[i + 1] - batch.node_start[i]):
+            labels[batch.node_start[i] + v] = solver.labels[v]

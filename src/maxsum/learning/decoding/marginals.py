@@ -1,0 +1,124 @@
+"""Node marginals of p(y) ∝ exp(f(y) / T), and fitting the temperature T.
+
+They come from belief propagation, which is exact on forests.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from maxsum.core.arrays import Flags, Floats, Ints
+from maxsum.core.kernels.jit import kernel
+from maxsum.core.kernels.vectors import fill
+from maxsum.core.threads import in_threads
+from maxsum.inference.messages.sum_product import (
+    SumProductBuffers,
+    prepare_pairs,
+    sum_product_sweep,
+)
+from maxsum.learning.batch.batch import (
+    Batch,
+    Scores,
+    layout_of,
+    new_scores,
+    samples_per_call,
+    score_nodes,
+    score_tables,
+    share_tables,
+)
+from maxsum.learning.batch.pairs import sum_product_buffers_for
+
+_MOST_SWEEPS = 200
+_SETTLED = 1e-5
+_LEAST_PROBABILITY = 1e-15
+
+
+class Probabilities(np.ndarray):
+    """An (n, k) array of marginals. `is_exact` is false where they are an approximation."""
+
+    is_exact: bool
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.is_exact = getattr(source, "is_exact", False)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return marked, (np.asarray(self), self.is_exact)
+
+
+def marked(values: Floats, is_exact: bool) -> Probabilities:
+    probabilities = values.view(Probabilities)
+    probabilities.is_exact = bool(is_exact)
+    return probabilities
+
+
+def marginals(batch: Batch, w: Floats, temperature: float, n_threads: int) -> tuple[Floats, Flags]:
+    """A row for each node, and for each sample whether its rows are exact."""
+    n, step = len(batch.graph), samples_per_call(batch)
+    out, is_exact = np.empty(batch.node_start[-1] * batch.k), np.empty(n, bool)
+
+    def fill_some(first: int) -> None:
+        scores = new_scores(batch)
+        work = sum_product_buffers_for(batch.pairs, len(scores.unary), len(scores.pool), batch.k)
+        phi = np.empty(2 * batch.k * len(scores.ones))
+        bethe, last = work._replace(is_bethe=True), min(first + step, n)
+        _fill(batch, first, last, w, temperature, scores, bethe, phi, out, is_exact)
+
+    in_threads(fill_some, range(0, n, step), n_threads)
+    return out.reshape(-1, batch.k), is_exact
+
+
+def fit_temperature(batch: Batch, w: Floats, labels: Ints, n_threads: int) -> float:
+    """The temperature with the least log-loss at the nodes whose label is not negative."""
+    nodes = np.flatnonzero(labels >= 0)
+
+    def log_loss(log_temperature: float) -> float:
+        rows, _ = marginals(batch, w, float(np.exp(log_temperature)), n_threads)
+        truth = rows[nodes, labels[nodes]]
+        return -float(np.log(np.maximum(truth, _LEAST_PROBABILITY)).mean())
+
+    # The loss is flat at both extremes, so a coarse scan finds the valley first.
+    best = min(np.arange(-6.0, 15.0, 2.0), key=log_loss)
+    found = minimize_scalar(
+        log_loss, bounds=(best - 2, best + 2), method="bounded", options={"xatol": 0.01}
+    )
+    return float(np.exp(found.x))
+
+
+@kernel
+def _fill(
+    batch: Batch,
+    first: int,
+    last: int,
+    w: Floats,
+    temperature: float,
+    scores: Scores,
+    work: SumProductBuffers,
+    phi: Floats,
+    out: Floats,
+    is_exact: Flags,
+) -> None:
+    """Sweep each sample both ways until its marginals settle."""
+    heat, is_faithful = temperature, True
+    for i in range(first, last):
+        layout = layout_of(batch, i, scores)
+        score_nodes(batch, i, w, scores.unary)
+        if i == first or not share_tables(batch, i, i - 1):
+            score_tables(batch, i, w, scores.pool)
+            heat, is_faithful = prepare_pairs(layout, temperature, work)
+        is_exact[i] = layout.graph.is_forest and is_faithful
+        own = out[batch.node_start[i] * batch.k : batch.node_start[i + 1] * batch.k]
+        fill(phi, 0, layout.slot_start[-1], 0.0)
+        fill(own, 0, len(own), 0.0)
+        for _ in range(1 if layout.graph.is_forest else _MOST_SWEEPS):
+            for forward in (True, False):
+                sum_product_sweep(layout, phi, forward, heat, not forward, work)
+            change = 0.0
+            for label in range(len(own)):
+                change = max(change, abs(work.node_mu[label] - own[label]))
+                own[label] = work.node_mu[label]
+            if change < _SETTLED:
+                break

@@ -1,0 +1,1 @@
+"""Samples and constraints as users give them."""

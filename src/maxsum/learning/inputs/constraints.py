@@ -1,0 +1,171 @@
+"""Hard constraints: forbidden pairs of labels, and the labels that each node may take."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Flags, Ints, first_true, piece_at
+from maxsum.core.errors import InputError, in_sample
+from maxsum.core.kernels.jit import kernel
+from maxsum.learning.batch.batch import Batch
+from maxsum.learning.batch.pairs import as_tables
+from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.inputs.samples import Samples
+
+SCHEMES = {"bio": "BI", "bioes": "BIES"}
+
+
+class Forbidden(NamedTuple):
+    """What is forbidden: along an edge, at a sample's first node, and at its last."""
+
+    pairs: Flags
+    first: Flags
+    last: Flags
+
+
+def read_forbidden(forbidden: Any, classes: Vocabulary) -> Forbidden:
+    k = len(classes)
+    if isinstance(forbidden, str):
+        return _chunk_rules(forbidden, classes.values)
+    rules = Forbidden(np.zeros((k, k), bool), np.zeros(k, bool), np.zeros(k, bool))
+    for pair in () if forbidden is None else forbidden:
+        if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+            raise InputError(f"forbidden must list pairs of labels, but has {pair!r:.60}")
+        rules.pairs[tuple(classes.number(label, "forbidden") for label in pair)] = True
+    return rules
+
+
+def is_chunk_label(label: Any, marks: str) -> bool:
+    """Whether it is O, or one of these marks, alone or with a type as in B-PER."""
+    return label == "O" or (
+        isinstance(label, str) and label[:1] in list(marks) and label[1:2] in "-_"
+    )
+
+
+def _chunk_rules(scheme: str, labels: list[Any]) -> Forbidden:
+    """I and E go on with a chunk of their own type. In BIOES, only E and S may close one."""
+    for label in labels:
+        if not is_chunk_label(label, SCHEMES[scheme]):
+            raise InputError(
+                f'forbidden="{scheme}" needs labels such as O and B-PER, not {label!r}'
+            )
+    marks = np.array([label[0] for label in labels])
+    kinds = np.array([label[2:] for label in labels])
+    goes_on, may_go_on = np.isin(marks, ["I", "E"]), np.isin(marks, ["B", "I"])
+    must_go_on = may_go_on & (scheme == "bioes")
+    continues = may_go_on[:, None] & goes_on & (kinds[:, None] == kinds)
+    return Forbidden((goes_on | must_go_on[:, None]) & ~continues, goes_on, must_go_on)
+
+
+def allowed_labels(samples: Samples, classes: Vocabulary, rules: Forbidden) -> Flags | None:
+    """A (nodes, classes) array, or `None` if nothing is forbidden at all."""
+    given = [i for i, allowed in enumerate(samples.allowed) if allowed is not None]
+    if not given and not any(part.any() for part in rules):
+        return None
+    start = samples.node_start
+    allowed = np.ones((start[-1], len(classes)), bool)
+    for i in given:
+        in_sample(i, _read_allowed, samples.allowed[i], classes, allowed[start[i] : start[i + 1]])
+    has_nodes = np.diff(start) > 0
+    allowed[start[:-1][has_nodes]] &= ~rules.first
+    allowed[start[1:][has_nodes] - 1] &= ~rules.last
+    return allowed
+
+
+def _read_allowed(given: Any, classes: Vocabulary, out: Flags) -> None:
+    with suppress(ValueError, TypeError):
+        block = np.asarray(given)
+        # A list of True and False is a list of labels if the classes are booleans.
+        has_boolean_labels = any(isinstance(label, bool) for label in classes.values)
+        if block.dtype == bool and block.ndim == 2 and not has_boolean_labels:
+            given = block
+    if (
+        isinstance(given, np.ndarray)
+        and given.shape == out.shape
+        and given.dtype.kind in "iuf"
+        and out.size > len(out)
+        and np.isin(given, (0, 1)).all()
+    ):
+        raise InputError(
+            "allowed could be a mask or labels: give a boolean array, or sets of labels"
+        )
+    if isinstance(given, np.ndarray) and given.dtype == bool and given.ndim == 2:
+        if given.shape != out.shape:
+            raise InputError(f"allowed must have shape {out.shape}, not {given.shape}")
+        out[:] = given
+        return
+    if not hasattr(given, "__len__") or isinstance(given, dict | set) or len(given) != len(out):
+        raise InputError(f"allowed must have an item for each of the {len(out)} nodes")
+    for v, labels in enumerate(given):
+        if isinstance(labels, str) or not (labels is None or np.iterable(labels)):
+            raise InputError(f"allowed[{v}] must be a collection of labels or None, not {labels!r}")
+        if labels is not None:
+            out[v] = False
+            out[v, [classes.number(label, f"allowed[{v}]") for label in labels]] = True
+
+
+def check_labels(
+    samples: Samples, labels: Ints, classes: Vocabulary, rules: Forbidden, allowed: Flags
+) -> None:
+    """A training labelling must obey the constraints. Unlabelled nodes have the label -1."""
+    start, names = samples.node_start, classes.values
+    if (node := first_true((labels >= 0) & ~allowed[np.arange(len(labels)), labels])) is not None:
+        i = piece_at(start, node)
+        raise InputError(
+            f"sample {i}, node {node - start[i]}: "
+            f"the label {names[labels[node]]!r} is not allowed there by the constraints"
+        )
+    ends = np.concatenate([graph._edges for graph in samples.graphs])
+    first, second = labels[ends.T + np.repeat(start[:-1], np.diff(samples.edge_start))]
+    if (edge := first_true((first >= 0) & (second >= 0) & rules.pairs[first, second])) is not None:
+        raise InputError(
+            f"sample {piece_at(samples.edge_start, edge)}, "
+            f"nodes {ends[edge, 0]} and {ends[edge, 1]}: "
+            f"the pair {names[first[edge]]!r}, {names[second[edge]]!r} is forbidden"
+        )
+
+
+def constrain(batch: Batch, rules: Forbidden, allowed: Flags) -> tuple[Batch, int | None]:
+    """The batch under the constraints, and the first sample that they are seen to rule out.
+
+    `allowed` is made arc-consistent in place, as sweeps need it to be.
+    """
+    if rules.pairs.any():
+        # Beside a node that may take any label, a label with some partner needs no check.
+        is_easy = not (rules.pairs.all(axis=0).any() or rules.pairs.all(axis=1).any())
+        is_changed = np.logical_not(allowed.all(axis=1) & is_easy)
+        _make_consistent(batch, rules.pairs, allowed, is_changed)
+        bans = np.where(rules.pairs, -np.inf, 0.0).reshape(-1)
+        batch = batch._replace(pairs=as_tables(batch.pairs), bans=bans)
+    node = first_true(~allowed.any(axis=1))
+    failed = None if node is None else piece_at(batch.node_start, node)
+    return batch._replace(allowed=allowed.reshape(-1)), failed
+
+
+@kernel
+def _make_consistent(batch: Batch, banned: Flags, allowed: Flags, is_changed: Flags) -> None:
+    """Drop each label b that no allowed label a of a changed neighbour may stand beside."""
+    graphs, k = batch.graphs, batch.k
+    for i, g in enumerate(batch.graph):
+        first, n = batch.node_start[i], batch.node_start[i + 1] - batch.node_start[i]
+        start, arc_start = graphs.start[graphs.node_start[g] + g :], graphs.arc_start[g]
+        is_settled = forward = False
+        while not is_settled:
+            is_settled, forward = True, not forward
+            for step in range(n):
+                u = graphs.order[graphs.node_start[g] + (step if forward else n - 1 - step)]
+                if not is_changed[first + u]:
+                    continue
+                is_changed[first + u] = False
+                for arc in graphs.arcs[arc_start + start[u] : arc_start + start[u + 1]]:
+                    v = first + graphs.ends[arc_start + (arc ^ 1)]
+                    for b in range(k):
+                        a = 0
+                        while a < k and not (
+                            allowed[first + u, a]
+                            and not (banned[b, a] if arc & 1 else banned[a, b])
+                        ):
+                            a += 1
+                        if a == k and allowed[v, b]:
+                            allowed[v, b], is_changed[v], is_settled = False, True, False

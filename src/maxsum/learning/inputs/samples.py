@@ -1,0 +1,210 @@
+"""The inputs of a classifier, in every form that it accepts."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from maxsum.core.arrays import Floats, Ints, as_floats, first_true, starts_of
+from maxsum.core.errors import InputError, in_sample
+from maxsum.core.graph import Graph
+from maxsum.learning.features.encoder import count_rows, is_frame
+from maxsum.learning.features.vocabulary import Sequences
+from maxsum.learning.inputs.joint import JointFeatures
+
+# Until the graph is learned, "unknown" has no edges.
+NAMED_GRAPHS: dict[str, Callable[[int], Graph]] = {
+    "chain": Graph.chain,
+    "complete": Graph.complete,
+    "unknown": Graph,
+}
+_MOST_KEPT_EDGES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One input of a classifier.
+
+    Args:
+        features: For each node, a row of a matrix (dense, sparse or a data frame), a dict or a
+            list of feature names, or a discrete input.
+        edges: Its own graph, as a `Graph` or an (m, 2) array. It overrides the classifier's.
+        edge_features: The same for each edge. A discrete input is the edge's type.
+        allowed: For each node, the labels that it may take, or `None` for all. Or a boolean
+            (nodes, classes) array.
+        node_weight: What a mistake costs at each node, in training.
+    """
+
+    features: Any
+    _: KW_ONLY
+    edges: Graph | ArrayLike | None = None
+    edge_features: Any = None
+    allowed: Any = None
+    node_weight: ArrayLike | None = None
+
+
+class Samples(NamedTuple):
+    """The fields of many samples, a list each. Only sizes and graphs have been checked."""
+
+    features: list[Any]
+    graphs: list[Graph]
+    edge_features: list[Any]
+    allowed: list[Any]
+    node_weight: list[Any]
+    node_start: Ints
+    edge_start: Ints
+
+
+def after_edges(samples: Samples, graph: Graph) -> list[Graph]:
+    """Each sample's graph, with the edges of this one put first."""
+    require_nodes(samples, graph.n_nodes, "the learned graph has")
+    distinct = {id(own): own for own in samples.graphs}
+    joined = {
+        key: Graph(graph.n_nodes, np.vstack([graph.edges, own.edges])) if own.n_edges else graph
+        for key, own in distinct.items()
+    }
+    return [joined[id(own)] for own in samples.graphs]
+
+
+def require_nodes(samples: Samples, count: int, whose: str) -> None:
+    if (i := first_true(np.diff(samples.node_start) != count)) is not None:
+        raise InputError(
+            f"sample {i}: it has {samples.graphs[i].n_nodes} nodes, but {whose} {count}, and "
+            'graph="unknown" needs the same nodes in every sample'
+        )
+
+
+def as_list(items: Any, what: str) -> list[Any]:
+    if hasattr(items, "__dask_graph__"):
+        raise InputError(f"{what} is a Dask collection, which needs fit or predict with client=")
+    if loads_on_demand(items):
+        # Iterating would go on until an IndexError, which such a sequence need not raise.
+        return [items[i] for i in range(len(items))]
+    is_one = isinstance(items, str | dict) or sparse.issparse(items) or is_frame(items)
+    if is_one or not np.iterable(items):
+        found = type(items).__name__
+        raise InputError(f"{what} must be a list with an item for each sample, not {found}")
+    return list(items)
+
+
+def loads_on_demand(items: Any) -> bool:
+    """Whether this is a sequence of the user's own, such as a PyTorch `Dataset`."""
+    is_indexed = hasattr(items, "__getitem__") and hasattr(items, "__len__")
+    is_known = isinstance(items, list | tuple | range | str | np.ndarray)
+    # Mappings, data frames and sparse matrices are indexed by something other than position.
+    is_other = any(hasattr(items, name) for name in ("keys", "tocsr", "__dask_graph__"))
+    # PyTorch's streams inherit a `__getitem__` that only raises.
+    is_stream = any(kind.__name__ == "IterableDataset" for kind in type(items).__mro__)
+    return is_indexed and not (is_known or is_other or is_stream)
+
+
+def read_samples(X: Any, graph: Graph | str) -> Samples:
+    # The list keeps every edge array alive, so that their ids stay distinct.
+    given, own_graphs = as_list(X, "X"), dict[tuple[int, int], Graph]()
+    rows = [in_sample(i, _read, sample, graph, own_graphs) for i, sample in enumerate(given)]
+    features, graphs, edge_features, allowed, weights = ([row[j] for row in rows] for j in range(5))
+    starts = starts_of([g.n_nodes for g in graphs]), starts_of([g.n_edges for g in graphs])
+    return Samples(features, graphs, edge_features, allowed, weights, *starts)
+
+
+def require_same_length(n_samples: int, n_labellings: int) -> None:
+    if n_samples != n_labellings:
+        raise InputError(f"X has {n_samples} samples, but Y has {n_labellings}")
+
+
+def read_labels(Y: Any, samples: Samples) -> Sequences:
+    sequences = as_list(Y, "Y")
+    require_same_length(len(samples.graphs), len(sequences))
+    labels = Sequences(sequences, "label", allow_none=True)
+    nodes, lengths = np.diff(samples.node_start), np.diff(labels.start)
+    if (i := first_true(nodes != lengths)) is not None:
+        raise InputError(f"sample {i}: it has {nodes[i]} nodes, but {lengths[i]} labels")
+    return labels
+
+
+def read_weights(values: Any, count: int, what: str) -> Floats:
+    weights = as_floats(values, what)
+    if weights.shape != (count,):
+        raise InputError(f"{what} must have shape ({count},), not {weights.shape}")
+    if (i := first_true(~((weights >= 0) & (weights < 1e100)))) is not None:
+        raise InputError(f"{what}[{i}] is {weights[i]}, not a finite number of at least 0")
+    return weights
+
+
+def _read(
+    sample: Any, default: Graph | str, own_graphs: dict[tuple[int, int], Graph]
+) -> tuple[Any, ...]:
+    edges = edge_features = allowed = node_weight = None
+    if isinstance(sample, Sample):
+        features, edges, edge_features = sample.features, sample.edges, sample.edge_features
+        allowed, node_weight = sample.allowed, sample.node_weight
+    elif _has_edges(sample):
+        features, edges, edge_features = (*sample, None)[:3]
+    else:
+        features = sample
+    if isinstance(features, JointFeatures):
+        return features, features.graph, edge_features, allowed, node_weight
+
+    if getattr(features, "ndim", 0) > 2:
+        raise InputError(
+            f"its features have shape {features.shape}, not (nodes, features). For a grid, pass "
+            "x.reshape(h * w, d) and y.ravel(), with graph=Graph.grid(h, w)"
+        )
+    n = _count(
+        features, "features for each of its nodes. A single sample goes in a list of its own"
+    )
+    edges = default if edges is None else edges
+    if not isinstance(edges, Graph):
+        if (id(edges), n) not in own_graphs:
+            is_named = edges is default
+            own_graphs[id(edges), n] = _named_graph(str(edges), n) if is_named else Graph(n, edges)
+        edges = own_graphs[id(edges), n]
+    if edges.n_nodes != n:
+        raise InputError(f"it has features for {n} nodes, but its graph has {edges.n_nodes}")
+    if edge_features is not None and _count(edge_features, "edge features") != edges.n_edges:
+        found = count_rows(edge_features)
+        raise InputError(f"it has {edges.n_edges} edges, but edge features for {found}")
+    return features, edges, edge_features, allowed, node_weight
+
+
+def _has_edges(sample: Any) -> bool:
+    """Whether it is `(features, edges[, edge_features])`, or a list or array that can only be."""
+    if not isinstance(sample, tuple | list | np.ndarray) or getattr(sample, "ndim", 1) != 1:
+        return False
+    if len(sample) not in (2, 3):
+        return False
+    if not isinstance(sample, tuple):
+        is_matrix = isinstance(sample[0], np.ndarray) and sample[0].ndim == 2
+        return is_matrix and _has_edges(tuple(sample))
+    edges = sample[1]
+    if isinstance(edges, np.ndarray):
+        return edges.ndim == 2 or edges.size == 0
+    if isinstance(edges, list | tuple):
+        return not edges or isinstance(edges[0], list | tuple | np.ndarray)
+    return isinstance(edges, Graph)
+
+
+def _count(features: Any, what: str) -> int:
+    try:
+        if sparse.issparse(features) or not isinstance(features, dict):
+            return count_rows(features)
+    except TypeError:
+        pass
+    raise InputError(f"found {features!r:.60}, not {what}")
+
+
+def _named_graph(name: str, n: int) -> Graph:
+    """Sentences come in the same few lengths. Keeping every long graph would break a budget."""
+    is_small = (n * n if name == "complete" else n) <= _MOST_KEPT_EDGES
+    return (_small_graph if is_small else _latest_graph)(name, n)
+
+
+def _new_graph(name: str, n: int) -> Graph:
+    return NAMED_GRAPHS[name](n)
+
+
+_small_graph, _latest_graph = cache(_new_graph), lru_cache(maxsize=1)(_new_graph)

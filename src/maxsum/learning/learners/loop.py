@@ -1,0 +1,89 @@
+"""Running a learner, with a history, a progress bar on terminals, and Ctrl-C."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats
+from maxsum.core.kernels.jit import clock
+from maxsum.learning.learners.base import Ending, Learner, Record
+
+# Fits shorter than this finish without a flicker.
+_QUIET_SECONDS = 0.2
+
+
+class Validation(NamedTuple):
+    """Keep the weights that score best, and stop after `patience` epochs without better ones."""
+
+    score: Callable[[Floats], float]
+    patience: int
+    best: Floats
+    fingerprint: int
+
+
+def train(
+    learner: Learner,
+    max_epochs: int,
+    verbose: bool,
+    validation: Validation | None = None,
+    history: list[Record] | None = None,
+    after_epoch: Callable[[bool], None] = lambda is_last: None,
+) -> tuple[Floats, Ending, list[Record]]:
+    """Returns the weights, why learning ended, and the history, which goes on from any given."""
+    history = [] if history is None else history
+    began, epochs = clock() - (history[-1]["seconds"] if history else 0.0), learner.epochs(history)
+    scores = [record["validation"] for record in history] if validation else []
+    best_epoch = int(np.argmax([-np.inf, *scores]))
+    try:
+        with progress_bar(max_epochs, verbose) as show:
+            while not learner.ending and len(history) < max_epochs:
+                if (figures := next(epochs, None)) is None:
+                    break
+                epoch = len(history) + 1
+                if validation is not None:
+                    weights = learner.weights()
+                    figures["validation"] = score = validation.score(weights)
+                    if not best_epoch or score > history[best_epoch - 1]["validation"]:
+                        validation.best[:], best_epoch = weights, epoch
+                    elif epoch - best_epoch >= validation.patience:
+                        learner.ending = "early_stopping"
+                history.append({"epoch": epoch, "seconds": clock() - began, **figures})
+                after_epoch(bool(learner.ending) or epoch == max_epochs)
+                show(epoch, figures)
+    except KeyboardInterrupt:
+        learner.ending = "interrupted"
+    # "converged" speaks of the last weights, and these are earlier ones.
+    if learner.ending == "converged" and 0 < best_epoch < len(history):
+        learner.ending = "early_stopping"
+    weights = validation.best if validation and best_epoch else learner.weights()
+    return weights, learner.ending or "max_epochs", history
+
+
+@contextmanager
+def progress_bar(total: int, verbose: bool) -> Iterator[Callable[[int, Record], None]]:
+    if not (verbose and sys.stderr is not None and sys.stderr.isatty()):
+        yield lambda epoch, figures: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = "learning", BarColumn(), "epoch {task.completed}", "{task.description}"
+    bar = Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True)
+    task, due = bar.add_task("", total=total), time.monotonic() + _QUIET_SECONDS
+
+    def show(epoch: int, figures: Record) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + 0.05
+            text = ", ".join(f"{name} {value:,.6g}" for name, value in figures.items())
+            bar.update(task, completed=epoch, description=text)
+            bar.start()
+
+    try:
+        yield show
+    finally:
+        bar.stop()

@@ -1,0 +1,155 @@
+"""The passes of `margin` over one shard.
+
+It steps after each block of examples. Blocks, and the order in which their gradients are added,
+do not depend on the number of threads.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.kernels.jit import kernel
+from maxsum.learning.batch.batch import (
+    Batch,
+    SparseRows,
+    samples_per_call,
+    share_tables,
+    work_per_sample,
+)
+from maxsum.learning.batch.examples import Examples
+from maxsum.learning.batch.gradient import Gradient, gather_nodes, gather_tables
+from maxsum.learning.batch.storage import Store
+from maxsum.learning.decoding.forests import ForestSolver, new_forest_solver
+from maxsum.learning.learners.base import State
+from maxsum.learning.learners.margin_loss import (
+    LossWorkspace,
+    Targets,
+    differentiate,
+    new_targets,
+    new_workspace,
+)
+from maxsum.learning.optim.adagrad import AdaGrad, iterate_mass, new_adagrad, pay_penalties, step
+from maxsum.learning.optim.supermodular import make_supermodular
+
+_DIFFERENTIATE, _GATHER, _STEP = 1, 2, 4
+# Handing an example to a thread pays only if it takes this much work.
+_LEAST_THREADED_WORK = 1e5
+
+
+class PassSettings(NamedTuple):
+    block: int
+    is_smooth: bool
+    has_plane: bool
+    n_threads: int
+
+
+class Epoch(NamedTuple):
+    adagrad: AdaGrad
+    rng: np.random.Generator
+    loss: float
+    penalty: float
+    plane: Floats
+
+
+class _EpochInputs(NamedTuple):
+    """What stays the same through an epoch."""
+
+    batch: Batch
+    targets: Targets
+    gradient: Gradient
+    adagrad: AdaGrad
+    constraints: SparseRows
+    plane: Floats  # see `step`
+    block: int
+    temperature: float
+
+
+class MarginPass:
+    def __init__(
+        self, examples: Examples, constraints: SparseRows, settings: PassSettings, store: Store
+    ) -> None:
+        batch, block = examples.batch, settings.block
+        targets, idle = new_targets(examples, store), new_adagrad(np.empty(0), 0)
+        plane = np.zeros((batch.group_start[-1] + 1) * settings.has_plane)
+        self._plan = _EpochInputs(
+            batch, targets, examples.gradient, idle, constraints, plane, block, 0.0
+        )
+        is_large = work_per_sample(batch) > _LEAST_THREADED_WORK
+        self._n_threads = min(settings.n_threads, block) if is_large else 1
+        self._workspaces = [
+            (new_workspace(examples), None if settings.is_smooth else new_forest_solver(batch))
+            for _ in range(1 if self._n_threads == 1 else block)
+        ]
+
+    def state(self) -> State:
+        return {"phi": self._plan.targets.phi}
+
+    def epoch(self, adagrad: AdaGrad, rng: np.random.Generator, temperature: float) -> Epoch:
+        plan = self._plan._replace(adagrad=adagrad, temperature=temperature)
+        plan.plane[:] = 0.0
+        order = rng.permutation(len(plan.batch.graph))
+        if self._n_threads == 1:
+            loss = self._in_turn(plan, order, adagrad.w, _DIFFERENTIATE | _GATHER | _STEP)
+        else:
+            loss = self._in_threads(plan, order, adagrad.w)
+        return Epoch(adagrad, rng, loss, pay_penalties(adagrad, plan.batch), plan.plane)
+
+    def loss(self, w: Floats, temperature: float) -> float:
+        plan, workspace = self._plan._replace(temperature=temperature), self._workspaces[0][0]
+        loss = self._in_turn(plan, np.arange(len(plan.batch.graph)), w, _DIFFERENTIATE)
+        workspace.d_unary[:] = workspace.d_pool[:] = 0.0
+        return loss
+
+    def _in_turn(self, plan: _EpochInputs, order: Ints, w: Floats, stages: int) -> float:
+        stride = plan.block * -(-samples_per_call(plan.batch) // plan.block)
+        loss = 0.0
+        for first in range(0, len(order), stride):
+            loss = _visit(
+                plan, order[first : first + stride], w, stages, loss, *self._workspaces[0]
+            )
+        return loss
+
+    def _in_threads(self, plan: _EpochInputs, order: Ints, w: Floats) -> float:
+        loss = 0.0
+        with ThreadPoolExecutor(self._n_threads) as pool:
+            for block in np.split(order, range(plan.block, len(order), plan.block)):
+                jobs = list(zip(block[:, None], self._workspaces, strict=False))
+                losses = [
+                    pool.submit(_visit, plan, one, w, _DIFFERENTIATE, 0.0, *workspace)
+                    for one, workspace in jobs
+                ]
+                for (one, workspace), part in zip(jobs, losses, strict=True):
+                    loss += part.result()
+                    _visit(plan, one, w, _GATHER, 0.0, *workspace)
+                _visit(plan, block, w, _STEP, 0.0, *self._workspaces[0])
+        return loss
+
+
+@kernel
+def _visit(
+    plan: _EpochInputs,
+    samples: Ints,
+    w: Floats,
+    stages: int,
+    loss: float,
+    workspace: LossWorkspace,
+    forest: ForestSolver | None,
+) -> float:
+    """Run these stages on each sample, and add the samples' losses at `w` to `loss`."""
+    batch, targets, gradient, adagrad = plan.batch, plan.targets, plan.gradient, plan.adagrad
+    for place, i in enumerate(samples):
+        if stages & _DIFFERENTIATE:
+            has_tables = place % plan.block > 0 and share_tables(batch, i, samples[place - 1])
+            loss += differentiate(
+                batch, targets, i, w, plan.temperature, forest, has_tables, workspace
+            )
+        if stages & _GATHER:
+            gather_nodes(batch, i, workspace.d_unary, targets.importance[i], gradient)
+            gather_tables(batch, i, workspace.d_pool, targets.importance[i], gradient)
+        if stages & _STEP and ((place + 1) % plan.block == 0 or place + 1 == len(samples)):
+            mass = iterate_mass(adagrad)
+            step(adagrad, batch, gradient, place % plan.block + 1, plan.plane)
+            make_supermodular(plan.constraints, adagrad.w, mass, adagrad.lag)
+    return loss

@@ -1,0 +1,179 @@
+"""Learning by making every example strictly trivial. No inference is run."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats
+from maxsum.learning.batch.batch import SparseRows, matrix_of, samples_per_call
+from maxsum.learning.batch.examples import Examples, Summary, split_phi
+from maxsum.learning.batch.gradient import drain
+from maxsum.learning.batch.shard_group import ShardGroup
+from maxsum.learning.batch.storage import Store
+from maxsum.learning.learners.base import Learner, Record, State
+from maxsum.learning.learners.ste_loss import shortfall
+from maxsum.learning.learners.ste_perceptron import perceptron_pass
+from maxsum.learning.optim.feature_stats import curvatures, weight_layout_of
+from maxsum.learning.optim.lbfgs import Lbfgs, LbfgsStep, Segment
+from maxsum.learning.optim.supermodular import make_supermodular
+
+# A slack counts as positive only above this share of the largest unknown, far beyond rounding.
+_LEAST_SLACK = 1e-11
+_STALL_WINDOW = 100
+_STALL_PROGRESS = 1e-3
+_TEXTBOOK_WORK = 3e10
+_ADVICE = (
+    "The inequalities may have no solution: the data is noisy, or no reparametrisation makes "
+    'it strictly trivial. learner="margin" needs neither.'
+)
+
+
+class Violations(NamedTuple):
+    loss: float  # Σ max(0, 1 − slack)²
+    failed: int  # how many inequalities do not hold
+    gradient: Floats  # half of that in w
+
+
+def violations(examples: Examples, w: Floats, phi: Floats, d_phi: Floats) -> Violations:
+    """`d_phi` gets half the gradient in φ."""
+    least = _LEAST_SLACK * max(phi.max(initial=1.0), -phi.min(initial=0.0))
+    parts = [shortfall(examples, *some, w, phi, least, d_phi) for some in _slices(examples)]
+    (loss, failed), gradient = np.sum(parts, axis=0), np.zeros_like(w)
+    drain(examples.batch, examples.gradient, 1.0, gradient, 0.0, gradient)
+    return Violations(float(loss), round(failed), gradient)
+
+
+def _slices(examples: Examples) -> list[tuple[int, int]]:
+    n, step = len(examples.batch.graph), samples_per_call(examples.batch)
+    return [(first, min(first + step, n)) for first in range(0, n, step)]
+
+
+def _count_slots(examples: Examples) -> int:
+    return 2 * examples.batch.k * int(examples.batch.edge_start[-1])
+
+
+class SteLbfgs(Learner):
+    """L-BFGS on Σ max(0, 1 − slack)², stopped as soon as every slack is positive."""
+
+    default_epochs, advice, reads = 20_000, _ADVICE, ("loss",)
+
+    def __init__(
+        self, shards: ShardGroup, start: Floats, constraints: SparseRows, store: Store
+    ) -> None:
+        # A shared weight moves far more of the loss than an entry of φ does.
+        self._segment = Segment(len(start), curvatures(shards) ** -0.5)
+        self._segment.x[:] = start
+        shards.become(_LbfgsPass, store)
+        self._shards, self._lbfgs, self._moves = shards, Lbfgs(), np.zeros(1, np.int64)
+        self._constraints, self._bends = constraints, matrix_of(constraints, len(start))
+
+    def weights(self) -> Floats:
+        w = self._segment.point(self._lbfgs.keep).copy()
+        make_supermodular(self._constraints, w, 0.0, w)
+        return w
+
+    def phi(self) -> list[Floats]:
+        return self._shards.one(0, _LbfgsPass.phi, self._lbfgs.keep)
+
+    def state(self) -> State:
+        return {"vectors": self._segment.rows, "search": self._lbfgs, "moves": self._moves}
+
+    def epochs(self, history: list[Record]) -> Iterator[Record]:
+        while (move := self._lbfgs.propose()) is not None:
+            self._lbfgs.keep = False
+            w = self._segment.move(move)
+            answers = self._shards.each(_LbfgsPass.evaluate, w, move, int(self._moves[0]))
+            if None in answers:
+                # A shard was rebuilt without its φ, so what was remembered no longer holds.
+                self._lbfgs, self._moves[0] = Lbfgs(), 0
+                continue
+            self._moves += 1
+            surveys, products = zip(*filter(None, answers), strict=True)
+            loss, failed, self._segment.slope[:] = map(
+                sum, zip(*surveys, self._bent(w), strict=True)
+            )
+            self._lbfgs.observe(loss / 2, sum(products) + self._segment.products(move))
+            if not failed:
+                self._lbfgs.keep, self.ending = True, "converged"
+            elif min(self._moves[0] - 1, len(history)) >= _STALL_WINDOW:
+                earlier = history[-_STALL_WINDOW]["loss"]
+                has_stalled = 2 * self._lbfgs.value > (1 - _STALL_PROGRESS) * earlier
+                self.ending = "stalled" if has_stalled else None
+            yield {"loss": 2 * self._lbfgs.value, "violated": failed}
+        self.ending = "stalled"
+
+    def _bent(self, w: Floats) -> Violations:
+        """Supermodularity is more inequalities of the same kind, though equality will do."""
+        if not self._bends.nnz:
+            return Violations(0.0, 0, np.zeros(1))
+        bends = self._bends @ w
+        short = np.maximum(1 - bends, 0.0)
+        return Violations(float(short @ short), int((bends < 0).sum()), -short @ self._bends)
+
+
+class _LbfgsPass:
+    """A shard's φ, as one segment of the unknowns."""
+
+    def __init__(self, examples: Examples, store: Store) -> None:
+        self._examples, self._moves = examples, np.zeros(1, np.int64)
+        self._segment = Segment(_count_slots(examples), np.empty(0), store)
+
+    def state(self) -> State:
+        return {"phi": self._segment.rows, "moves": self._moves}
+
+    def phi(self, keep: bool) -> list[Floats]:
+        return split_phi(self._examples.batch, self._segment.point(keep).copy())
+
+    def evaluate(self, w: Floats, move: LbfgsStep, number: int) -> tuple[Violations, Floats] | None:
+        """`None` if it has missed some of the moves before this one."""
+        if number not in (0, self._moves[0]):
+            return None
+        self._moves[0] = number + 1
+        found = violations(self._examples, w, self._segment.move(move), self._segment.slope)
+        return found, self._segment.products(move)
+
+
+class StePerceptron(Learner):
+    """Unit steps on one failed inequality at a time. Slow where the margin is thin.
+
+    It is the textbook's method, so it is sequential, and takes one shard.
+    """
+
+    advice = _ADVICE
+
+    def __init__(
+        self,
+        shards: ShardGroup,
+        summary: Summary,
+        start: Floats,
+        constraints: SparseRows,
+        store: Store,
+    ) -> None:
+        k = shards.one(0, weight_layout_of).k
+        work = 20_000 + 2 * k * (len(start) + 2 * k * summary.n_edges)
+        self.default_epochs = int(np.clip(_TEXTBOOK_WORK / work, 1000, 200_000))
+        self._examples, self._w, self._constraints = shards.local(), start, constraints
+        self._store, self._phi = store, store.zeros(_count_slots(self._examples))
+
+    def weights(self) -> Floats:
+        w = self._w.copy()
+        make_supermodular(self._constraints, w, 0.0, w)
+        return w
+
+    def phi(self) -> list[Floats]:
+        return split_phi(self._examples.batch, self._phi)
+
+    def state(self) -> State:
+        return {"w": self._w, "phi": self._phi}
+
+    def epochs(self, history: list[Record]) -> Iterator[Record]:
+        examples, w, phi, slices = self._examples, self._w, self._phi, _slices(self._examples)
+        while True:
+            steps = sum(perceptron_pass(examples, *some, w, phi) for some in slices)
+            make_supermodular(self._constraints, w, 0.0, w)
+            if not steps:
+                failed = violations(examples, w, phi, self._store.zeros(len(phi))).failed
+                is_bent = (matrix_of(self._constraints, len(w)) @ w < 0).any()
+                self.ending = "stalled" if failed or is_bent else "converged"
+            yield {"updates": steps}

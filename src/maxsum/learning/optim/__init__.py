@@ -1,0 +1,1 @@
+"""Optimisers, and the preconditioning that they share."""

@@ -1,0 +1,106 @@
+"""Preconditioning: step sizes, the default penalty, and a basis in which descent is quick."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats
+from maxsum.learning.batch.shard_group import ShardGroup
+from maxsum.learning.batch.storage import IN_MEMORY, Store
+from maxsum.learning.optim.centring import NO_CENTRING, Centring, centred, find_centring
+from maxsum.learning.optim.feature_stats import (
+    COUNT,
+    SQUARES,
+    FeatureStats,
+    WeightLayout,
+    feature_stats,
+    weight_layout_of,
+)
+from maxsum.learning.optim.whitening import MOST_WHITENED, find_axes, whitened
+
+# How far a score may move in the first step, in mistakes. Decorrelated features can take more.
+_RATE, _DECORRELATED_RATE = 0.4, 1.2
+# The default penalty is the Gaussian prior under which a score has this variance.
+_PRIOR_VARIANCE, _DECORRELATED_VARIANCE = 5.0, 2.0
+
+
+class Preconditioner(NamedTuple):
+    frame: WeightLayout
+    rates: Floats  # (groups,)
+    penalties: Floats  # (groups,) the objective has ½ penalty × ‖group‖²
+    basis: Floats  # (d, d) turns the first d groups, as learned, into the model's; d may be 0
+    centring: Centring
+
+    def model_weights(self, w: Floats) -> Floats:
+        """In place."""
+        head = self._head(w)
+        head[:] = self.basis @ head
+        self.centring.shift(self.frame, w, -1.0)
+        return w
+
+    def learned_weights(self, w: Floats) -> Floats:
+        """The inverse, in place."""
+        self.centring.shift(self.frame, w, 1.0)
+        head = self._head(w)
+        head[:] = np.linalg.solve(self.basis, head)
+        return w
+
+    def penalty_per_weight(self) -> Floats:
+        return np.repeat(self.penalties, np.diff(self.frame.group_start))
+
+    def _head(self, w: Floats) -> Floats:
+        return w[: len(self.basis) * self.frame.width].reshape(len(self.basis), self.frame.width)
+
+
+def precondition(
+    shards: ShardGroup,
+    alpha: float | None,
+    n: float,
+    store: Store = IN_MEMORY,
+    *,
+    may_whiten: bool = True,
+    centring: Centring | None = None,
+    basis: Floats | None = None,
+) -> Preconditioner:
+    """Scale each group's steps, and its penalty if `alpha` is `None`, to its feature's size.
+
+    The shards' `Examples` are put in the new basis. `n` is the number of examples that the model
+    is to be learned from. A `centring` or `basis` is given if it must be that of an earlier run.
+    """
+    frame, sums = shards.one(0, weight_layout_of), feature_stats(shards)
+    d = int(np.flatnonzero(sums.at_nodes[:, COUNT]).max(initial=-1)) + 1
+    is_apart = not len(frame.position) and not sums.at_edges[:d, COUNT].any()
+    is_dense = 1 < d <= MOST_WHITENED and sums.at_nodes[:, COUNT].sum() > d * sums.n_rows / 2
+    whitens = may_whiten and is_apart and is_dense
+    if centring is None:
+        # A given alpha is a penalty on the weights of the features as they are.
+        centring = NO_CENTRING if whitens or alpha is not None else find_centring(sums)
+    if len(centring.groups):
+        shards.become(centred, centring, store)
+        sums = feature_stats(shards)
+
+    both = sums.at_nodes + sums.at_edges
+    counts, _, squares = np.where(both[:, SQUARES, None] > 0, both, 1.0).T
+    # A score is a sum over a row, so each of its weights should move less if the row is long.
+    uses = (sums.at_nodes[:, COUNT], sums.n_rows), (sums.at_edges[:, COUNT], sums.n_table_rows)
+    lengths = np.maximum(sum(own * own.sum() / max(n_rows, 1) for own, n_rows in uses) / counts, 1)
+    sizes = np.sqrt(squares / counts)
+    rates = _RATE * _boldness(sums, counts, frame.k) / (sizes * np.sqrt(lengths))
+    penalties = (
+        sizes**2 * lengths / (_PRIOR_VARIANCE * n) if alpha is None else np.full(len(rates), alpha)
+    )
+    if not whitens:
+        return Preconditioner(frame, rates, penalties, np.empty((0, 0)), centring)
+    found, spreads = find_axes(shards, sums, d, alpha is None, store)
+    basis = basis.reshape(d, d) if basis is not None and basis.size == d * d else found
+    shards.become(whitened, basis, store)
+    rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))
+    penalties[:d] = d / (_DECORRELATED_VARIANCE * n) if alpha is None else alpha
+    return Preconditioner(frame, rates, penalties, basis, centring)
+
+
+def _boldness(sums: FeatureStats, counts: Floats, k: int) -> Floats:
+    """The more often a feature occurs, the further its weights have to travel."""
+    is_table = sums.at_edges[:, COUNT] > 0
+    uses = counts * np.where(is_table, sums.n_edges / (max(sums.n_tables, 1) * k), 1.0)
+    return np.clip((uses / 100) ** 0.4, 1.0, np.where(is_table, 4.0, 8.0))

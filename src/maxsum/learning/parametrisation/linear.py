@@ -1,0 +1,218 @@
+"""The ways in which weights make scores. Each turns samples into a `Batch`."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
+from maxsum.core.errors import InputError, UnseenInputWarning
+from maxsum.core.graph import Graph
+from maxsum.core.kernels.jit import kernel
+from maxsum.learning.batch.batch import Batch, SparseRows, new_batch
+from maxsum.learning.batch.pairs import new_pairs
+from maxsum.learning.features.choice import choose_encoder
+from maxsum.learning.features.encoder import Encoder
+from maxsum.learning.features.keys import INTERCEPT, Chunk, KeyIndex, assemble
+from maxsum.learning.features.matrices import Transformed
+from maxsum.learning.features.names import Discrete
+from maxsum.learning.features.vocabulary import Sequences, Vocabulary
+from maxsum.learning.inputs.joint import JointFeatures
+from maxsum.learning.inputs.samples import Samples, after_edges
+from maxsum.learning.parametrisation.tables import TableModel, choose_tables
+
+
+@dataclass
+class Factored:
+    """q_v(a) = Σ_j x_vj W[j, a], and tables from `tables`, whose weights come last."""
+
+    k: int
+    encoder: Encoder
+    intercept: bool
+    tables: TableModel
+    index: KeyIndex = field(default_factory=KeyIndex)
+    pairs: Ints | None = None  # if set, the only entries j × k + a of W that exist, ascending
+
+    @property
+    def n_unary_weights(self) -> int:
+        return len(self.index) * self.k if self.pairs is None else len(self.pairs)
+
+    @property
+    def n_weights(self) -> int:
+        return self.n_unary_weights + len(self.tables.ties) * self.tables.width(self.k)
+
+    @property
+    def n_node_groups(self) -> int:
+        return len(self.index)
+
+    @property
+    def shares_tables(self) -> bool:
+        return isinstance(self.tables.encoder, Discrete | None)
+
+    def batch(self, samples: Samples) -> Batch:
+        rows = self._rows(samples, grow=False)
+        if isinstance(self.encoder, Discrete):
+            _warn_of_unseen(rows, samples)
+        return self.framed(self._unframed(samples, rows, grow=False))
+
+    def extend(self, samples: Samples) -> Batch:
+        """Take in the samples' new features. Once all are in, their batch can be `framed`."""
+        return self._unframed(samples, self._rows(samples, grow=True), grow=True)
+
+    def absorb(self, other: "Factored") -> tuple[Ints, Ints]:
+        """Take in the features that a twin has met, and return the numbers of its groups here."""
+        keys, is_feature = other.index.keys.copy(), other.index.keys != INTERCEPT
+        keys[is_feature] = self.encoder.absorb(other.encoder, keys[is_feature])
+        tables, groups = self.tables, np.arange(len(other.tables.ties))
+        if tables.encoder is not None:
+            own = tables.encoder.absorb(other.tables.encoder, other.tables.index.keys)
+            groups[tables.n_kinds :] = tables.n_kinds + tables.index.numbers(own, grow=True)
+        return self.index.numbers(keys, grow=True), groups
+
+    def framed(self, batch: Batch) -> Batch:
+        """Say where each group's weights are, and number the tables after the nodes' groups."""
+        k, n_groups, unary = self.k, len(self.index), batch.unary_rows
+        starts = np.arange(n_groups + 1) * k
+        if self.pairs is not None:
+            starts = starts_of(np.bincount(self.pairs // k, minlength=n_groups))
+            unary = unary._replace(position=(self.pairs % k).astype(np.int32))
+        ties = np.concatenate([np.zeros(n_groups, np.int8), self.tables.ties])
+        tables = starts[-1] + batch.pairs.given * np.arange(1, len(ties) - n_groups + 1)
+        batch.table_rows.group[:] += n_groups
+        return batch._replace(group_start=np.append(starts, tables), tie=ties, unary_rows=unary)
+
+    def graphs(self, samples: Samples) -> list[Graph]:
+        """The graph of each sample's problem."""
+        learned = self.tables.structure
+        return samples.graphs if learned is None else after_edges(samples, learned.graph)
+
+    def places_in(self, grown: "Factored") -> tuple[Ints, Ints]:
+        """Where this one's weights, and its groups, are in a grown copy."""
+        unary = np.arange(self.n_unary_weights)
+        if self.pairs is not None and grown.pairs is not None:
+            unary = np.searchsorted(grown.pairs, self.pairs)
+        tables = grown.n_unary_weights + np.arange(self.n_weights - self.n_unary_weights)
+        groups = np.arange(len(self.index)), len(grown.index) + np.arange(len(self.tables.ties))
+        return np.concatenate([unary, tables]), np.concatenate(groups)
+
+    def _rows(self, samples: Samples, grow: bool) -> Chunk:
+        for i, given in enumerate(samples.features):
+            if isinstance(given, JointFeatures):
+                raise InputError(
+                    f"sample {i}: it is JointFeatures, but the model's samples are not"
+                )
+        chunks = self.encoder.chunks(samples.features, grow)
+        return assemble(chunks, self.index, samples.node_start, "node", grow, self.intercept)
+
+    def _unframed(self, samples: Samples, rows: Chunk, grow: bool) -> Batch:
+        k, tables, none = self.k, self.tables.build(samples, self.k, grow), np.empty(0, np.int64)
+        pairs, graphs = new_pairs(k, self.tables.distance), self.graphs(samples)
+        return new_batch(
+            k, pairs, none, none, SparseRows(*rows, k), samples.node_start, *tables, graphs
+        )
+
+
+@dataclass
+class Joint:
+    """The general form: every sample is a `JointFeatures`."""
+
+    k: int
+    n_weights: int
+
+    n_node_groups = 0
+    shares_tables = False
+
+    def extend(self, samples: Samples) -> Batch:
+        return self.batch(samples)
+
+    def framed(self, batch: Batch) -> Batch:
+        return batch
+
+    def graphs(self, samples: Samples) -> list[Graph]:
+        return samples.graphs
+
+    def places_in(self, grown: Any) -> tuple[Ints, Ints]:
+        return np.arange(self.n_weights), np.arange(self.n_weights)
+
+    def batch(self, samples: Samples) -> Batch:
+        features, k = samples.features, self.k
+        for i, given in enumerate(features):
+            if not isinstance(given, JointFeatures):
+                raise InputError(
+                    f"sample {i}: the model's samples are JointFeatures, but it is not"
+                )
+            for what, found, needed in [
+                ("labels", given._n_labels, k),
+                ("features", given._width, self.n_weights),
+            ]:
+                if found not in (None, needed):
+                    raise InputError(
+                        f"sample {i}: it has {found} {what}, but the model has {needed}"
+                    )
+        table_start = starts_of([given._pairwise.shape[0] for given in features])
+        is_shared = np.diff(table_start) == k**2
+        tables = [
+            np.arange(g.n_edges) * ~one for g, one in zip(samples.graphs, is_shared, strict=True)
+        ]
+        return new_batch(
+            k,
+            new_pairs(k),
+            np.arange(self.n_weights + 1),
+            np.zeros(self.n_weights, np.int8),
+            _stack([given._unary for given in features]),
+            samples.node_start * k,
+            _stack([given._pairwise for given in features]),
+            np.column_stack([table_start[:-1], table_start[1:]]),
+            np.concatenate(tables).astype(np.int32),
+            samples.graphs,
+        )
+
+
+Parametrisation = Factored | Joint
+
+
+def choose_parametrisation(
+    samples: Samples, labels: Sequences, classes: Vocabulary, options: Mapping[str, Any]
+) -> Parametrisation:
+    """One that suits the samples, and has no weights for their features yet."""
+    k = len(classes)
+    if isinstance(samples.features[0], JointFeatures):
+        widths = (getattr(given, "_width", None) for given in samples.features)
+        return Joint(k, next((width for width in widths if width is not None), 0))
+    encoder: Encoder
+    if options["transformer"] is None:
+        encoder = choose_encoder(samples.features, options["unary"])
+    else:
+        encoder = Transformed(options["transformer"], samples.features, classes.encode(labels))
+    intercept = bool(options["fit_intercept"]) and not isinstance(encoder, Discrete)
+    pairs = np.empty(0, np.int64) if options["seen_pairs_only"] else None
+    return Factored(k, encoder, intercept, choose_tables(samples, options), pairs=pairs)
+
+
+@kernel
+def mark_pairs(rows: Chunk, labels: Ints, k: int, is_seen: Any) -> None:
+    for v, label in enumerate(labels):
+        for i in range(rows.start[v], rows.start[v + 1] if label >= 0 else 0):
+            is_seen[rows.key[i] * k + label] = True
+
+
+def _warn_of_unseen(rows: Chunk, samples: Samples) -> None:
+    is_unseen = np.diff(rows.start) == 0
+    if (node := first_true(is_unseen)) is not None:
+        i = piece_at(samples.node_start, node)
+        v = node - samples.node_start[i]
+        value = Sequences([samples.features[i]], "input").items[v]
+        warnings.warn(
+            f"sample {i}, node {v}: the input {value!r} was never "
+            f"seen in training, so it favours no label ({is_unseen.sum()} such inputs in all)",
+            UnseenInputWarning,
+            stacklevel=5,
+        )
+
+
+def _stack(matrices: list[Any]) -> SparseRows:
+    lengths = np.concatenate([np.diff(matrix.indptr) for matrix in matrices])
+    group = np.concatenate([matrix.indices for matrix in matrices]).astype(np.int32)
+    return SparseRows(starts_of(lengths), group, np.concatenate([m.data for m in matrices]), 1)

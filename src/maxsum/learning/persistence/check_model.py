@@ -1,0 +1,78 @@
+"""What training guarantees of a model and kernels rely on, checked for one from a file.
+
+Each check raises `ValueError`, or `TypeError` for a value of the wrong kind.
+"""
+
+import math
+from typing import get_args
+
+import numpy as np
+
+from maxsum.core.distances import Distance
+from maxsum.core.errors import InputError
+from maxsum.core.factors import MOST_ENTRIES
+from maxsum.core.graph import Graph
+from maxsum.learning.learners.base import Ending
+from maxsum.learning.model import Model
+from maxsum.learning.parametrisation.linear import Factored
+from maxsum.learning.parametrisation.tables import PAIRWISE_NAMES, TableModel
+from maxsum.learning.persistence.check_encoder import check_keys
+
+# Features are within ±1e100, so that sums of their products with these stay finite.
+_LARGEST_WEIGHT, _LARGEST_FACTOR = 1e120, 1e20
+
+
+def _check_label_count(k: int, n_weights: int) -> None:
+    """Prediction makes a k × k table, even if the file holds none."""
+    if k * k > max(MOST_ENTRIES, n_weights):
+        raise InputError(
+            f"the model has {k:,} labels, and the limit without a full table of pairs is "
+            f"{math.isqrt(MOST_ENTRIES):,}"
+        )
+
+
+def check_model(model: Model) -> None:
+    form, weights = model.parametrisation, model.weights
+    _check_label_count(form.k, len(weights))
+    if isinstance(form, Factored):
+        check_keys(form.encoder, form.index.keys, form.intercept)
+        _check_tables(form.tables)
+        _check_pairs(form)
+    if len(weights) != form.n_weights or not (np.abs(weights) <= _LARGEST_WEIGHT).all():
+        raise ValueError(f"it should hold {form.n_weights} finite weights, within ±1e120")
+    if not 1 / _LARGEST_FACTOR <= model.temperature <= _LARGEST_FACTOR:
+        raise ValueError(f"its temperature is {model.temperature}")
+    figures = (figure for record in model.history for figure in record.values())
+    if model.ending not in get_args(Ending) or not all(isinstance(x, int | float) for x in figures):
+        raise ValueError("its history is not ours")
+
+
+def _check_pairs(form: Factored) -> None:
+    if form.pairs is None:
+        return
+    size = len(form.index) * form.k
+    is_inside = (form.pairs >= 0) & (form.pairs < size)
+    if not is_inside.all() or not (np.diff(form.pairs) > 0).all():
+        raise ValueError("its feature-label pairs are out of order or out of range")
+    # Kernels take an empty list of pairs to mean that every pair has a weight.
+    if size and not len(form.pairs):
+        raise ValueError("it has features, but no feature-label pairs")
+
+
+def _check_tables(tables: TableModel) -> None:
+    check_keys(tables.encoder, tables.index.keys, has_intercept=False)
+    if not isinstance(tables.pairwise, Distance) and tables.pairwise not in PAIRWISE_NAMES:
+        raise ValueError(f"its tables are of the kind {tables.pairwise!r:.60}")
+    is_sound = (
+        isinstance(tables.graph, Graph | None)
+        and isinstance(tables.supermodular, bool)
+        and isinstance(tables.symmetric, list)
+        and isinstance(tables.antisymmetric, list)
+        and not (tables.distance and tables.antisymmetric)
+        and (tables.graph is None or (tables.encoder is None and tables.structure is None))
+        and (tables.has_own_edges or tables.encoder is None)
+    )
+    if not is_sound:
+        raise ValueError("the settings of its tables do not fit together")
+    if tables.structure and (tables.structure.strengths > _LARGEST_FACTOR).any():
+        raise ValueError("the strength of a learned edge is out of range")
