@@ -1,0 +1,28 @@
+"""What users pickled with a release must always load. The files here are never written again."""
+
+import json
+import pickle
+
+import pytest
+from stored import pickled
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore::sklearn.exceptions.InconsistentVersionWarning",
+)
+CASES = pickled.cases()
+FILES = sorted(pickled.FOLDER.glob("*/*.pickle"))
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_a_stored_pickle_answers_as_it_did_and_can_be_pickled_again(file):
+    if file.stem.startswith("torch"):
+        pytest.importorskip("torch")
+    expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
+    loaded = pickle.loads(file.read_bytes())
+    for copy in pickle.loads(pickle.dumps(loaded)), loaded:
+        assert pickled.flat(CASES[file.stem][1](copy)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_every_case_has_a_stored_pickle():
+    assert {file.stem for file in FILES} == CASES.keys()
