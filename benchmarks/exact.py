@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 from common import arguments, report, timed
 
+from maxsum.core.problem import packed
+
 # isort: split
 import highspy
 import instances
@@ -165,7 +167,7 @@ def plot(rows, path):
 
 
 def highs_seconds(problem, solver):
-    layout = unshared(problem._layout)
+    layout = unshared(packed(problem).layout)
     scores, slots = np.concatenate([layout.unary, layout.pool]), layout.slot_start[-1]
     model, highs = highspy.HighsLp(), highspy.Highs()
     model.num_col_, model.num_row_ = len(scores), slots + problem.graph.n_nodes

@@ -23,6 +23,7 @@ from oracles import BruteForce, Instance, random_edges, random_instance
 
 import maxsum as ms
 from maxsum.core import terms
+from maxsum.core.problem import packed
 from maxsum.inference import many
 from maxsum.inference.fields import schedule
 from maxsum.inference.search import depth_first, engine, hbfs, portfolio
@@ -209,7 +210,7 @@ def roughened(rng, draft):
         tables = distance_tables(pairwise, [(len(unary[u]), len(unary[v])) for u, v in edges])
     with overridden([(terms, "_LEAST_FIELD_LABELS", 0)] if draft.is_lean else []):
         problem = ms.Problem(ms.Graph(len(unary), edges), unary, pairwise)
-    assert problem._field is not None or not draft.is_lean
+    assert packed(problem).field is not None or not draft.is_lean
     return Instance(edges, [row.astype(float) for row in unary], tables), problem
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 # old module: {old name: "module.name" now}
 _MOVED = {
-    "core.field": {"Field": "core.fields.Field"},
+    "core.field": {"Field": "_compat._FieldBeforePenalty"},
     "inference.fields.cut": {"_phi": "inference.fields.ishikawa._phi"},
     "inference.fields.messages": {"Scratch": "inference.messages.distance_max.DistanceBuffers"},
     "inference.fields.sweeps": {"Sweeps": "inference.fields.trws.FieldSweeps"},
@@ -63,3 +63,11 @@ def old_names(module: str) -> Callable[[str], Any]:
 def _current(path: str) -> Any:
     module, _, name = path.rpartition(".")
     return getattr(import_module(f"maxsum.{module}"), name)
+
+
+class _FieldBeforePenalty:
+    """A `Field` once ended in the two items of its `Penalty`."""
+
+    def __new__(cls, *items: Any) -> Any:
+        penalty = _current("core.distances.Penalty")(*items[4:])
+        return _current("core.fields.Field")(*items[:4], penalty)

@@ -6,6 +6,7 @@ import pytest
 from oracles import random_instance
 
 import maxsum as ms
+from maxsum.core.problem import packed
 
 PAIR = ms.Graph.chain(2)
 ZEROS = np.zeros((2, 2))
@@ -97,7 +98,7 @@ def test_costs_are_minimised():
 def test_shared_tables_are_stored_once():
     graph, table = ms.Graph.grid(20, 20), np.eye(5)
     for pairwise in (table, [table] * graph.n_edges, ms.Potts(np.arange(1, graph.n_edges + 1))):
-        assert ms.Problem(graph, np.zeros((400, 5)), pairwise)._layout.pool.size == 25
+        assert packed(ms.Problem(graph, np.zeros((400, 5)), pairwise)).layout.pool.size == 25
 
 
 def test_a_problem_owns_its_arrays():

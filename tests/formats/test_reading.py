@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import maxsum as ms
+from maxsum.core.problem import packed
 from maxsum.formats.tokens import Tokens
 
 INF = math.inf
@@ -84,7 +85,7 @@ def test_both_layouts_of_evidence(read, tmp_path, text):
 def test_wcsp_defaults_constants_and_shared_tables(read):
     problem = read("a.wcsp", "w 3 2 3 50\n2 2 2\n0 7 0\n-2 0 1 1 2\n0 1 4\n1 1 50\n2 2 1 9 -1")
     assert scores(problem) == [-9, -9, -15, -INF, -9, -9, -INF, -INF]
-    assert len(problem._layout.pool) == 4
+    assert len(packed(problem).layout.pool) == 4
 
 
 def test_cfn_names_decimals_and_shared_tables(read):
@@ -113,7 +114,7 @@ def test_a_total_that_reaches_the_bound_is_forbidden(read):
     problem = read("a.cfn", "{{p <0.8} [2 2] [[[0] [0.1 0]] [[1] [0.7 0]]]}")
     assert scores(problem) == [-INF, -0.1, -0.7, 0]
     closed = problem.condition({0: 0, 1: 0})
-    result = closed._present(ms.solve(closed))
+    result = ms.solve(closed)
     assert (result.status, result.labels, result.bound) == ("infeasible", None, -INF)
     assert ms.verify(closed, result)
     assert ms.verify(closed, ms.solve(problem.with_unary([[1, 0], [1, 0]]))).verdict == "rejected"

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import maxsum as ms
+from maxsum.core.problem import packed
 
 INF = math.inf
 
@@ -53,7 +54,7 @@ def test_factors_of_any_arity_are_read_solved_and_written(read, plain_value, tmp
         assert written == pytest.approx(expected, abs=1e-13)
         assert scores(copy) == pytest.approx(expected, abs=1e-13)
         assert copy.graph == problem.graph
-        result = copy._present(ms.solve(copy))
+        result = ms.solve(copy)
         assert result.score == pytest.approx(max(expected), abs=1e-13)
         assert result.status == ("optimal" if max(expected) > -INF else "infeasible")
         assert ms.verify(copy, result).verdict != "rejected"
@@ -80,7 +81,7 @@ def test_a_shared_table_is_written_and_read_once(tmp_path, name):
     problem = ms.Problem(ms.Graph.grid(3, 3), np.zeros((9, 4)), ms.Potts(2))
     ms.write(problem, tmp_path / name)
     copy = ms.read(tmp_path / name)
-    assert len(copy._layout.pool) == 16
+    assert len(packed(copy).layout.pool) == 16
     assert copy.score([0, 1, 2] * 3) == -12
 
 

@@ -19,10 +19,10 @@ import numpy as np
 from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, describe, plural, say
 from maxsum.core.errors import InputError
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
 from maxsum.core.threads import count_threads
-from maxsum.core.verify import Report
+from maxsum.core.verify import Report, checked_score
 from maxsum.core.verify import verify as verify_result
 from maxsum.formats.answers import Answer, as_fields, read_answer, tidy_score, write_answer
 from maxsum.formats.display import printable
@@ -165,7 +165,7 @@ def _live_line(problem: Problem) -> Iterator[Callable[[Result], None] | None]:
 def _figures(problem: Problem, score: float, bound: float) -> dict[str, str]:
     """The score, bound and gap in the file's own terms, where they are finite."""
     gap = max(bound - score, 0.0)
-    if problem._origin.has_costs:
+    if packed(problem).origin.has_costs:
         figures = {"cost": 0.0 - score, "bound": 0.0 - bound, "gap": gap}
     else:
         figures = {"score": score, "bound": bound, "gap": gap}
@@ -211,7 +211,9 @@ def _check(problem: Problem, answer: Answer) -> Report:
     if answer.labels is not None and (fault := _forbidden_label(problem, answer.labels)):
         return Report("rejected", fault)
     score = (
-        -math.inf if answer.labels is None else tidy_score(problem, problem.score(answer.labels))
+        -math.inf
+        if answer.labels is None
+        else tidy_score(problem, checked_score(problem, answer.labels))
     )
     result = Result(
         status=answer.status,

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from maxsum.core.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class _Penalty:
+class _DistanceTerm:
     """Penalties of one kind are equal if their numbers are, whatever holds those numbers."""
 
     weight: ArrayLike = 1.0
@@ -32,7 +32,7 @@ class _Penalty:
 
 
 @dataclass(frozen=True, eq=False)
-class Potts(_Penalty):
+class Potts(_DistanceTerm):
     """A penalty of `weight` on an edge whose ends have different labels.
 
     `weight` is one number, or one for each edge. A negative weight rewards a difference, and
@@ -41,22 +41,15 @@ class Potts(_Penalty):
 
     _power = 0
 
-    def _profile(self, k: int) -> Floats:
-        """The penalty at each distance from 0 to k − 1, for a weight of 1."""
-        return np.minimum(np.arange(float(k)), 1.0)
-
 
 @dataclass(frozen=True, eq=False)
-class _Truncated(_Penalty):
+class _Truncated(_DistanceTerm):
     limit: float = math.inf
 
     def __post_init__(self) -> None:
         limit = self.limit
         if isinstance(limit, bool) or not isinstance(limit, Real) or not limit > 0:
             raise InputError(f"limit must be a number above 0, or math.inf, not {limit!r}")
-
-    def _profile(self, k: int) -> Floats:
-        return np.minimum(np.arange(float(k)) ** self._power, float(self.limit))
 
 
 class TruncatedLinear(_Truncated):
@@ -78,6 +71,37 @@ class TruncatedQuadratic(_Truncated):
 
 
 Distance = Potts | TruncatedLinear | TruncatedQuadratic
+
+
+class Penalty(NamedTuple):
+    """A `Distance` of weight 1 on k labels, in the one form that solvers and learners read."""
+
+    profile: Floats  # (k,) min(distance ** power, limit), and 0 at distance 0
+    power: int
+
+
+def penalty_of(term: Distance, k: int) -> Penalty:
+    limit = float(term.limit) if isinstance(term, _Truncated) else 1.0
+    return Penalty(np.minimum(np.arange(float(k)) ** max(term._power, 1), limit), term._power)
+
+
+def term_of(penalty: Penalty, weight: ArrayLike) -> Distance:
+    """The inverse of `penalty_of`, with a weight."""
+    if not penalty.power:
+        return Potts(weight)
+    kind = TruncatedLinear if penalty.power == 1 else TruncatedQuadratic
+    return kind(weight, float(penalty.profile[-1]) or math.inf)
+
+
+def reach_of(penalty: Penalty) -> int:
+    """The first distance whose penalty is the greatest."""
+    return int(penalty.profile.argmax())
+
+
+def unit_table(penalty: Penalty) -> Floats:
+    """The flat table of scores for a weight of 1."""
+    k = len(penalty.profile)
+    return table_by_distance(0.0 - penalty.profile, k, k)
 
 
 def table_by_distance(scores: Floats, rows: int, columns: int) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import EPSILON, Floats, Ints
-from maxsum.core.distances import table_by_distance
+from maxsum.core.distances import Penalty, unit_table
 from maxsum.core.errors import InputError
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.lanes import LANES, floor, greatest, if_greater, load, maximum, splat
@@ -22,14 +22,13 @@ _BLOCK = 1024
 
 
 class Field(NamedTuple):
-    """g_e(a, b) = −weight_e × profile[|a − b|]"""
+    """g_e(a, b) = −weight_e × penalty.profile[|a − b|]"""
 
     graph: Adjacency
     k: int
     unary: Any  # (n × k,) in single or double precision
     weight: Floats  # (m,), or (1,) if all edges have the same; finite, and not negative
-    profile: Floats  # (k,) min(distance ** power, limit), and 0 at distance 0
-    power: int
+    penalty: Penalty
 
 
 @inline
@@ -45,7 +44,7 @@ def as_layout(field: Field) -> Layout:
             f"this needs a table of all pairs of labels, and {k:,} are too many for one"
         )
     weight = np.broadcast_to(field.weight, m)
-    pool = table_by_distance(0.0 - field.profile, k, k)
+    pool = unit_table(field.penalty)
     pool = pool if weight.all() else np.append(pool, np.zeros(k * k))
     return Layout(
         graph=field.graph,
@@ -61,7 +60,7 @@ def as_layout(field: Field) -> Layout:
 
 def is_convex(field: Field) -> bool:
     """Whether the field is supermodular."""
-    return not field.weight.any() or bool((np.diff(field.profile, 2) >= 0).all())
+    return not field.weight.any() or bool((np.diff(field.penalty.profile, 2) >= 0).all())
 
 
 def survey(field: Field) -> tuple[Floats, ScoreStats]:
@@ -69,9 +68,9 @@ def survey(field: Field) -> tuple[Floats, ScoreStats]:
     peaks = np.empty(len(field.graph.order))
     depth, forbids, is_whole = _survey(field.unary, field.k, peaks)
     weight, m = field.weight, len(field.graph.ends) // 2
-    depth += weight.mean() * m * field.profile[-1]
+    depth += weight.mean() * m * field.penalty.profile[-1]
     # Every other penalty is a whole multiple of the first.
-    is_whole = is_whole and not any((weight * field.profile[i] % 1).any() for i in (1, -1))
+    is_whole = is_whole and not any((weight * field.penalty.profile[i] % 1).any() for i in (1, -1))
     rounding = 2 * EPSILON * float(np.abs(peaks).sum())
     return peaks, ScoreStats(float(peaks.sum()), float(depth), rounding, forbids, is_whole)
 
@@ -115,5 +114,5 @@ def _evaluate(field: Field, labels: Ints, peaks: Floats, sums: Floats) -> None:
         penalty = 0.0
         for e in range(block, min(block + _BLOCK, m)):
             distance = abs(labels[ends[2 * e]] - labels[ends[2 * e + 1]])
-            penalty += weight_of(field, e) * field.profile[distance]
+            penalty += weight_of(field, e) * field.penalty.profile[distance]
         sums[3, block // _BLOCK] = penalty

@@ -8,7 +8,7 @@ from maxsum.core.graph import Graph
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.layout import Layout, chosen_entries, n_slots
 from maxsum.core.normalisation import normalised
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Finding
 
 
@@ -22,9 +22,9 @@ def is_supermodular(problem: Problem) -> bool:
 
     A shortfall within the rounding of those four entries is forgiven.
     """
-    if problem._field:
-        return is_convex(problem._field)
-    return first_non_supermodular_edge(problem._layout) < 0
+    if field := packed(problem).field:
+        return is_convex(field)
+    return first_non_supermodular_edge(packed(problem).layout) < 0
 
 
 def is_strictly_trivial(problem: Problem) -> Finding:
@@ -32,7 +32,7 @@ def is_strictly_trivial(problem: Problem) -> Finding:
 
     On "yes", `finding.labels` is that labelling. Ties are exact, with no tolerance.
     """
-    layout = normalised(problem._layout)
+    layout = normalised(packed(problem).layout)
     at_peak = layout.unary == 0
     per_node = np.add.reduceat(at_peak, layout.label_start[:-1], dtype=np.int64)
     per_table = np.add.reduceat(layout.pool == 0, layout.table_start[:-1], dtype=np.int64)

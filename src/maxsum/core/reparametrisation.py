@@ -9,7 +9,8 @@ from maxsum.core.arrays import EPSILON, Floats, as_floats, first_true, piece_at
 from maxsum.core.errors import InputError
 from maxsum.core.graph import name_edge
 from maxsum.core.layout import Layout, factor_peaks, reduce_factors, slot_labels, unshared
-from maxsum.core.problem import Problem
+from maxsum.core.packed import PackedProblem
+from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Finding
 
 _ROUNDING = 64 * EPSILON
@@ -23,14 +24,15 @@ def reparametrise(problem: Problem, phi: Any) -> Problem:
 
     `phi[e][0]` is the vector at the first node of edge e, and `phi[e][1]` at its second.
     """
-    return Problem._from_layout(problem.graph, unshared(problem._layout, flat_phi(problem, phi)))
+    moved = unshared(packed(problem).layout, flat_phi(problem, phi))
+    return as_problem(PackedProblem(problem.graph, moved))
 
 
 def energy(problem: Problem, phi: Any = None) -> float:
     """Σ_v max q_v + Σ_uv max g_uv, under `phi` if given. No labelling scores more."""
     if phi is None:
-        return float(reduce_factors(problem._layout, np.maximum).sum())
-    return float(factor_peaks(problem._layout, flat_phi(problem, phi)).sum())
+        return float(reduce_factors(packed(problem).layout, np.maximum).sum())
+    return float(factor_peaks(packed(problem).layout, flat_phi(problem, phi)).sum())
 
 
 def are_equivalent(first: Problem, second: Problem) -> Finding:
@@ -45,7 +47,7 @@ def are_equivalent(first: Problem, second: Problem) -> Finding:
     """
     if first.graph != second.graph or not np.array_equal(first.n_labels, second.n_labels):
         raise InputError("the two problems must have the same edges and the same label counts")
-    before, after = unshared(first._layout), unshared(second._layout)
+    before, after = unshared(packed(first).layout), unshared(packed(second).layout)
     for name, layout in [("first", before), ("second", after)]:
         _require_finite(layout, name)
     change = before._replace(unary=after.unary - before.unary, pool=after.pool - before.pool)
@@ -74,7 +76,7 @@ def are_equivalent(first: Problem, second: Problem) -> Finding:
         return Finding("unknown")
     _carry_to_roots(change, phi, shift)
     shift[np.abs(shift) <= node_noise[sharpest].sum()] = 0.0
-    return Finding("yes", phi=first._per_arc(phi), shift=shift)
+    return Finding("yes", phi=packed(first).per_arc(phi), shift=shift)
 
 
 def _with_phi(sizes: Layout, phi_sizes: Floats) -> Floats:
@@ -112,10 +114,10 @@ def _carry_to_roots(layout: Layout, phi: Floats, shift: Floats) -> None:
 
 
 def flat_phi(problem: Problem, phi: Any) -> Floats:
-    edges, slot_start = problem.graph.edges, problem._layout.slot_start
+    edges, slot_start = problem.graph.edges, packed(problem).layout.slot_start
     if not hasattr(phi, "__len__") or len(phi) != len(edges):
         raise InputError(f"phi must hold a pair of vectors for each of the {len(edges)} edges")
-    if isinstance(phi, np.ndarray) and phi.shape == (len(edges), 2, problem._common_count()):
+    if isinstance(phi, np.ndarray) and phi.shape == (len(edges), 2, packed(problem).common_count):
         flat = as_floats(phi, "phi").reshape(-1)
     else:
         flat = np.empty(slot_start[-1])

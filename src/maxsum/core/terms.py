@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, as_floats, piece_at, starts_of
-from maxsum.core.distances import Distance, Potts, table_by_distance
+from maxsum.core.distances import Distance, Potts, penalty_of, table_by_distance
 from maxsum.core.errors import InputError
 from maxsum.core.fields import Field
 from maxsum.core.graph import Graph, name_edge
@@ -33,14 +33,14 @@ def pack_field(graph: Graph, unary: Any, pairwise: Any, sign: float) -> Field | 
     k, weight = rows.shape[1], _weights(pairwise, graph)
     if k < 2 or (rows.size < _LEAST_FIELD_LABELS and k <= _FEW_LABELS):
         return None
-    profile = pairwise._profile(k)
-    if weight.min() < 0 or weight.max() > LARGEST_SCORE / max(profile[-1], 1):
+    penalty = penalty_of(pairwise, k)
+    if weight.min() < 0 or weight.max() > LARGEST_SCORE / max(penalty.profile[-1], 1):
         return None
     values = np.empty(rows.shape, np.float32 if rows.dtype == np.float32 else float)
     values[:] = rows
     if _make_scores(values.reshape(-1), sign):
         return None
-    return Field(graph._adjacency, k, values.reshape(-1), weight, profile, pairwise._power)
+    return Field(graph._adjacency, k, values.reshape(-1), weight, penalty)
 
 
 def pack(graph: Graph, unary: Any, pairwise: Any, sign: float) -> Layout:
@@ -224,7 +224,9 @@ def _pack_distances(term: Distance, graph: Graph, shapes: Ints) -> EdgeTables:
     kinds, table = np.unique(np.ravel_multi_index((level, *shapes.T), space), return_inverse=True)
     tables = []
     for i, rows, columns in zip(*np.unravel_index(kinds, space), strict=True):
-        by_distance = np.append(0.0, levels[i] * term._profile(int(max(rows, columns)))[1:])
+        by_distance = np.append(
+            0.0, levels[i] * penalty_of(term, int(max(rows, columns))).profile[1:]
+        )
         tables.append(table_by_distance(by_distance, int(rows), int(columns)))
     return EdgeTables(
         table.astype(np.int32),

@@ -1,14 +1,17 @@
 """Checks a result against its problem, in plain NumPy that shares nothing with the solvers."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from maxsum.core.arrays import EPSILON, Floats, Ints, first_true
 from maxsum.core.errors import InputError
-from maxsum.core.problem import Problem
+from maxsum.core.packed import PackedProblem
+from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
 
 _BLOCK_ENTRIES = 1 << 20
@@ -35,7 +38,8 @@ def verify(problem: Problem, result: Result) -> Report:
     """Check a result's score, and its bound and status against its certificate φ."""
     if not isinstance(problem, Problem) or not isinstance(result, Result):
         raise InputError("verify takes a Problem and the Result of solving it")
-    counts, cutoff = problem.n_labels[: problem.n_variables], problem._origin.cutoff
+    given = packed(problem)
+    counts, cutoff = problem.n_labels[: problem.n_variables], given.origin.cutoff
     has_labels = result.status in ("optimal", "feasible")
     labels = np.asarray(result.labels) if has_labels else np.zeros_like(counts)
     if labels.shape != counts.shape or (labels.size and labels.dtype.kind not in "iu"):
@@ -49,7 +53,7 @@ def verify(problem: Problem, result: Result) -> Report:
     # Each total is taken below the factors' own maxima, so that offsets cost no precision.
     top = top_size = loss = size = ceiling = lowest = 0.0
     whole = True
-    for scores, moved, moved_size, places in _factors(problem, problem._complete(labels), phi):
+    for scores, moved, moved_size, places in _factors(given, given.complete(labels), phi):
         peak = scores.max(axis=1, keepdims=True)
         if (peak == -np.inf).any():
             if result.status == "infeasible":
@@ -77,13 +81,15 @@ def verify(problem: Problem, result: Result) -> Report:
         return Report("score only", "infeasibility rests on the solver's word")
     if loss == np.inf:
         return Report("rejected", "the labelling is forbidden")
-    score, gap = problem.score(labels), ceiling + loss
+    score, gap = checked_score(problem, labels), ceiling + loss
     if score == -np.inf:
         return Report("rejected", "the labelling is forbidden: its total reaches the file's bound")
     allowed = 1e-9 * loss + 4 * EPSILON * size
-    if not abs(result.score - score) <= 16 * EPSILON * size:
+    # A large image's terms are added up 1024 in a row, and other problems' in pairs.
+    n_roundings = 16 if given.field is None or (whole and size < 2.0**53) else 16 + 512
+    if not abs(result.score - score) <= n_roundings * EPSILON * size:
         return Report("rejected", f"the labelling scores {score}, not {result.score}")
-    if not result.bound >= score - allowed:
+    if not result.bound >= min(score, result.score) - allowed:
         return Report("rejected", f"the bound {result.bound} is below the score {score}")
     closed = gap < 1 if whole and size + loss < 2.0**46 else gap <= allowed
     if result.status == "optimal" and closed:
@@ -94,6 +100,19 @@ def verify(problem: Problem, result: Result) -> Report:
     if result.status == "optimal" or result.bound < (np.floor(least) if whole else least):
         return Report("rejected", f"phi proves only the bound {top + ceiling}")
     return Report("score only", "the score and the bound are right; optimality is not claimed")
+
+
+def checked_score(problem: Problem, labels: ArrayLike) -> float:
+    """As `Problem.score`, without its kernels, and correctly rounded.
+
+    The auxiliary nodes' labels need no trust: any but the right ones score -inf.
+    """
+    given = packed(problem)
+    data, chosen, (first, second) = given.layout, given.complete(labels), given.graph.edges.T
+    places = data.table_start[data.table] + chosen[first] * given.n_labels[second] + chosen[second]
+    entries = np.append(data.unary[data.label_start[:-1] + chosen], data.weight * data.pool[places])
+    score = math.fsum(entries)
+    return score if score > given.origin.cutoff else -np.inf
 
 
 def _flat_phi(phi: Any, shapes: Ints) -> Floats | None:
@@ -110,10 +129,10 @@ def _flat_phi(phi: Any, shapes: Ints) -> Floats | None:
     return flat if np.array_equal(found, shapes) and np.isfinite(flat).all() else None
 
 
-def _factors(problem: Problem, labels: Ints, phi: Floats) -> Iterator[tuple[Any, ...]]:
+def _factors(problem: PackedProblem, labels: Ints, phi: Floats) -> Iterator[tuple[Any, ...]]:
     """Blocks of like-sized factors, a row each: their scores, what φ adds to them, the
     magnitude of what it adds, and the place of the labelling's entry."""
-    data, counts, edges = problem._layout, problem.n_labels, problem.graph.edges
+    data, counts, edges = problem.layout, problem.n_labels, problem.graph.edges
     taken, taken_size = np.zeros((2, len(data.unary)))
     for shape, block in _blocks(counts[edges]):
         first, second = (

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast, get_args
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result, Status
 from maxsum.formats.nesting import parse_json
 from maxsum.formats.text import name_of, read_utf8, within_memory, write_lines
@@ -100,7 +100,7 @@ def as_fields(problem: Problem, result: Result) -> dict[str, Any]:
     score = tidy_score(problem, result.score)
     bound = score if result.bound == result.score else max(result.bound, score)
     fields: dict[str, Any] = {"status": result.status, "score": score, "bound": bound}
-    if problem._origin.has_costs:
+    if packed(problem).origin.has_costs:
         fields["cost"] = 0.0 - score
     fields |= {"labels": labels, "method": result.method, "stop_reason": result.stop_reason}
     fields["seconds"] = result.seconds
@@ -114,7 +114,7 @@ def as_fields(problem: Problem, result: Result) -> dict[str, Any]:
 
 def tidy_score(problem: Problem, score: float) -> float:
     """A total of decimal costs, without the error of adding them in binary."""
-    decimals = problem._origin.decimals
+    decimals = packed(problem).origin.decimals
     return (score if decimals is None else round(score, decimals)) + 0.0
 
 

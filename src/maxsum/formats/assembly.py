@@ -9,7 +9,8 @@ from maxsum.core.factors import MOST_ENTRIES, Factors, ascending_pieces, check_s
 from maxsum.core.graph import Graph
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
-from maxsum.core.problem import Problem
+from maxsum.core.packed import PackedProblem
+from maxsum.core.problem import Problem, as_problem
 from maxsum.core.repeats import EdgeTables, add_repeats
 
 _MOST_REBUILDS = 8
@@ -40,9 +41,7 @@ def assemble(factors: Factors, origin: Origin) -> Problem:
     slot_start = starts_of(counts[graph._adjacency.ends])
     check_size(slot_start[-1], "the messages along the edges")
     layout = Layout(graph._adjacency, starts_of(counts), slot_start, unary, *tables)
-    problem = Problem._from_layout(graph, layout)
-    problem._origin = origin
-    return problem
+    return as_problem(PackedProblem(graph, layout, origin))
 
 
 def _check_reduction(higher: Factors) -> None:

@@ -7,13 +7,13 @@ import numpy as np
 from maxsum.core.arrays import Floats, ranges, starts_of
 from maxsum.core.auxiliary import tuples_at
 from maxsum.core.factors import Factors, Sparse
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, packed
 from maxsum.formats.costs import table_extremes
 
 
 def factors_of(problem: Problem) -> Factors:
     """The nodes with a score, then the edges, then the factors behind the auxiliary nodes."""
-    layout, n = problem._layout, problem.n_variables
+    layout, n = packed(problem).layout, problem.n_variables
     counts, label_start = problem.n_labels[:n], layout.label_start[: n + 1]
     has_score = layout.unary[: label_start[-1]] != 0
     nodes = np.logical_or.reduceat(has_score, label_start[:-1]).nonzero()[0]
@@ -34,7 +34,7 @@ def factors_of(problem: Problem) -> Factors:
         np.append(unary, pairs * layout.weight[used].repeat(sizes)),
         {},
     )
-    higher = problem._origin.higher
+    higher = packed(problem).origin.higher
     return factors if higher is None else _joined(factors, higher)
 
 

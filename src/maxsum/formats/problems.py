@@ -6,7 +6,7 @@ from pathlib import Path
 
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike, as_path
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, packed
 from maxsum.formats.assembly import assemble
 from maxsum.formats.cfn import read_cfn
 from maxsum.formats.evidence import read_evidence
@@ -74,7 +74,7 @@ def write(problem: Problem, path: PathLike) -> None:
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")
     as_path(path, "path")
-    kind, factors, origin = output_format(path), factors_of(problem), problem._origin
+    kind, factors, origin = output_format(path), factors_of(problem), packed(problem).origin
     if kind in (".uai", ".lg"):
         lines = uai_lines(factors, origin, has_logs=kind == ".lg")
     else:

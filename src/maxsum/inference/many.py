@@ -1,16 +1,18 @@
 """Many problems at once. Small ones are laid end to end, so one kernel call covers hundreds."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from maxsum.core.adjacency import Adjacency
-from maxsum.core.arrays import EPSILON, Flags, Floats, Ints, starts_of
+from maxsum.core.arrays import EPSILON, Flags, Floats, Ints, split_at, starts_of
 from maxsum.core.errors import InputError
 from maxsum.core.kernels.jit import clock, kernel
 from maxsum.core.layout import Layout, chosen_entries, factor_peaks, reduce_factors, zero_phi
-from maxsum.core.normalisation import normalised
-from maxsum.core.problem import Problem
+from maxsum.core.normalisation import ScoreStats, normalise
+from maxsum.core.packed import PackedProblem
+from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
 from maxsum.core.threads import count_threads, in_threads
 from maxsum.inference.concatenate import concatenate_layouts
@@ -20,7 +22,7 @@ from maxsum.inference.elimination.buckets import eliminate
 from maxsum.inference.elimination.ordering import plan_elimination
 from maxsum.inference.elimination.tree import maximise_forest
 from maxsum.inference.runtime.budget import Budget
-from maxsum.inference.runtime.incumbent import RELATIVE_GAP
+from maxsum.inference.runtime.incumbent import Incumbent, search_target
 from maxsum.inference.search.depth_first import (
     EXHAUSTED,
     IMPROVED,
@@ -36,6 +38,8 @@ _ENTRIES_PER_BATCH = 1 << 17
 _MOST_ELIMINATION_WORK = 1.5e5
 # A problem that needs more than this gets the full engine.
 _MOST_WORK = 1e7
+# A batch does not know which of its problems have whole scores, so none may leave a whole point.
+_MOST_TOLERANCE = 0.5
 
 
 def solve_many(
@@ -68,7 +72,7 @@ def solve_many(
             raise InputError(f"problem {i}: {error}") from None
 
     def solve_batch(batch: list[int]) -> dict[int, Result]:
-        found = _solve_together([listed[i] for i in batch], most_work)
+        found = _solve_together([packed(listed[i]) for i in batch], most_work)
         return {i: result for i, result in zip(batch, found, strict=True) if result}
 
     results: dict[int, Result] = {}
@@ -85,9 +89,9 @@ def _batches(problems: list[Problem]) -> Iterator[list[int]]:
     batches: list[list[int]] = [[], []]
     sizes = [0, 0]
     for i, problem in enumerate(problems):
-        if problem._field:
+        layout = packed(problem).scores
+        if not isinstance(layout, Layout):
             continue
-        layout = problem._layout
         size, kind = len(layout.pool) + 16 * len(layout.unary), layout.graph.is_forest
         if 0 < len(layout.graph.order) <= _MOST_SMALL_NODES and size <= _ENTRIES_PER_BATCH:
             batches[kind].append(i)
@@ -98,37 +102,64 @@ def _batches(problems: list[Problem]) -> Iterator[list[int]]:
     yield from filter(None, batches)
 
 
-def _solve_together(problems: list[Problem], most_work: float) -> list[Result | None]:
+class _BatchedRun(Incumbent):
+    """What a batch found for one of its problems. Only a proved result is taken from it."""
+
+    def __init__(self, stats: ScoreStats, budget: Budget, seconds: float, totals: Any) -> None:
+        super().__init__(stats, budget)
+        self.most_tolerance, self._seconds, self._totals = _MOST_TOLERANCE, seconds, totals
+        self._phi: Floats | None = None
+
+    def offer_labels(self, labels: Ints) -> None:
+        """The batch has one labelling, and `totals` are its value, score and size."""
+        if self._totals[0] > self.value:
+            self._accept(labels, *self._totals)
+
+    def offer_phi(self, phi: Floats, energy: float) -> None:
+        self.method, self._phi = "tree", phi
+        self._accept_energy(energy)
+
+    @property
+    def has_certificate(self) -> bool:
+        return self._phi is not None
+
+    @property
+    def seconds(self) -> float:
+        return self._seconds
+
+    def _certificate(self, problem: PackedProblem) -> Any:
+        assert self._phi is not None
+        return problem.per_arc(self._phi)
+
+
+def _solve_together(problems: list[PackedProblem], most_work: float) -> list[Result | None]:
     """`None` stands for a problem that needs the full engine."""
-    began = clock()
-    given, owner, slot_start = concatenate_layouts([problem._layout for problem in problems])
-    layout, n, phi = normalised(given), len(given.graph.order), None
-
-    is_finite = min(layout.unary.min(), layout.pool.min(initial=0)) > -np.inf
-    if layout.graph.is_forest and is_finite:
+    budget = Budget(None, None)
+    given, owner, slot_start = concatenate_layouts([problem.layout for problem in problems])
+    (layout, stats), n, phi = normalise(given), len(given.graph.order), None
+    if layout.graph.is_forest and not stats.forbids:
         labels, phi = maximise_forest(layout)
-        values = _totals(owner, chosen_entries(layout, labels))
-        gaps = _totals(owner, factor_peaks(layout, phi, padding=2 * EPSILON)) - values
-        is_solved = gaps <= np.minimum(-0.5 * RELATIVE_GAP * values, 0.5)
+        energies = _totals(owner, factor_peaks(layout, phi, padding=2 * EPSILON)).tolist()
     else:
-        labels, is_solved = _search_together(layout, owner, most_work)
+        labels, is_exhausted = _search_together(layout, owner, most_work)
 
-    scores, results = _precise_totals(owner, chosen_entries(given, labels)).tolist(), []
-    node_start = np.searchsorted(owner[:n], np.arange(len(problems) + 1)).tolist()
-    seconds = (clock() - began) / len(problems)
-    for i, problem in enumerate(problems):
-        is_allowed = scores[i] > -np.inf
-        result = Result(
-            status="optimal" if is_allowed else "infeasible",
-            labels=labels[node_start[i] : node_start[i + 1]] if is_allowed else None,
-            score=scores[i],
-            bound=scores[i],
-            method="search" if phi is None else "tree",
-            stop_reason="proved",
-            seconds=seconds,
-            phi=None if phi is None else problem._per_arc(phi[slot_start[i] : slot_start[i + 1]]),
-        )
-        results.append(problem._present(result) if is_solved[i] else None)
+    entries = chosen_entries(given, labels)
+    values, sizes = _totals(owner, chosen_entries(layout, labels)), _totals(owner, abs(entries))
+    totals = np.column_stack([values, _precise_totals(owner, entries), sizes]).tolist()
+    node_start = np.searchsorted(owner[:n], np.arange(len(problems) + 1))
+    phis = [] if phi is None else split_at(phi, slot_start)
+    # One problem that forbids everything must not speak for the others.
+    stats, results = stats._replace(top=0.0, is_whole=False), []
+    seconds = (clock() - budget.began) / len(problems)
+    for i, own_labels in enumerate(split_at(labels, node_start)):
+        run = _BatchedRun(stats, budget, seconds, totals[i])
+        run.offer_labels(own_labels)
+        if phis:
+            run.offer_phi(phis[i], energies[i])
+        elif is_exhausted[i]:
+            run.offer_searched_bound(-np.inf)
+        result = run.result(problems[i])
+        results.append(result if result.stop_reason == "proved" else None)
     return results
 
 
@@ -143,16 +174,16 @@ def _precise_totals(owner: Ints, entries: Floats) -> Floats:
 
 
 def _search_together(layout: Layout, owner: Ints, most_work: float) -> tuple[Ints, Flags]:
-    """The labels, and which problems they solve."""
+    """The labels, and for which problems a finished search has found none better."""
     n, plan = len(layout.graph.order), plan_elimination(layout)
     part_owner, labels = owner[plan.order[plan.part_start[:-1]]], np.zeros(n, np.int64)
-    is_solved = np.bincount(part_owner, plan.work) <= min(most_work, _MOST_ELIMINATION_WORK)
-    eliminate(layout, plan, np.flatnonzero(is_solved[part_owner]), labels, Budget(None, None))
-    if is_solved.all():
-        return labels, is_solved
+    is_exhausted = np.bincount(part_owner, plan.work) <= min(most_work, _MOST_ELIMINATION_WORK)
+    eliminate(layout, plan, np.flatnonzero(is_exhausted[part_owner]), labels, Budget(None, None))
+    if is_exhausted.all():
+        return labels, is_exhausted
     network = build_network(layout, FINITE, find_cliques=False)
-    if not propagate(layout, network):
-        return labels, is_solved
+    if not propagate(layout.graph, network):
+        return labels, is_exhausted
     finite = layout._replace(
         unary=np.nan_to_num(layout.unary, neginf=0), pool=np.nan_to_num(layout.pool, neginf=0)
     )
@@ -160,7 +191,7 @@ def _search_together(layout: Layout, owner: Ints, most_work: float) -> tuple[Int
     # No dive goes back to its root, so none needs to save the messages there.
     dive = new_dive(layout, zero_phi(layout), depths.max())._replace(root_messages=np.empty(0))
     node_start = np.searchsorted(owner[:n], np.arange(len(depths) + 1))
-    values, done = np.where(is_solved, 0.0, -np.inf), 0
+    values, done = np.where(is_exhausted, 0.0, -np.inf), 0
     while done < len(depths):
         done = _search_each(
             layout, network, dive, node_start, depths, done, int(most_work), labels, values
@@ -200,7 +231,7 @@ def _search_each(
             work += net.counters[WORK]
             if outcome == IMPROVED:
                 value = dive.value[0]
-                target = value + min(-0.1 * RELATIVE_GAP * value, 0.25)
+                target = search_target(value, 0.0, _MOST_TOLERANCE)
                 for v in nodes:
                     labels[v] = dive.labels[v]
         values[i], total = value if outcome == EXHAUSTED else -np.inf, total + work

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from maxsum.core.errors import InputError
 from maxsum.core.layout import Layout
 from maxsum.core.normalisation import without_hopeless
-from maxsum.core.problem import Problem
+from maxsum.core.packed import PackedProblem
+from maxsum.core.problem import Problem, packed
 from maxsum.core.properties import first_non_supermodular_edge
 from maxsum.core.result import Result
 from maxsum.core.threads import count_threads
@@ -73,10 +74,11 @@ def solve(
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function, not {type(callback).__name__}")
     wanted_gap = 0.0 if gap is None else check_limit(gap, "gap")
-    run = _new_run(problem, Budget(time_limit, work_limit), count_threads(n_jobs))
+    scores = packed(problem)
+    run = _new_run(scores, Budget(time_limit, work_limit), count_threads(n_jobs))
 
     def watch() -> None:
-        so_far = run.result(problem, is_final=False)
+        so_far = run.result(scores, is_final=False)
         if wanted_gap and so_far.bound - so_far.score <= wanted_gap:
             run.budget.halt("gap")
         if callback and callback(so_far):
@@ -86,20 +88,20 @@ def solve(
         run.on_progress = watch
     try:
         if start is not None:
-            run.offer_labels(problem._complete(start))
+            run.offer_labels(scores.complete(start))
         _solve(run, method, DEFAULT_WORK)
     except KeyboardInterrupt:
         run.budget.halt("interrupted")
-    return run.result(problem)
+    return run.result(scores)
 
 
 def solve_within(
     problem: Problem, method: str, budget: Budget, default_work: float = DEFAULT_WORK
 ) -> Result:
     """As `solve`, for callers with many problems: Ctrl-C stops them, not just this problem."""
-    run = _new_run(problem, budget, 1)
+    run = _new_run(packed(problem), budget, 1)
     _solve(run, method, default_work)
-    return run.result(problem)
+    return run.result(packed(problem))
 
 
 def check_method(method: str) -> None:
@@ -107,17 +109,21 @@ def check_method(method: str) -> None:
         raise InputError(f"method must be one of {['auto', *_SOLVERS]}, not {method!r}")
 
 
-def _new_run(problem: Problem, budget: Budget, n_threads: int) -> Run | FieldRun:
-    if problem._field is not None:
-        return FieldRun(problem._field, budget, n_threads)
-    return Run(problem._layout, budget)
+def _new_run(problem: PackedProblem, budget: Budget, n_threads: int) -> Run | FieldRun:
+    if problem.field is not None:
+        return FieldRun(problem.field, budget, n_threads)
+    return Run(problem.layout, budget)
 
 
 def _solve(run: Run | FieldRun, method: str, default_work: float) -> None:
     """`default_work` limits a search that "auto" starts, and grows with a large problem."""
-    if isinstance(run, FieldRun):
-        solve_field(run, method, default_work, _solve)
-        return
+    if isinstance(run, Run):
+        _solve_layout(run, method, default_work)
+    elif method_left := solve_field(run, method, default_work):
+        run.hand_over(lambda general: _solve_layout(general, method_left, default_work))
+
+
+def _solve_layout(run: Run, method: str, default_work: float) -> None:
     if method != "auto":
         _solve_precisely(run, method)
         return

@@ -15,6 +15,7 @@ from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 from maxsum.core.threads import count_threads
 from maxsum.inference.queries.k_best import best_labellings, max_marginals
+from maxsum.learning.decoding.forests import is_forest
 from maxsum.learning.decoding.marginals import Probabilities, fit_temperature, marginals, marked
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.vocabulary import Vocabulary
@@ -104,8 +105,10 @@ class Predictor(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         if (query := self._query(X)) is None:
             return []
         query.require_labellings()
-        rows, is_exact = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
-        return list(map(marked, np.split(rows, query.batch.node_start[1:-1]), is_exact))
+        rows = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
+        return list(
+            map(marked, np.split(rows, query.batch.node_start[1:-1]), is_forest(query.batch))
+        )
 
     def rules(self, X: Any, Y: Any) -> Rules:
         """What never happens in these examples, on the model's edges, though by chance it would."""

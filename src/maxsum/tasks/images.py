@@ -14,7 +14,8 @@ from maxsum.core.arrays import Flags, Floats, Ints, as_floats, as_integers
 from maxsum.core.distances import Distance, Potts
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
-from maxsum.core.problem import Problem
+from maxsum.core.packed import PackedProblem
+from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result
 from maxsum.inference.queries.persistency import open_nodes
 from maxsum.inference.solve import solve
@@ -213,7 +214,9 @@ def _weighted(graph: Graph, costs: Any, pairwise: Any, factors: Any) -> Problem:
         raise InputError(
             f"pairwise must be a distance penalty or a ({k}, {k}) table, not of shape {table.shape}"
         )
-    return Problem.from_costs(graph, costs, table)._with_edges_scaled(factors)
+    # Scaling the edges' weights keeps the one table shared.
+    layout = packed(Problem.from_costs(graph, costs, table)).layout
+    return as_problem(PackedProblem(graph, layout._replace(weight=layout.weight * factors)))
 
 
 def _scribbled(problem: Problem, labels: Ints) -> Problem:

@@ -21,15 +21,13 @@ from maxsum.learning.learners.margin_loss import (
 
 def evaluate(
     examples: Examples, targets: Targets, w: Floats, smoothing: float
-) -> tuple[Floats, Floats, float]:
-    """Each example's loss, the gradient of their sum in `w`, and the highest temperature used."""
+) -> tuple[Floats, Floats]:
+    """Each example's loss, and the gradient of their sum in `w`."""
     batch = examples.batch
     losses, gradient = np.empty(len(batch.graph)), np.zeros_like(w)
     forest = None if smoothing else new_forest_solver(batch)
-    heat = _evaluate(
-        batch, targets, w, smoothing, forest, new_workspace(examples), losses, gradient
-    )
-    return losses, gradient, heat
+    _evaluate(batch, targets, w, smoothing, forest, new_workspace(examples), losses, gradient)
+    return losses, gradient
 
 
 @kernel
@@ -42,25 +40,16 @@ def _evaluate(
     workspace: LossWorkspace,
     losses: Floats,
     gradient: Floats,
-) -> float:
-    heat = 0.0
+) -> None:
     for i in range(len(losses)):
         # The scores are the weights, so their gradient can go straight to its place.
         d_unary = gradient[batch.group_start[batch.node_start[i]] :]
         d_pool = gradient[batch.group_start[batch.node_start[-1] + batch.table_span[i, 0]] :]
         own = LossWorkspace(
-            workspace.scores,
-            workspace.sum_product,
-            workspace.phi,
-            workspace.spare,
-            d_unary,
-            d_pool,
-            workspace.heat,
+            workspace.scores, workspace.sum_product, workspace.phi, workspace.spare, d_unary, d_pool
         )
         has_tables = i > 0 and share_tables(batch, i, i - 1)
         losses[i] = differentiate(batch, targets, i, w, temperature, forest, has_tables, own)
-        heat = max(heat, workspace.heat[0])
-    return heat
 
 
 class Differentiated(torch.autograd.Function):

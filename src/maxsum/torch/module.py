@@ -1,7 +1,6 @@
 """The loss module."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal
@@ -15,7 +14,6 @@ from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
 from maxsum.core.threads import count_threads
-from maxsum.inference.messages.distance_sum import WIDEST_SPAN
 from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.batch.batch import problem_of
 from maxsum.learning.decoding.forests import is_forest
@@ -105,17 +103,9 @@ class MaxSumLoss(torch.nn.Module):
         names = None if ids is None else read_ids(ids, len(unary))
         if names:
             self._memory.recall(names, outputs.graphs, targets)
-        losses, gradient, heat = evaluate(examples, targets, outputs.w, float(self.smoothing))
+        losses, gradient = evaluate(examples, targets, outputs.w, float(self.smoothing))
         if names and self.training:
             self._memory.keep(names, outputs.graphs, targets)
-        if heat > self.smoothing:
-            warnings.warn(
-                f"a table's finite scores span more than {WIDEST_SPAN:.0f} × smoothing, so a "
-                "higher temperature was used, and the gradient is not exact. Forbid a pair with "
-                "-inf, or raise smoothing.",
-                RuntimeWarning,
-                stacklevel=1,
-            )
 
         if self.reduction != "none":
             share = 1 / len(losses) if self.reduction == "mean" else 1.0

@@ -11,6 +11,7 @@ import numpy as np
 from maxsum.core.arrays import Flags, Floats, Ints, first_true, piece_at, starts_of
 from maxsum.core.errors import InputError
 from maxsum.learning.batch.batch import SparseRows, new_batch
+from maxsum.learning.batch.consistency import make_arc_consistent
 from maxsum.learning.batch.gradient import FREE
 from maxsum.learning.batch.pairs import new_pairs
 from maxsum.torch.graphs import unpad
@@ -82,21 +83,9 @@ class Outputs:
         have; and the first example in which some node is left with none."""
         allowed = allowed & (self.unary > -np.inf)
         if self.tables.min(initial=0) == -np.inf:
-            self._prune(allowed)
+            make_arc_consistent(self.batch, self.tables > -np.inf, self.table, allowed)
         node = first_true(~allowed.any(axis=1))
         return allowed.reshape(-1), None if node is None else piece_at(self.batch.node_start, node)
-
-    def _prune(self, allowed: Flags) -> None:
-        ends, is_open = self.ends(), (self.tables > -np.inf).astype(np.float32)
-        is_changed = np.ones(len(allowed), bool)
-        while is_changed.any():
-            before = allowed.sum(axis=1)
-            for (here, there), tables in (ends.T, is_open), (ends.T[::-1], is_open.mT):
-                edges = np.flatnonzero(is_changed[here])
-                each = tables if len(tables) == 1 else tables[self.table[edges]]
-                edge, label = np.nonzero((allowed[here[edges], None] @ each)[:, 0] == 0)
-                allowed[there[edges[edge]], label] = False
-            is_changed = allowed.sum(axis=1) < before
 
     def _split(self, values: Floats) -> tuple[Floats, Floats]:
         k = self._shapes[0][2]

@@ -8,6 +8,7 @@ from oracles import Instance, assert_true_claims, random_edges, random_instance
 
 import maxsum as ms
 from maxsum.core import terms
+from maxsum.core.problem import packed
 from maxsum.inference.fields import schedule
 
 TERMS = {
@@ -60,7 +61,7 @@ def test_a_small_problem_scores_as_its_tables_do(name):
 def test_every_claim_about_a_field_is_true(lean, name, method, precision):
     for seed in range(40 if method != "lp" else 4):
         problem, instance = tiny(name, seed, precision)
-        assert problem._field is not None
+        assert packed(problem).field is not None
         result = ms.solve(problem, method)
         assert_true_claims(instance, result)
         assert method != "auto" or result.status in ("optimal", "infeasible")
@@ -162,7 +163,7 @@ def test_a_binary_image_is_cut_with_a_certificate(weight):
         {0: 1, 1: 0, 500: 1} if weight != "huge" else {}
     )
     result = ms.solve(problem)
-    assert problem._field is not None
+    assert packed(problem).field is not None
     assert result.method == "cut"
     assert ms.verify(problem, result)
 

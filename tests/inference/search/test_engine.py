@@ -5,6 +5,7 @@ import pytest
 from oracles import assert_true_claims, dense_instance, random_instance, strip
 
 import maxsum as ms
+from maxsum.core.problem import packed
 from maxsum.inference.elimination.buckets import eliminate
 from maxsum.inference.elimination.ordering import plan_elimination
 from maxsum.inference.presolve.dee import needed_labels
@@ -22,7 +23,7 @@ from maxsum.inference.search.lns import LargeNeighbourhoodSearch
 
 def started(problem):
     """A run that holds some allowed labelling, or `None` if there is none."""
-    run = Run(problem._layout, Budget(None, None))
+    run = Run(packed(problem).layout, Budget(None, None))
     for labels in ms.solve_csp(problem).labellings:
         run.offer_labels(labels)
         return run
@@ -43,14 +44,14 @@ def small_instances():
 def test_elimination_finds_the_optimum():
     for seed, instance in enumerate(small_instances()):
         scores = instance.all_scores()
-        labels = eliminated(instance.problem._layout, seed % 3)
+        labels = eliminated(packed(instance.problem).layout, seed % 3)
         assert scores[tuple(labels)] == pytest.approx(scores.max())
 
 
 @pytest.mark.parametrize(("width", "k"), [(11, 2), (7, 3), (5, 5)])
 def test_elimination_fills_tables_of_many_blocks(width, k):
     problem, best = strip(0, 16, width, k, forbidden=0.02)
-    assert problem.score(eliminated(problem._layout)) == pytest.approx(best)
+    assert problem.score(eliminated(packed(problem).layout)) == pytest.approx(best)
 
 
 def test_presolving_keeps_the_optimum():

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from training import assert_separates, separable
 
 import maxsum as ms
+from maxsum.core.problem import packed
 from maxsum.learning.batch.examples import new_examples
 from maxsum.learning.batch.gradient import drain
 from maxsum.learning.batch.pairs import as_tables
@@ -180,7 +181,7 @@ def test_ranking_and_the_perceptron_are_right_on_fields(graph):
     options = {"pairwise": ms.TruncatedLinear(), "classes": range(k), "supermodular": True}
     classifier = ms.MaxSumClassifier(graph, "perceptron", max_epochs=5000, **options).fit(X, Y)
     (problem,), labellings = classifier.problems(X), np.indices((k, k, k))
-    assert problem._field is not None
+    assert packed(problem).field is not None
     assert classifier.converged_
     scores = sum(problem.unary[v, labellings[v]] for v in range(3))
     scores += sum(problem.table(e)[tuple(labellings[ends])] for e, ends in enumerate(graph.edges))

@@ -4,19 +4,17 @@ Kernels never allocate: callers hand them every buffer. That lets Numba drop ref
 counting, which makes slices free and compiling much quicker.
 """
 
-import hashlib
 import sys
 import threading
 import time
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 from numba.extending import overload, register_jitable
 
+from maxsum.core.kernels.cache import name_suffix, remove_superseded
 from maxsum.core.kernels.compiler import Compiler
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -25,8 +23,7 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "pipeline_class": Compiler}
 
 def kernel(function: _Function) -> _Function:
     """Compile on first call, release the GIL, and cache on disk where that is possible."""
-    # Numba names cache files after the function, and watches only the file that defines it.
-    function.__qualname__ += "_" + _fingerprint(function.__module__)
+    function.__qualname__ += name_suffix(function.__module__)
     options = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
     try:
         return numba.njit(cache=True, **options)(function)
@@ -62,26 +59,17 @@ def by_type(variants: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
     return chosen
 
 
-@cache
-def _fingerprint(name: str) -> str:
-    """A hash of a module's source and of every maxsum module that it imports from."""
-    module = sys.modules[name]
-    digest = hashlib.sha256(Path(module.__file__ or "").read_bytes())
-    homes = {getattr(value, "__module__", None) or "" for value in vars(module).values()}
-    for home in sorted(homes - {name}):
-        if home.startswith("maxsum."):
-            digest.update(_fingerprint(home).encode())
-    return digest.hexdigest()[:8]
-
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the wait, once, on a terminal."""
+class _OnCompile(event.Listener):  # type: ignore[misc]
+    """Clears out the cache that is about to grow, and explains the wait, once, on a terminal."""
 
     _has_spoken = False
 
     def on_start(self, happening: Any) -> None:
-        ours = str(happening.data["dispatcher"].py_func.__module__).startswith("maxsum.")
-        if ours and not self._has_spoken and sys.stderr and sys.stderr.isatty():
+        dispatcher = happening.data["dispatcher"]
+        if not str(module := dispatcher.py_func.__module__).startswith("maxsum."):
+            return
+        remove_superseded(module, dispatcher.stats.cache_path)
+        if not self._has_spoken and sys.stderr and sys.stderr.isatty():
             self._has_spoken = True
             print("maxsum: compiling kernels on first use; later runs are quick", file=sys.stderr)
 
@@ -109,7 +97,7 @@ class _Stopwatch(event.Listener):  # type: ignore[misc]
 
 
 _stopwatch = _Stopwatch()
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _OnCompile())
 event.register("numba:compiler_lock", _stopwatch)
 
 

@@ -9,7 +9,7 @@ from maxsum.core.arrays import Ints, as_count
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.layout import Layout
 from maxsum.core.normalisation import normalised
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Solutions
 from maxsum.inference.csp.domains import FINITE, TRAIL, WORK, ConstraintNetwork, build_network
 from maxsum.inference.csp.propagation import (
@@ -44,7 +44,7 @@ def solve_csp(
     The problem is proved infeasible if the outcome has no labellings and is `complete`.
     """
     budget = Budget(time_limit, work_limit).set_default()
-    found = list_solutions(normalised(problem._layout), FINITE, max_solutions, budget)
+    found = list_solutions(normalised(packed(problem).layout), FINITE, max_solutions, budget)
     return Solutions(found.labellings[:, : problem.n_variables], found.complete)
 
 
@@ -110,7 +110,7 @@ def _backtrack(
     net.counters[WORK] = 0
     while net.counters[WORK] < allowance:
         net.counters[WORK] += 30
-        if state[_MUST_RETREAT] or not propagate(layout, net):
+        if state[_MUST_RETREAT] or not propagate(layout.graph, net):
             if state[_DEPTH] == 0:
                 return _EXHAUSTED
             state[_DEPTH] -= 1

@@ -31,6 +31,7 @@ class ConstraintNetwork(NamedTuple):
     domain: Ints  # (n × words,) the labels that each node may still take
     size: Ints  # (n,) how many those are
     support: Ints  # (slots × words,) the labels across the edge that a slot's label allows
+    support_start: Ints  # (2m,) an arc's first slot there; arcs may share slots
     reach: Ints  # (2m,) an arc can remove nothing while its node has more labels than this
     node_reach: Ints  # (n,) the greatest reach of a node's arcs
     clique_start: Ints  # (c + 1,) groups of nodes whose labels must all differ
@@ -42,24 +43,33 @@ class ConstraintNetwork(NamedTuple):
     counters: Ints  # the lengths of the trail and the queue, and the work done
 
 
-def build_network(layout: Layout, theta: float, find_cliques: bool = True) -> ConstraintNetwork:
-    """The constraints of a normalised layout: entries below −θ are ruled out."""
-    n, words = len(layout.graph.order), -(-most_labels(layout) // 64)
-    network = ConstraintNetwork(
+def new_network(
+    n: int, n_arcs: int, n_all_labels: int, words: int, support: Ints, support_start: Ints
+) -> ConstraintNetwork:
+    """With empty domains, and no cliques."""
+    return ConstraintNetwork(
         words=words,
         domain=np.zeros(n * words, np.int64),
         size=np.zeros(n, np.int64),
-        support=np.zeros(layout.slot_start[-1] * words, np.int64),
-        reach=np.zeros(len(layout.graph.ends), np.int32),
+        support=support,
+        support_start=support_start,
+        reach=np.zeros(n_arcs, np.int32),
         node_reach=np.zeros(n, np.int32),
         clique_start=np.zeros(1, np.int64),
         clique_nodes=np.empty(0, np.int64),
         queue=np.empty(n, np.int64),
         queued=np.empty(n, np.bool_),
-        trail=np.empty((len(layout.unary), 3), np.int64),
+        trail=np.empty((n_all_labels, 3), np.int64),
         conflicts=np.ones(n),
         counters=np.zeros(3, np.int64),
     )
+
+
+def build_network(layout: Layout, theta: float, find_cliques: bool = True) -> ConstraintNetwork:
+    """The constraints of a normalised layout: entries below −θ are ruled out."""
+    n, words, slots = len(layout.graph.order), -(-most_labels(layout) // 64), layout.slot_start
+    support = np.zeros(slots[-1] * words, np.int64)
+    network = new_network(n, len(layout.graph.ends), len(layout.unary), words, support, slots)
     _allow(layout, theta, network)
     _survey(layout, network)
     if not find_cliques or words > 1 or n > _MOST_NODES_FOR_CLIQUES:

@@ -1,7 +1,8 @@
-"""Arc consistency, counting on all-different cliques, and undoing both."""
+"""Arc consistency (AC-3 on bit sets), counting on all-different cliques, and undoing both."""
 
 import numpy as np
 
+from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import Floats
 from maxsum.core.kernels.bits import count_bits, lowest_bit
 from maxsum.core.kernels.jit import inline, kernel
@@ -66,9 +67,9 @@ def best_label(layout: Layout, net: ConstraintNetwork, v: int, scores: Floats, f
 
 
 @inline
-def _revise(layout: Layout, net: ConstraintNetwork, arc: int) -> None:
+def _revise(graph: Adjacency, net: ConstraintNetwork, arc: int) -> None:
     """Remove the labels across the edge that no label of the arc's node allows."""
-    u, v, words = layout.graph.ends[arc], layout.graph.ends[arc ^ 1], net.words
+    u, v, words = graph.ends[arc], graph.ends[arc ^ 1], net.words
     for target in range(words):
         unsupported = net.domain[v * words + target]
         for word in range(words):
@@ -76,7 +77,7 @@ def _revise(layout: Layout, net: ConstraintNetwork, arc: int) -> None:
             while left and unsupported:
                 a = lowest_bit(left)
                 left ^= 1 << a
-                slot = layout.slot_start[arc] + 64 * word + a
+                slot = net.support_start[arc] + 64 * word + a
                 unsupported &= ~net.support[slot * words + target]
                 net.counters[WORK] += 2
         keep(net, v, target, ~unsupported, arc ^ 1)
@@ -117,9 +118,9 @@ def _fail(net: ConstraintNetwork, v: int) -> bool:
 
 
 @kernel
-def propagate(layout: Layout, net: ConstraintNetwork) -> bool:
+def propagate(graph: Adjacency, net: ConstraintNetwork) -> bool:
     """Remove labels until nothing more follows. False if that leaves no solution."""
-    graph, counters = layout.graph, net.counters
+    counters = net.counters
     while counters[QUEUE]:
         while counters[QUEUE]:
             counters[QUEUE] -= 1
@@ -134,7 +135,7 @@ def propagate(layout: Layout, net: ConstraintNetwork) -> bool:
             for i in range(graph.start[u], graph.start[u + 1]):
                 arc = graph.arcs[i]
                 if net.size[u] <= net.reach[arc]:
-                    _revise(layout, net, arc)
+                    _revise(graph, net, arc)
                     if net.size[graph.ends[arc ^ 1]] == 0:
                         net.conflicts[u] += 1
                         return _fail(net, graph.ends[arc ^ 1])

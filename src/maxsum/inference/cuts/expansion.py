@@ -79,7 +79,7 @@ def _layout_node(layout: Layout, v: int, a: int) -> float:
 
 
 def _field_edge(field: Field, e: int, a: int, b: int) -> float:
-    return -weight_of(field, e) * field.profile[abs(a - b)]
+    return -weight_of(field, e) * field.penalty.profile[abs(a - b)]
 
 
 def _layout_edge(layout: Layout, e: int, a: int, b: int) -> float:

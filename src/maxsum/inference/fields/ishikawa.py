@@ -19,7 +19,7 @@ from maxsum.inference.fields.run import FieldRun
 
 
 def is_linear(field: Field) -> bool:
-    return not np.diff(field.profile, 2).any()
+    return not np.diff(field.penalty.profile, 2).any()
 
 
 def cut_field(run: FieldRun, start: Floats | None = None) -> None:
@@ -71,18 +71,18 @@ def _set_capacities(
         for v in range(len(peaks)):
             excess[v] = np.float64(field.unary[2 * v + 1]) - field.unary[2 * v]
         for e in range(len(flow)):
-            residual[2 * e] = residual[2 * e + 1] = weight_of(field, e) * field.profile[1]
+            residual[2 * e] = residual[2 * e + 1] = weight_of(field, e) * field.penalty.profile[1]
         return
     for v in range(len(peaks)):
         # A label that loses more than its edges could make up for may as well lose just that.
         floor = -1e-300
         for arc in graph.arcs[graph.start[v] : graph.start[v + 1]]:
-            floor -= 2 * weight_of(field, arc >> 1) * field.profile[-1]
+            floor -= 2 * weight_of(field, arc >> 1) * field.penalty.profile[-1]
         for i in range(layers):
             lower, upper = field.unary[v * k + i] - peaks[v], field.unary[v * k + i + 1] - peaks[v]
             excess[v * layers + i] = max(upper, floor) - max(lower, floor)
     for e in range(len(graph.ends) // 2):
-        capacity = weight_of(field, e) * field.profile[1]
+        capacity = weight_of(field, e) * field.penalty.profile[1]
         for i in range(layers):
             link = e * layers + i
             flow[link] = along = min(max(flow[link], -capacity), capacity)
@@ -107,7 +107,7 @@ def _bound_nodes(field: Field, peaks: Floats, flow: Floats, out: Floats) -> None
 def _bound_layers(field: Field, layers: int, peaks: Floats, flow: Floats, out: Floats) -> None:
     graph, k = field.graph, layers + 1
     for e in range(len(graph.ends) // 2):
-        capacity = weight_of(field, e) * field.profile[1]
+        capacity = weight_of(field, e) * field.penalty.profile[1]
         for i in range(layers):
             flow[e * layers + i] = min(max(flow[e * layers + i], -capacity), capacity)
     for v in range(len(peaks)):

@@ -51,7 +51,7 @@ def visit(
 
     The graph is covered by chains, and each chain through v has an equal share of it.
     """
-    graph, k, stride = field.graph, field.k, stride_of(field, work)
+    graph, k, stride = field.graph, field.k, stride_of(field.penalty, work)
     first, last, first_ahead, last_ahead = arcs_around(field, v, forward)
     best = splat(-np.inf)
     for a in range(0, stride, LANES):
@@ -73,8 +73,8 @@ def visit(
             best = maximum(sent, best)
         top = greatest(best)
         for a in range(k if len(phi) else 0):
-            phi[arc * k + a] = max(work.vector[a], top - weight * field.profile[-1])
-        distance_transform(field, work, work.vector, weight, top, messages, at)
+            phi[arc * k + a] = max(work.vector[a], top - weight * field.penalty.profile[-1])
+        distance_transform(field.penalty, work, work.vector, weight, top, messages, at)
         for b in range(k if len(phi) else 0):
             phi[(arc ^ 1) * k + b] = -messages[at + b]
         part += top
@@ -101,7 +101,7 @@ def visit_cross(
     work: DistanceBuffers,
 ) -> float:
     """`visit` with a share of a half. The data of the node `lead` further on is fetched early."""
-    k, stride, (left, up, right, down) = field.k, stride_of(field, work), edges
+    k, stride, (left, up, right, down) = field.k, stride_of(field.penalty, work), edges
     best_right = best_down = splat(-np.inf)
     for a in range(0, stride, LANES):
         _fetch(field, messages, v + lead, (right + lead, down + lead), stride, a)
@@ -117,10 +117,16 @@ def visit_cross(
         best_right, best_down = maximum(to_right, best_right), maximum(to_down, best_down)
     top_right, top_down = greatest(best_right), greatest(best_down)
     distance_transform(
-        field, work, work.vector, weight_of(field, right), top_right, messages, right * stride
+        field.penalty,
+        work,
+        work.vector,
+        weight_of(field, right),
+        top_right,
+        messages,
+        right * stride,
     )
     distance_transform(
-        field, work, work.belief, weight_of(field, down), top_down, messages, down * stride
+        field.penalty, work, work.belief, weight_of(field, down), top_down, messages, down * stride
     )
     return top_right + top_down
 
@@ -139,7 +145,7 @@ def visit_cross_in_singles(
 
     It stands apart from `visit_cross` because its order of operations gives `SINGLE_ERROR`.
     """
-    k, stride, (left, up, right, down) = field.k, stride_of(field, work), edges
+    k, stride, (left, up, right, down) = field.k, stride_of(field.penalty, work), edges
     best_right = best_down = load_singles(messages, 0, 0, -np.inf)
     for a in range(0, stride, SINGLES):
         _fetch(field, messages, v + lead, (right + lead, down + lead), stride, a)
@@ -155,7 +161,7 @@ def visit_cross_in_singles(
         best_right, best_down = maximum(to_right, best_right), maximum(to_down, best_down)
     part = 0.0
     for e, top in ((right, greatest(best_right)), (down, greatest(best_down))):
-        floor = -weight_of(field, e) * field.profile[-1]
+        floor = -weight_of(field, e) * field.penalty.profile[-1]
         for at in range(e * stride, (e + 1) * stride, SINGLES):
             lowered = load_singles(messages, at, SINGLES, 0.0) - top
             store(messages, at, SINGLES, maximum(lowered, floor))

@@ -8,7 +8,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.fields import Field, as_layout, evaluate, survey
-from maxsum.core.problem import Problem
+from maxsum.core.packed import PackedProblem
 from maxsum.core.result import Deferred
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.incumbent import Incumbent
@@ -68,7 +68,7 @@ class FieldRun(Incumbent):
         pass_on()
         self.mu = run.mu
 
-    def _certificate(self, problem: Problem) -> Any:
+    def _certificate(self, problem: PackedProblem) -> Any:
         shape = len(self.field.graph.ends) // 2, 2, self.field.k
         return Deferred(_shaped, self._make_phi, shape)
 

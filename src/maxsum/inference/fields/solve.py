@@ -1,7 +1,6 @@
 """How each method goes about a field."""
 
 import math
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from itertools import count
@@ -14,7 +13,6 @@ from maxsum.inference.fields.ishikawa import cut_field, is_linear
 from maxsum.inference.fields.run import FieldRun
 from maxsum.inference.fields.trws import FieldSweeps
 from maxsum.inference.fields.warm_flows import layer_flows, move_flows
-from maxsum.inference.runtime.run import Run
 
 # With no limit, "auto" gets its usual work, or this many sweeps if that is more.
 _DEFAULT_SWEEPS = 20
@@ -27,14 +25,12 @@ _EXACT_WORK_PER_SLOT = 100
 _MOST_CUT_SLOTS = 1 << 24
 
 
-def solve_field(
-    run: FieldRun, method: str, default_work: float, solve_layout: Callable[[Run, str, float], None]
-) -> None:
-    """`solve_layout` takes over where a method needs the general layout."""
+def solve_field(run: FieldRun, method: str, default_work: float) -> str | None:
+    """Do what can be done without tables. Returns the method to go on with in the general form."""
     field, is_auto = run.field, method == "auto"
     run.method = _choose(field) if is_auto else method
     if run.is_proved:
-        return
+        return None
     wants_more = True
     if run.method == "cut" and field.k == 2:
         cut_field(run)
@@ -43,10 +39,10 @@ def solve_field(
             if is_auto and run.method == "search":
                 run.budget.set_default(max(default_work, _DEFAULT_SWEEPS * descent.sweeps.cost))
             wants_more = _relax(run, descent) and field.k <= MOST_TABLED_LABELS
-    if wants_more and not run.is_proved and run.budget.has_time_for(5 * _slots(field)):
-        # "tree" and "cut" get here only if rounding left them just short of a proof.
-        method = "auto" if is_auto and run.method != "search" else run.method
-        run.hand_over(lambda general: solve_layout(general, method, default_work))
+    if not wants_more or run.is_proved or not run.budget.has_time_for(5 * _slots(field)):
+        return None
+    # "tree" and "cut" get here only if rounding left them just short of a proof.
+    return "auto" if is_auto and run.method != "search" else run.method
 
 
 def _slots(field: Field) -> int:

@@ -47,17 +47,19 @@ class FieldSweeps:
         self._field = field._replace(graph=graph)
         self._stretches = [stretches(graph, *ends) for ends in pairwise(self._stops)]
         self._peaks, self._forward = peaks, False
-        m, widest = len(field.graph.ends) // 2, field.weight.max() * field.profile[-1]
+        m, widest = len(field.graph.ends) // 2, field.weight.max() * field.penalty.profile[-1]
         is_single = _suits_singles(field, peaks, widest)
         self._messages = aligned_zeros(m * padded(field.k), np.float32 if is_single else float)
-        self._work = [new_distance_buffers(field) for _ in self._stops[1:]]
-        tilt = field.k if field.power == 1 else field.profile[-1]
-        self._rounding = 16 * EPSILON * m * field.weight.mean() * max(tilt, field.profile[-1])
+        self._work = [new_distance_buffers(field.penalty) for _ in self._stops[1:]]
+        tilt = field.k if field.penalty.power == 1 else field.penalty.profile[-1]
+        self._rounding = (
+            16 * EPSILON * m * field.weight.mean() * max(tilt, field.penalty.profile[-1])
+        )
         if _uses_singles(field, self._messages, self._work[0]):
-            total = m * field.weight.mean() * field.profile[-1]
+            total = m * field.weight.mean() * field.penalty.profile[-1]
             self._rounding += SINGLE_ERROR * min(len(peaks) * widest, 2 * total)
         reach = self._work[0].reach
-        per_group = 2 if reach <= 1 else 9 if field.power == 1 else 5 + 1.5 * min(reach, 48)
+        per_group = 2 if reach <= 1 else 9 if field.penalty.power == 1 else 5 + 1.5 * min(reach, 48)
         self.cost = 20_000 + (m + len(peaks) / 2) * (6 + per_group * padded(field.k) / LANES)
         self.is_between_sweeps = True
 
@@ -84,7 +86,7 @@ class FieldSweeps:
     def phi(self) -> Floats:
         """The φ of one more sweep, whose energy is no higher than the last bound."""
         phi = np.zeros(len(self._field.graph.ends) * self._field.k)
-        work = [new_distance_buffers(self._field)] * len(self._work)
+        work = [new_distance_buffers(self._field.penalty)] * len(self._work)
         self._pass(map, self._messages.astype(float), not self._forward, phi, work)
         return phi
 
@@ -126,7 +128,9 @@ def _suits_singles(field: Field, peaks: Floats, widest: float) -> bool:
 @inline
 def _uses_singles(field: Field, messages: Any, work: DistanceBuffers) -> bool:
     return (
-        messages.itemsize == 4 and not len(work.spreads) and stride_of(field, work) % SINGLES == 0
+        messages.itemsize == 4
+        and not len(work.spreads)
+        and stride_of(field.penalty, work) % SINGLES == 0
     )
 
 
@@ -175,7 +179,7 @@ def _decode(
     labels: Ints,
 ) -> None:
     """y_v = argmax_a [q_v(a) + the messages from ahead + g(a, y_u) for each u behind]"""
-    graph, k, stride = field.graph, field.k, stride_of(field, work)
+    graph, k, stride = field.graph, field.k, stride_of(field.penalty, work)
     for step in range(first_step, last_step):
         v = graph.order[step if forward else first_step + last_step - 1 - step]
         first, last, first_ahead, last_ahead = arcs_around(field, v, forward)

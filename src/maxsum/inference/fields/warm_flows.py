@@ -36,5 +36,9 @@ def move_flows(
         a, b, message = labels[ends[2 * e]], labels[ends[2 * e + 1]], received.messages[e]
         sign, own = (1.0, b) if received.at_second[e] else (-1.0, a)
         # A move gives each end half of the penalty that both could save.
-        flow = message[alpha] - message[own] - weight_of(field, e) * field.profile[abs(a - b)] / 2
+        flow = (
+            message[alpha]
+            - message[own]
+            - weight_of(field, e) * field.penalty.profile[abs(a - b)] / 2
+        )
         out[e] = sign * (np.rint(flow) if is_whole else flow)

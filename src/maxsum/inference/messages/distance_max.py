@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, aligned_zeros
-from maxsum.core.fields import Field
+from maxsum.core.distances import Penalty, reach_of
 from maxsum.core.kernels.jit import inline
 from maxsum.core.kernels.lanes import (
     LANES,
@@ -44,28 +44,28 @@ class DistanceBuffers(NamedTuple):
     spreads: tuple[int, ...]  # empty if all other labels cost the same
 
 
-def new_distance_buffers(field: Field) -> DistanceBuffers:
-    size = padded(field.k)
+def new_distance_buffers(penalty: Penalty) -> DistanceBuffers:
+    size = padded(len(penalty.profile))
     belief, vector, rising = aligned_zeros(3 * (size + 2 * LANES)).reshape(3, -1)
-    distances = np.minimum(np.abs(np.arange(-size, size + 1)), field.k - 1)
-    reach, apex = int(field.profile.argmax()), np.empty(size, np.int64)
+    distances = np.minimum(np.abs(np.arange(-size, size + 1)), len(penalty.profile) - 1)
+    reach, apex = reach_of(penalty), np.empty(size, np.int64)
     ramp = np.arange(float(size))
     groups = (0,) * (size // LANES if size <= _MOST_UNROLLED_LABELS else 0)
-    penalties = 0.0 - field.profile[distances]
+    penalties = 0.0 - penalty.profile[distances]
     return DistanceBuffers(
         belief, vector, rising, ramp, penalties, reach, apex, groups, (0,) * (reach > 1)
     )
 
 
 @inline
-def stride_of(field: Field, work: DistanceBuffers) -> int:
+def stride_of(penalty: Penalty, work: DistanceBuffers) -> int:
     """The length of a padded vector."""
-    return LANES * len(work.groups) if len(work.groups) else padded(field.k)
+    return LANES * len(work.groups) if len(work.groups) else padded(len(penalty.profile))
 
 
 @inline
 def distance_transform(
-    field: Field,
+    penalty: Penalty,
     work: DistanceBuffers,
     vector: Floats,
     weight: float,
@@ -74,10 +74,10 @@ def distance_transform(
     at: int,
 ) -> None:
     """Write the message for `vector` to `out[at:]`, rounding up if that loses precision."""
-    k, stride, floor = field.k, stride_of(field, work), -weight * field.profile[-1]
+    k, stride, floor = len(penalty.profile), stride_of(penalty, work), -weight * penalty.profile[-1]
     keep = 1.0 if out.itemsize == 8 else 1 - 2.0**-23
     if len(work.spreads) and weight > 0:
-        if field.power == 1:
+        if penalty.power == 1:
             _spread_linearly(stride, work, vector, weight, top)
         elif work.reach <= _WIDEST_WINDOW:
             _spread_in_window(k, work, vector, weight, top)

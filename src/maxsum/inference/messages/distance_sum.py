@@ -1,11 +1,11 @@
-"""The smoothed message across a distance penalty: a blur of the sender's probabilities.
+"""The sum-product message across a distance penalty: a convolution of the sender's probabilities.
 
     out(b) = Σ_a sent(a) × factor(|a − b|),    factor(d) = exp((−weight × profile[d] − top) / τ)
 
-`top` is the edge's best score, and the weight may have either sign. A blur takes O(k) for Potts and
+`top` is the edge's best score, and the weight may have either sign. It takes O(k) for Potts and
 truncated linear penalties, and O(k × reach) for truncated quadratic ones. Factors span up to 80
-orders of magnitude, so no sum here is a difference of much larger ones. A penalty beyond that
-span counts as if it were truncated there.
+orders of magnitude, so no sum here is a difference of much larger ones. Smaller factors are raised
+to that floor, and `multiply` says which sums the floor may have touched.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
+from maxsum.core.distances import Penalty, reach_of
 from maxsum.core.kernels.exponential import LEAST_EXPONENT, exp
 from maxsum.core.kernels.jit import inline
 from maxsum.core.kernels.lanes import (
@@ -26,20 +27,25 @@ from maxsum.core.kernels.lanes import (
     store,
     total,
 )
+from maxsum.core.kernels.vectors import add_scaled, dot, fill
+from maxsum.core.layout import Layout
+from maxsum.inference.messages.table_sum import SAFE_MARGIN
 
 # An edge's scores may span this many temperatures before their exponentials underflow.
-WIDEST_SPAN = -0.8 * LEAST_EXPONENT
+_WIDEST_SPAN = -0.8 * LEAST_EXPONENT
 # Up to this reach, adding up the nearer labels one by one beats the recursions.
 _WIDEST_WINDOW = 8
 # Keeps a decaying sum out of the slow subnormal numbers, and is far below every factor.
 _TRICKLE = 1e-140
+_LEAST_SUM_ABOVE_FLOOR = float(np.exp(SAFE_MARGIN - _WIDEST_SPAN))
 
 
 class ExpDistance(NamedTuple):
-    """A penalty, and room to blur by it. From `sent` on, label a is at place `padding` + a."""
+    """A penalty, and room to convolve. From `sent` on, label a is at place `padding` + a."""
 
-    profile: Floats  # (k,)
-    is_linear: bool
+    penalty: Penalty
+    unit: Floats  # (k²,) the table of a weight of 1
+    expected: Floats  # like pool: the summed expectation of profile[|a − b|]
     padding: int
     rate: Floats  # (1,) the weight / τ for which the next three were made
     limit: Floats  # (1,) where the profile is truncated
@@ -55,16 +61,52 @@ class ExpDistance(NamedTuple):
     right_moment: Floats  # Σ_j j ratio^j sent(a + j)
 
 
-def new_exp_distance(profile: Floats, power: int) -> ExpDistance:
-    k, padding = len(profile), int(profile.argmax())
+def new_exp_distance(penalty: Penalty, unit: Floats, pool_size: int) -> ExpDistance:
+    k, padding = len(penalty.profile), reach_of(penalty)
     made_for = np.full(1, np.nan), np.zeros(1), np.zeros(1, np.int64)
-    return ExpDistance(
-        profile, power == 1, padding, *made_for, *np.zeros((9, k + 2 * padding + LANES))
-    )
+    vectors = np.zeros((9, k + 2 * padding + LANES))
+    return ExpDistance(penalty, unit, np.zeros(pool_size), padding, *made_for, *vectors)
+
+
+def prepare(work: ExpDistance, layout: Layout, k: int, beta: float) -> None:
+    """Factors are made when an edge's weight differs from the last one's."""
+
+
+def multiply(
+    work: ExpDistance, layout: Layout, arc: int, beta: float, sent: Floats, pulled: Floats
+) -> tuple[float, float]:
+    weight, widest = layout.pool[layout.table[arc >> 1]], work.penalty.profile[-1]
+    span = weight * beta * widest
+    if span < -_WIDEST_SPAN:  # the floor would be at the nearest labels, and spoil the recursions
+        return 0.0, np.inf
+    _convolve(work, weight * beta, sent, pulled)
+    return max(-weight * widest, 0.0), _LEAST_SUM_ABOVE_FLOOR if span > _WIDEST_SPAN else 0.0
+
+
+def collect(
+    work: ExpDistance, layout: Layout, arc: int, sent: Floats, pulled: Floats, own: Floats
+) -> None:
+    moment, mass = dot(own, 0, work.moments, 0, len(own)), dot(own, 0, pulled, 0, len(own))
+    work.expected[layout.table[arc >> 1]] += moment / mass
+
+
+def scores(
+    work: ExpDistance, layout: Layout, arc: int, k: int, spare: Floats
+) -> tuple[Floats, float]:
+    return work.unit, layout.pool[layout.table[arc >> 1]]
+
+
+def collect_marginals(work: ExpDistance, layout: Layout, arc: int, k: int, mu: Floats) -> None:
+    work.expected[layout.table[arc >> 1]] -= dot(mu, 0, work.unit, 0, k * k)
+
+
+def drain(work: ExpDistance, size: int, scale: float, out: Floats) -> None:
+    add_scaled(out, 0, -scale, work.expected, 0, size)
+    fill(work.expected, 0, size, 0.0)
 
 
 @inline
-def convolve(work: ExpDistance, rate: float, sent: Floats, out: Floats) -> None:
+def _convolve(work: ExpDistance, rate: float, sent: Floats, out: Floats) -> None:
     """Fill `out` and `work.moments`. `rate` is weight / τ, and the greatest of `sent` is 1."""
     if rate != work.rate[0]:
         _make_factors(work, rate)
@@ -75,7 +117,7 @@ def convolve(work: ExpDistance, rate: float, sent: Floats, out: Floats) -> None:
     for a in range(0, k, LANES):
         store(work.sent, work.padding + a, LANES, load(sent, a, k - a, 0.0))
     _accumulate(work, k)
-    is_geometric = work.is_linear and reach > _WIDEST_WINDOW
+    is_geometric = work.penalty.power == 1 and reach > _WIDEST_WINDOW
     if is_geometric:
         _decay(work, k)
     for b in range(0, k, LANES):
@@ -88,16 +130,16 @@ def convolve(work: ExpDistance, rate: float, sent: Floats, out: Floats) -> None:
 
 @inline
 def _make_factors(work: ExpDistance, rate: float) -> None:
-    profile, reach = work.profile, work.padding
+    profile, reach = work.penalty.profile, work.padding
     limit, top = profile[-1], max(-rate * profile[-1], 0.0)
-    if rate * limit > WIDEST_SPAN:
-        limit, reach = WIDEST_SPAN / rate, 1
+    if rate * limit > _WIDEST_SPAN:
+        limit, reach = _WIDEST_SPAN / rate, 1
         while reach < work.padding and profile[reach] < limit:
             reach += 1
     work.rate[0], work.limit[0], work.reach[0] = rate, limit, reach
     for d in range(0, reach + 1, LANES):
         exponents = multiply_add(-rate, load(profile, d, reach + 1 - d, 0.0), -top)
-        store(work.factors, d, LANES, exp(maximum(exponents, -WIDEST_SPAN)))
+        store(work.factors, d, LANES, exp(maximum(exponents, -_WIDEST_SPAN)))
 
 
 @inline
@@ -137,7 +179,7 @@ def _by_window(work: ExpDistance, at: int) -> tuple[Lanes, Lanes]:
     near = moment = splat(0.0)
     for d in range(1, work.reach[0]):
         terms = _both_sides(work.sent, work.sent, at, d) * work.factors[d]
-        near, moment = near + terms, multiply_add(work.profile[d], terms, moment)
+        near, moment = near + terms, multiply_add(work.penalty.profile[d], terms, moment)
     return near, moment
 
 

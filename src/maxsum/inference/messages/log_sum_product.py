@@ -1,7 +1,8 @@
-"""Sweeps on the smoothed energy, in which each max becomes τ log Σ exp(· / τ).
+"""Sum-product in the log domain: sweeps on the smoothed energy, at any temperature τ.
 
-They pull and push as in `smooth`, but take exponentials afresh for each message. That is slower
-than its stored powers, and it is what lets the temperature fall to nothing.
+Each max becomes τ log Σ exp(· / τ), and sweeps pull and push as in `trws`. Exponentials are taken
+afresh for each message, so nothing underflows. `sum_product` stores them instead, which is faster,
+and falls back on `log_pull` for a message that they cannot carry.
 """
 
 import numpy as np
@@ -18,44 +19,82 @@ from maxsum.core.kernels.lanes import (
     multiply_add,
     splat,
     store,
+    total,
 )
-from maxsum.core.layout import Layout, n_slots
-from maxsum.inference.messages.sum_product import push_shares
+from maxsum.core.layout import Layout, n_labels, n_slots
 from maxsum.inference.messages.transposed import TransposedTables
-from maxsum.inference.messages.trws import SweepBuffers, arc_ranges, node_at
+from maxsum.inference.messages.trws import SweepBuffers, arc_ranges, gather_belief, node_at
 
 # An entry this many temperatures below the best adds nothing to a sum.
 _NEGLIGIBLE = -25.0
 
 
 @inline
-def _soft_pull(
+def log_pull(
     layout: Layout,
-    rows: TransposedTables,
     phi: Floats,
     arc: int,
+    rows: Floats,
+    weight: float,
     temperature: float,
     vector: Floats,
 ) -> None:
-    """φ_vu(b) = −τ log Σ_a exp((g_uv(a, b) + φ_uv(a)) / τ)"""
-    ends, weight, beta = layout.graph.ends, layout.weight[arc >> 1], 1 / temperature
+    """φ_vu(b) = −τ log Σ_a exp((weight × rows[a, b] + φ_uv(a)) / τ)
+
+    `vector` is left with φ_uv, and -inf at the dead labels.
+    """
+    ends, beta = layout.graph.ends, 1 / temperature
     count, slot = n_slots(layout, arc ^ 1), layout.slot_start[arc ^ 1]
     label = layout.label_start[ends[arc ^ 1]]
     for a in range(count):
         vector[a] = phi[slot + a] if layout.unary[label + a] > -np.inf else -np.inf
-    k, slot, first = n_slots(layout, arc), layout.slot_start[arc], rows.start[arc ^ 1]
+    k, slot = n_slots(layout, arc), layout.slot_start[arc]
     for b in range(0, k, LANES):
         best, sums = splat(-np.inf), splat(0.0)
         for a in range(count):
-            row = load(rows.tables, first + a * k + b, k - b, -np.inf)
+            row = load(rows, a * k + b, k - b, -np.inf)
             best = maximum(multiply_add(weight, row, vector[a]), best)
         for a in range(count):
-            row = load(rows.tables, first + a * k + b, k - b, -np.inf)
+            row = load(rows, a * k + b, k - b, -np.inf)
             below = (multiply_add(weight, row, vector[a]) - best) * beta
             if count <= LANES or bits_above(below, _NEGLIGIBLE):
                 sums += exp(below)
         new = 0.0 - multiply_add(temperature, log(maximum(sums, 1.0)), best)
         store(phi, slot + b, k - b, if_greater(best, -np.inf, new, 0.0))
+
+
+@inline
+def push_shares(
+    layout: Layout,
+    phi: Floats,
+    v: int,
+    ahead: range,
+    chains: int,
+    temperature: float,
+    belief: Floats,
+    mu: Floats,
+    bound: float,
+) -> float:
+    """The graph is covered by chains, and each chain through v has an equal share of its belief.
+
+    Push a share along each edge ahead, and add the soft maxima of the rest to `bound`. `mu` gets
+    v's marginals, unless it is empty.
+    """
+    k, peak = n_labels(layout, v), gather_belief(layout, phi, v, belief)
+    kept, sums = chains - len(ahead), splat(0.0)
+    for a in range(0, k, LANES):
+        share = (load(belief, a, k - a, -np.inf) - peak) * (1 / chains)
+        pushed = if_greater(share, -np.inf, share, 0.0)
+        for i in ahead:
+            slot = layout.slot_start[layout.graph.arcs[i]] + a
+            store(phi, slot, k - a, load(phi, slot, k - a, 0.0) + pushed)
+        if kept or len(mu):
+            powers = exp(share * (1 / temperature))
+            store(mu, a, len(mu) - a, powers)
+            sums += powers
+    for a in range(0, len(mu), LANES):
+        store(mu, a, k - a, load(mu, a, k - a, 0.0) * (1 / total(sums)))
+    return bound + peak + (kept * temperature * np.log(total(sums)) if kept else 0.0)
 
 
 @kernel
@@ -73,7 +112,9 @@ def log_sum_product_sweep(
         v = node_at(layout, step, forward)
         behind, ahead = arc_ranges(layout, v, forward)
         for i in behind:
-            _soft_pull(layout, rows, phi, graph.arcs[i], temperature, work.vector)
+            arc = graph.arcs[i]
+            table, weight = rows.tables[rows.start[arc ^ 1] :], layout.weight[arc >> 1]
+            log_pull(layout, phi, arc, table, weight, temperature, work.vector)
         chains, no_mu = max(len(behind), len(ahead), 1), phi[:0]
         bound = push_shares(layout, phi, v, ahead, chains, temperature, work.belief, no_mu, bound)
     return bound

@@ -1,13 +1,16 @@
-"""Sweeps on the smoothed energy, in which each max becomes τ log Σ exp(· / τ).
+"""Sum-product sweeps on the smoothed energy, in which each max becomes τ log Σ exp(· / τ).
 
-They pull and push as in `sweep`. On a forest, one sweep each way gives the log-partition
-function and the exact marginals at temperature τ. Elsewhere they minimise a convex upper bound
-on it, and the marginals are that bound's gradient. Every node must have the same number of labels,
-and every edge a weight of 1. With an `ExpDistance`, the pool holds a weight in place of
-each table.
+They pull and push as in `trws`. On a forest, one sweep each way is the forward-backward algorithm:
+it gives the log-partition function and the exact marginals at temperature τ. Elsewhere they
+minimise a convex upper bound on it, and the marginals are that bound's gradient. Every node must
+have the same number of labels, and every edge a weight of 1. With an `ExpDistance`, the pool holds
+a distance penalty's weight in place of each table.
+
+A message is a product with stored exponentials. Where those underflow, as under a large penalty,
+it is worked out again in the log domain, so no score ever changes the temperature or the value.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +19,7 @@ from maxsum.core.kernels.exponential import exp, log
 from maxsum.core.kernels.jit import by_type, inline, kernel
 from maxsum.core.kernels.lanes import (
     LANES,
+    bits_above,
     greatest,
     if_greater,
     load,
@@ -23,37 +27,38 @@ from maxsum.core.kernels.lanes import (
     multiply_add,
     splat,
     store,
-    total,
 )
-from maxsum.core.kernels.vectors import add_scaled, dot, fill, highest
 from maxsum.core.layout import Layout, n_labels, n_slots
-from maxsum.inference.messages.distance_sum import WIDEST_SPAN, ExpDistance, convolve
-from maxsum.inference.messages.trws import arc_ranges, gather_belief, node_at
+from maxsum.inference.messages import distance_sum, table_sum
+from maxsum.inference.messages.distance_sum import ExpDistance
+from maxsum.inference.messages.log_sum_product import log_pull, push_shares
+from maxsum.inference.messages.table_sum import ExpTables
+from maxsum.inference.messages.trws import arc_ranges, node_at
 
-# To fit the penalty of every distance into the widest span could take a far higher temperature,
-# which distorts more than truncating the penalties of longer jumps does.
-_LONGEST_KEPT_JUMP = 8
 _TINY = 1e-290
 
 
-class ExpTables(NamedTuple):
-    """Tables, as factors of a probability."""
-
-    powers: Floats  # like pool: exp((g − top) / τ)
-    transposed: Floats  # the same, with each table transposed
-    top: Floats  # (tables,) each table's maximum
+def _either(name: str) -> Any:
+    return by_type({ExpTables: getattr(table_sum, name), ExpDistance: getattr(distance_sum, name)})
 
 
-def new_exp_tables(n_tables: int, pool_size: int) -> ExpTables:
-    return ExpTables(np.zeros(pool_size), np.zeros(pool_size), np.empty(n_tables))
+_prepare = _either("prepare")
+# Take `sent` across an edge into `pulled`. Returns the score that counted as a factor of 1, and
+# the least entry of `pulled` that can be trusted.
+_multiply = _either("multiply")
+# Add the edge's marginals to the gradient, after `_multiply`.
+_collect = _either("collect")
+# For the log domain: the edge's scores, as a table with a row for each sender's label and a
+# weight on it; and `_collect` for marginals in that order.
+_scores, _collect_marginals = _either("scores"), _either("collect_marginals")
+# Add `scale` times the collected gradient of the bound in the pool to `out`, and clear it.
+drain_pairs = _either("drain")
 
 
 class SumProductBuffers(NamedTuple):
-    """The buffers of a smooth sweep."""
-
     factors: ExpTables | ExpDistance  # what takes a message across an edge
     node_mu: Floats  # like unary: the marginals
-    pair_mu: Floats  # like pool: the sums from which `drain_pairs` makes the gradient
+    table: Floats  # (k²,) scratch
     sent: Floats  # (k,) scratch
     pulled: Floats  # (k,) scratch
     own: Floats  # (k,) scratch
@@ -62,54 +67,16 @@ class SumProductBuffers(NamedTuple):
 
 
 def new_sum_product_buffers(
-    factors: ExpTables | ExpDistance, n_all_labels: int, pool_size: int, k: int
+    factors: ExpTables | ExpDistance, n_all_labels: int, k: int
 ) -> SumProductBuffers:
-    node_mu, pair_mu = np.empty(n_all_labels), np.zeros(pool_size)
-    return SumProductBuffers(factors, node_mu, pair_mu, *np.empty((3, k + LANES))[:, :k])
-
-
-def _prepare_tables(work: ExpTables, layout: Layout, k: int, wanted: float) -> tuple[float, bool]:
-    starts, pool, temperature = layout.table_start, layout.pool, wanted
-    for t in range(len(starts) - 1):
-        size = starts[t + 1] - starts[t]
-        work.top[t] = top = highest(pool, starts[t], size)
-        span = splat(0.0)
-        for i in range(0, size, LANES):
-            entries = load(pool, starts[t] + i, size - i, top)
-            span = maximum(if_greater(entries, -np.inf, top - entries, 0.0), span)
-        temperature = max(temperature, greatest(span) / WIDEST_SPAN)
-    for t in range(len(starts) - 1):
-        size = starts[t + 1] - starts[t]
-        for i in range(0, size, LANES):
-            below = load(pool, starts[t] + i, size - i, 0.0) - work.top[t]
-            store(work.powers, starts[t] + i, size - i, exp(below * (1 / temperature)))
-        for a in range(k):
-            for b in range(k):
-                work.transposed[starts[t] + b * k + a] = work.powers[starts[t] + a * k + b]
-    return temperature, temperature == wanted
-
-
-def _prepare_distance(
-    work: ExpDistance, layout: Layout, k: int, wanted: float
-) -> tuple[float, bool]:
-    highest_weight = lowest_weight = 0.0
-    for weight in layout.pool:
-        highest_weight, lowest_weight = max(highest_weight, weight), min(lowest_weight, weight)
-    kept, whole = work.profile[min(_LONGEST_KEPT_JUMP, k - 1)], work.profile[-1]
-    temperature = max(wanted, max(highest_weight * kept, -lowest_weight * whole) / WIDEST_SPAN)
-    return temperature, temperature == wanted and highest_weight * whole <= WIDEST_SPAN * wanted
-
-
-_prepare = by_type({ExpTables: _prepare_tables, ExpDistance: _prepare_distance})
+    vectors = np.zeros((3, k + LANES))[:, :k]
+    return SumProductBuffers(factors, np.empty(n_all_labels), np.empty(k * k), *vectors)
 
 
 @kernel
-def prepare_pairs(
-    layout: Layout, temperature: float, work: SumProductBuffers
-) -> tuple[float, bool]:
-    """Call when the pool changes. Returns the temperature to use, which is higher if it has to
-    be, and whether sweeps will be true to the scores and the temperature as given."""
-    return _prepare(work.factors, layout, len(work.own), temperature)
+def prepare_pairs(layout: Layout, temperature: float, work: SumProductBuffers) -> None:
+    """Call when the pool or the temperature changes."""
+    _prepare(work.factors, layout, len(work.own), 1 / temperature)
 
 
 @inline
@@ -128,54 +95,6 @@ def _exponentiate(layout: Layout, phi: Floats, arc: int, beta: float, out: Float
     return top
 
 
-def _multiply_by_table(
-    factors: ExpTables,
-    layout: Layout,
-    arc: int,
-    beta: float,
-    collect: bool,
-    work: SumProductBuffers,
-) -> float:
-    t = layout.table[arc >> 1]
-    first, k = layout.table_start[t], n_slots(layout, arc)
-    powers = factors.powers if arc & 1 else factors.transposed
-    for b in range(0, k, LANES):
-        sums = splat(0.0)
-        for a in range(k):
-            sums = multiply_add(work.sent[a], load(powers, first + a * k + b, k - b, 0.0), sums)
-        store(work.pulled, b, k - b, sums)
-    if collect:
-        scale = 1 / max(dot(work.own, 0, work.pulled, 0, k), _TINY)
-        by_row, by_column = (work.sent, work.own) if arc & 1 else (work.own, work.sent)
-        for b in range(0, k, LANES):
-            column = load(by_column, b, k - b, 0.0) * scale
-            for a in range(k):
-                place = first + a * k + b
-                sums = multiply_add(by_row[a], column, load(work.pair_mu, place, k - b, 0.0))
-                store(work.pair_mu, place, k - b, sums)
-    return factors.top[t]
-
-
-def _multiply_by_distance(
-    factors: ExpDistance,
-    layout: Layout,
-    arc: int,
-    beta: float,
-    collect: bool,
-    work: SumProductBuffers,
-) -> float:
-    t, k = layout.table[arc >> 1], len(work.own)
-    convolve(factors, layout.pool[t] * beta, work.sent, work.pulled)
-    if collect:
-        mass = max(dot(work.own, 0, work.pulled, 0, k), _TINY)
-        work.pair_mu[t] += dot(work.own, 0, factors.moments, 0, k) / mass
-    return max(-layout.pool[t] * factors.profile[-1], 0.0)
-
-
-# Take `sent` across an edge into `pulled`, and return the score that counted as a factor of 1.
-_multiply = by_type({ExpTables: _multiply_by_table, ExpDistance: _multiply_by_distance})
-
-
 @inline
 def _pull(
     layout: Layout,
@@ -184,49 +103,58 @@ def _pull(
     temperature: float,
     collect: bool,
     work: SumProductBuffers,
-) -> None:
+) -> bool:
+    """False, with nothing changed, if the message of some live label has underflowed."""
     k, beta = n_slots(layout, arc), 1 / temperature
     offset = _exponentiate(layout, phi, arc ^ 1, beta, work.sent)
+    top, least = _multiply(work.factors, layout, arc, beta, work.sent, work.pulled)
+    label, too_small = layout.label_start[layout.graph.ends[arc]], 0
+    for b in range(0, k, LANES):
+        is_live = bits_above(load(layout.unary, label + b, k - b, -np.inf), -np.inf)
+        too_small |= is_live & ~bits_above(load(work.pulled, b, k - b, 0.0), least)
+    if too_small:
+        return False
     if collect:
         _exponentiate(layout, phi, arc, beta, work.own)
-    offset += _multiply(work.factors, layout, arc, beta, collect, work)
+        _collect(work.factors, layout, arc, work.sent, work.pulled, work.own)
     for b in range(0, k, LANES):
         logs = log(maximum(load(work.pulled, b, k - b, 1.0), _TINY))
-        store(phi, layout.slot_start[arc] + b, k - b, multiply_add(-temperature, logs, -offset))
+        new = multiply_add(-temperature, logs, -(offset + top))
+        store(phi, layout.slot_start[arc] + b, k - b, new)
+    return True
 
 
-@inline
-def push_shares(
+@kernel
+def _pull_in_logs(
     layout: Layout,
     phi: Floats,
-    v: int,
-    ahead: range,
-    chains: int,
+    arc: int,
     temperature: float,
-    belief: Floats,
-    mu: Floats,
-    bound: float,
-) -> float:
-    """The graph is covered by chains, and each chain through v has an equal share of its belief.
-
-    Push a share along each edge ahead, and add the soft maxima of the rest to `bound`. `mu` gets
-    v's marginals, unless it is empty.
-    """
-    k, peak = n_labels(layout, v), gather_belief(layout, phi, v, belief)
-    kept, sums = chains - len(ahead), splat(0.0)
-    for a in range(0, k, LANES):
-        share = (load(belief, a, k - a, -np.inf) - peak) * (1 / chains)
-        pushed = if_greater(share, -np.inf, share, 0.0)
-        for i in ahead:
-            slot = layout.slot_start[layout.graph.arcs[i]] + a
-            store(phi, slot, k - a, load(phi, slot, k - a, 0.0) + pushed)
-        if kept or len(mu):
-            powers = exp(share * (1 / temperature))
-            store(mu, a, len(mu) - a, powers)
-            sums += powers
-    for a in range(0, len(mu), LANES):
-        store(mu, a, k - a, load(mu, a, k - a, 0.0) * (1 / total(sums)))
-    return bound + peak + (kept * temperature * np.log(total(sums)) if kept else 0.0)
+    collect: bool,
+    work: SumProductBuffers,
+) -> None:
+    """In O(k²) exponentials. The edge's marginals are p(b) p(a | b), and each has its own scale."""
+    k, slot, beta = len(work.own), layout.slot_start[arc], 1 / temperature
+    label, own, top = layout.label_start[layout.graph.ends[arc]], work.own, -np.inf
+    for b in range(k):
+        own[b] = phi[slot + b] if layout.unary[label + b] > -np.inf else -np.inf
+    rows, weight = _scores(work.factors, layout, arc, k, work.table)
+    log_pull(layout, phi, arc, rows, weight, temperature, work.sent)
+    if not collect:
+        return
+    for b in range(k):
+        own[b] -= phi[slot + b]
+        top = max(top, own[b])
+    mass = 0.0
+    for b in range(k):
+        own[b] = np.exp((own[b] - top) * beta)
+        mass += own[b]
+    for b in range(0, k, LANES):
+        share, message = load(own, b, k - b, 0.0) * (1 / mass), load(phi, slot + b, k - b, 0.0)
+        for a in range(k):
+            entries = multiply_add(weight, load(rows, a * k + b, k - b, 0.0), work.sent[a])
+            store(work.table, a * k + b, k - b, exp((entries + message) * beta) * share)
+    _collect_marginals(work.factors, layout, arc, k, work.table)
 
 
 @kernel
@@ -238,35 +166,16 @@ def sum_product_sweep(
     collect: bool,
     work: SumProductBuffers,
 ) -> float:
-    """One pass. Returns the smoothed bound; `collect` sets `node_mu` and adds to `pair_mu`."""
+    """One pass. Returns the smoothed bound; `collect` sets `node_mu` and adds to the gradient."""
     graph, bound = layout.graph, 0.0
     for step in range(len(graph.order)):
         v = node_at(layout, step, forward)
         behind, ahead = arc_ranges(layout, v, forward)
         for i in behind:
-            _pull(layout, phi, graph.arcs[i], temperature, collect, work)
+            if not _pull(layout, phi, graph.arcs[i], temperature, collect, work):
+                _pull_in_logs(layout, phi, graph.arcs[i], temperature, collect, work)
         chains = 1 if graph.is_forest or work.is_bethe else max(len(behind), len(ahead), 1)
         first = layout.label_start[v]
         mu = work.node_mu[first : first + collect * n_labels(layout, v)]
         bound = push_shares(layout, phi, v, ahead, chains, temperature, work.own, mu, bound)
     return bound
-
-
-def _drain_tables(
-    factors: ExpTables, pair_mu: Floats, size: int, scale: float, out: Floats
-) -> None:
-    for i in range(0, size, LANES):
-        mu = load(pair_mu, i, size - i, 0.0) * load(factors.powers, i, size - i, 0.0)
-        store(out, i, size - i, multiply_add(scale, mu, load(out, i, size - i, 0.0)))
-        store(pair_mu, i, size - i, splat(0.0))
-
-
-def _drain_weights(
-    factors: ExpDistance, pair_mu: Floats, size: int, scale: float, out: Floats
-) -> None:
-    add_scaled(out, 0, -scale, pair_mu, 0, size)
-    fill(pair_mu, 0, size, 0.0)
-
-
-# Add `scale` times the collected gradient of the bound in the pool to `out`, and clear it.
-drain_pairs = by_type({ExpTables: _drain_tables, ExpDistance: _drain_weights})

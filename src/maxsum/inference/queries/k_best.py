@@ -8,7 +8,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.layout import zero_phi
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result
 from maxsum.inference.messages.trws import sweep_buffers_for, trws_sweep
 
@@ -21,15 +21,15 @@ def best_labellings(problem: Problem, count: int, solve: Solver) -> list[tuple[I
     The labellings other than y split into n parts: those that first differ from y at node v.
     Each part is a problem with some labels forbidden, so each labelling costs up to n solves.
     """
-    starts, order = problem._layout.label_start, itertools.count()
+    starts, order = packed(problem).layout.label_start, itertools.count()
     parts: list[tuple[float, int, Ints, Floats]] = []
 
     def add_part(unary: Floats) -> None:
-        result = solve(problem._with_scores(unary))
+        result = solve(as_problem(packed(problem).with_unary(unary)))
         if result.labels is not None:
             heapq.heappush(parts, (-result.score, next(order), result.labels, unary))
 
-    add_part(problem._layout.unary)
+    add_part(packed(problem).layout.unary)
     found: list[tuple[Ints, float]] = []
     while parts:
         loss, _, labels, unary = heapq.heappop(parts)
@@ -56,7 +56,7 @@ def max_marginals(problem: Problem, solve: Solver) -> Floats:
     All nodes have the same number of labels, and the problem is arc-consistent. A forest takes
     two sweeps, and any other graph a solve for each label.
     """
-    layout, best = problem._layout, solve(problem)
+    layout, best = packed(problem).layout, solve(problem)
     scores = np.full(problem.unary.shape, -np.inf)
     if best.labels is None or not scores.size:
         return scores

@@ -3,7 +3,7 @@
 import numpy as np
 
 from maxsum.core.arrays import Flags
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, packed
 from maxsum.core.reparametrisation import flat_phi
 from maxsum.core.result import Result
 from maxsum.inference.presolve.dee import needed_labels
@@ -18,10 +18,10 @@ def open_nodes(problem: Problem, result: Result) -> Flags:
     if result.status != "feasible":
         return np.full(problem.n_variables, result.status != "optimal")
     assert result.labels is not None
-    run = Run(problem._layout, Budget(None, None).set_default())
-    run.offer_labels(problem._complete(result.labels))
+    run = Run(packed(problem).layout, Budget(None, None).set_default())
+    run.offer_labels(packed(problem).complete(result.labels))
     if result.phi is None:
-        relaxed = Run(problem._layout, run.budget)
+        relaxed = Run(packed(problem).layout, run.budget)
         finish(DualDescent(relaxed).descend(least_progress=0.01))
         run.offer_phi(relaxed.phi)
     else:

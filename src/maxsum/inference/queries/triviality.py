@@ -5,7 +5,8 @@ import numpy as np
 from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.layout import Layout, unshared
 from maxsum.core.normalisation import normalised
-from maxsum.core.problem import Problem
+from maxsum.core.packed import PackedProblem
+from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.properties import is_strictly_trivial
 from maxsum.core.result import Finding, Solutions
 from maxsum.inference.csp.backtracking import list_solutions
@@ -30,7 +31,7 @@ def trivial_labellings(
     The options are those of `solve_csp`, but all labellings are listed by default.
     """
     budget = Budget(time_limit, work_limit).set_default()
-    found = list_solutions(normalised(problem._layout), 0.0, max_solutions, budget)
+    found = list_solutions(normalised(packed(problem).layout), 0.0, max_solutions, budget)
     return Solutions(found.labellings[:, : problem.n_variables], found.complete)
 
 
@@ -58,7 +59,7 @@ def has_trivial_equivalent(
     On "yes", the energy under `finding.phi` is the score of `finding.labels`, to the relative
     tolerance of "optimal". The question is NP-complete, and the answer is "unknown" at a limit.
     """
-    run = Run(problem._layout, Budget(time_limit, work_limit))
+    run = Run(packed(problem).layout, Budget(time_limit, work_limit))
     solve_lp(run)
     if run.is_proved and run.labels is None:
         return Finding("no")
@@ -75,7 +76,7 @@ def has_trivial_equivalent(
         run.offer_labels(found.labellings[0])
     if run.gap > noise:
         return Finding("unknown")
-    return Finding("yes", run.best[: problem.n_variables], problem._per_arc(run.phi))
+    return Finding("yes", run.best[: problem.n_variables], packed(problem).per_arc(run.phi))
 
 
 def has_strictly_trivial_equivalent(
@@ -87,7 +88,7 @@ def has_strictly_trivial_equivalent(
     `finding.labels`. On "no", the relaxation has a second optimum, or a fractional one. The
     answer is "unknown" at a limit, or if the margin is too thin for floating point.
     """
-    run = Run(problem._layout, Budget(time_limit, work_limit))
+    run = Run(packed(problem).layout, Budget(time_limit, work_limit))
     solve_lp(run)
     if run.mu is None:
         return Finding("no" if run.is_proved else "unknown")
@@ -101,9 +102,9 @@ def has_strictly_trivial_equivalent(
         mu, phi = relax(layout._replace(unary=unary, pool=pool), run.budget, scale)
         if mu is None or phi is None:
             return Finding("unknown")
-        moved = Problem._from_layout(problem.graph, unshared(problem._layout, phi))
+        moved = as_problem(PackedProblem(problem.graph, unshared(packed(problem).layout, phi)))
         if is_strictly_trivial(moved):
-            return Finding("yes", labels[: problem.n_variables], problem._per_arc(phi))
+            return Finding("yes", labels[: problem.n_variables], packed(problem).per_arc(phi))
     # A second point of the polytope that does as well rules out any positive margin.
     assert mu is not None
     own = scores[~is_rival].sum()

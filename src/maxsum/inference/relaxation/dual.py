@@ -68,7 +68,7 @@ class DualDescent:
         if run.stats.forbids and not run.is_proved:
             self._network = build_network(run.layout, FINITE, find_cliques=False)
             run.budget.spent += building_work(run.layout)
-            if not propagate(run.layout, self._network):
+            if not propagate(run.layout.graph, self._network):
                 run.offer_searched_bound(-np.inf)
             self._layout = run.layout._replace(unary=np.empty_like(run.layout.unary))
             mask_unary(run.layout, self._network, self._layout.unary)

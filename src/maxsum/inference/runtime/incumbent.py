@@ -2,20 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from maxsum.core.arrays import EPSILON, Floats, Ints, read_only
-from maxsum.core.kernels.jit import clock
+from maxsum.core.kernels.jit import clock, inline
 from maxsum.core.normalisation import ScoreStats
-from maxsum.core.problem import Problem
-from maxsum.core.result import Result, Status
+from maxsum.core.origin import Origin
+from maxsum.core.packed import PackedProblem
+from maxsum.core.result import Result, Status, StopReason
 from maxsum.inference.runtime.budget import Budget
 
 RELATIVE_GAP = 1e-9
 # Below this total, rounding cannot add up to a whole point.
 _WHOLE_SCORES_LIMIT = 2.0**46
+
+
+@inline
+def _relative_tolerance(value: float, size: float) -> float:
+    """Half of what `verify` allows, which pads its sums against rounding."""
+    return -0.5 * RELATIVE_GAP * value + 3 * EPSILON * size
+
+
+@inline
+def search_target(value: float, size: float, most_tolerance: float) -> float:
+    """`Incumbent.target` for real scores, in a form that kernels can call."""
+    return value + min(_relative_tolerance(value, size), most_tolerance) / 5
 
 
 class Incumbent(ABC):
@@ -41,7 +55,7 @@ class Incumbent(ABC):
         """Evaluate a labelling afresh, and keep it if it is the best so far."""
 
     @abstractmethod
-    def _certificate(self, problem: Problem) -> Any:
+    def _certificate(self, problem: PackedProblem) -> Any:
         """The φ of the lowest energy, as users see it."""
 
     def _accept(self, labels: Ints, value: float, score: float, size: float) -> None:
@@ -93,7 +107,9 @@ class Incumbent(ABC):
     @property
     def target(self) -> float:
         """Labellings up to this value do not count as better than the best one."""
-        return self.value + (self.tolerance if self.counts_whole_points else self.tolerance / 5)
+        if self.labels is None or self.counts_whole_points:
+            return self.value + self.tolerance
+        return search_target(self.value, self._size, self.most_tolerance)
 
     @property
     def counts_whole_points(self) -> bool:
@@ -104,8 +120,7 @@ class Incumbent(ABC):
         """The widest gap that proves the best labelling optimal."""
         if self.labels is None:
             return 0.0
-        # Half of what `verify` allows, which pads its sums against rounding.
-        relative = -0.5 * RELATIVE_GAP * self.value + 3 * EPSILON * self._size
+        relative = _relative_tolerance(self.value, self._size)
         if not self.counts_whole_points:
             return min(relative, self.most_tolerance)
         below_one = 1 - min(1e-6 - RELATIVE_GAP * self.value, 0.5)
@@ -122,16 +137,46 @@ class Incumbent(ABC):
         return self.is_proved or self.budget.stop_reason is not None
 
     @property
-    def bound(self) -> float:
-        """`ceiling` in the scores as given."""
-        is_whole = self.method == "search" and self.labels is not None and self.counts_whole_points
-        if not self.is_proved:
-            # Not from the score, which a huge penalty may have robbed of its precision.
-            is_exact = self.stats.is_whole and self.stats.rounding < 1
-            rounding = 0.0 if is_exact else self.stats.rounding
-            bound = self.stats.top + self.ceiling * (1 - 2 * EPSILON) + rounding
-            return max(float(np.floor(bound + 1e-6)) if is_whole else bound, self._score)
-        if self.labels is None or is_whole:
+    def seconds(self) -> float:
+        return clock() - self.budget.began
+
+    def result(self, problem: PackedProblem, is_final: bool = True) -> Result:
+        proved = self.is_proved
+        status: Status = "optimal" if proved else "feasible"
+        if self.labels is None:
+            status = "infeasible" if proved else "unknown"
+        reason: StopReason = "proved"
+        if not proved:
+            reason = (self.budget.stop_reason or "converged") if is_final else "running"
+        labels = None if self.labels is None else self.labels[: problem.n_variables]
+        has_phi = self.has_certificate and is_final
+        mu = None if self.mu is None else np.split(self.mu, [problem.n_labels.sum()])
+        result = Result(
+            status=status,
+            labels=labels if is_final or labels is None else read_only(labels),
+            score=self._score,
+            bound=float(self._proved_bound() if proved else self._open_bound()),
+            method=self.method,
+            stop_reason=reason,
+            seconds=self.seconds,
+            phi=self._certificate(problem) if has_phi else None,
+            mu=(problem.per_node(mu[0]), problem.per_edge(mu[1])) if mu else None,
+        )
+        return under_file_bound(result, problem.origin)
+
+    @property
+    def _has_whole_bound(self) -> bool:
+        return self.counts_whole_points and self.method == "search" and self.labels is not None
+
+    def _open_bound(self) -> float:
+        """`ceiling` in the scores as given. Not from the score, which may have lost precision."""
+        is_exact = self.stats.is_whole and self.stats.rounding < 1
+        rounding = 0.0 if is_exact else self.stats.rounding
+        bound = self.stats.top + self.ceiling * (1 - 2 * EPSILON) + rounding
+        return max(float(np.floor(bound + 1e-6)) if self._has_whole_bound else bound, self._score)
+
+    def _proved_bound(self) -> float:
+        if self.labels is None or self._has_whole_bound:
             return self._score
         if self.stats.is_whole and not self.counts_whole_points:
             # Integers this large are told apart only to the tolerance, and users should see it.
@@ -139,23 +184,14 @@ class Incumbent(ABC):
         is_rounding = self.gap <= -1e-12 * self.value + EPSILON * self._size
         return self._score if is_rounding else self._score + self.gap
 
-    def result(self, problem: Problem, is_final: bool = True) -> Result:
-        proved = self.is_proved
-        status: Status = "optimal" if proved else "feasible"
-        if self.labels is None:
-            status = "infeasible" if proved else "unknown"
-        reason = (self.budget.stop_reason or "converged") if is_final else "running"
-        has_phi = self.has_certificate and is_final
-        mu = None if self.mu is None else np.split(self.mu, [problem.n_labels.sum()])
-        result = Result(
-            status=status,
-            labels=self.labels if is_final or self.labels is None else read_only(self.labels),
-            score=self._score,
-            bound=float(self.bound),
-            method=self.method,
-            stop_reason="proved" if proved else reason,
-            seconds=clock() - self.budget.began,
-            phi=self._certificate(problem) if has_phi else None,
-            mu=(problem._per_node(mu[0]), problem._per_edge(mu[1])) if mu else None,
-        )
-        return problem._present(result)
+
+def under_file_bound(result: Result, origin: Origin) -> Result:
+    """A file's bound forbids every labelling whose total reaches it, which solvers do not know."""
+    cutoff = origin.cutoff
+    if cutoff == -np.inf or result.score > cutoff or result.status == "infeasible":
+        return result
+    result = replace(result, labels=None, score=-np.inf)
+    if (np.floor(result.bound) if origin.decimals == 0 else result.bound) <= cutoff:
+        return replace(result, status="infeasible", bound=-np.inf, stop_reason="proved")
+    reason = "converged" if result.stop_reason == "proved" else result.stop_reason
+    return replace(result, status="unknown", stop_reason=reason)

@@ -9,7 +9,7 @@ import numpy as np
 from maxsum.core.arrays import EPSILON, Floats, Ints
 from maxsum.core.layout import Layout, chosen_entries, factor_peaks, n_factors, zero_phi
 from maxsum.core.normalisation import normalise
-from maxsum.core.problem import Problem
+from maxsum.core.packed import PackedProblem
 from maxsum.inference.messages.trws import sweep_work
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.incumbent import Incumbent
@@ -65,5 +65,5 @@ class Run(Incumbent):
         """`phi` as a warm start: one that carries huge penalties would cost precision."""
         return np.clip(self.phi, 1e3 * self.value, -1e3 * self.value)
 
-    def _certificate(self, problem: Problem) -> Any:
-        return problem._per_arc(self.phi)
+    def _certificate(self, problem: PackedProblem) -> Any:
+        return problem.per_arc(self.phi)

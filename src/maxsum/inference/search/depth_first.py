@@ -98,7 +98,7 @@ def explore(
     while net.counters[WORK] < allowance:
         depth = state[DEPTH]
         net.counters[WORK] += 50
-        if dive.bounds[depth] > target and propagate(layout, net):
+        if dive.bounds[depth] > target and propagate(layout.graph, net):
             n_open, settled = gather_subproblem(layout, net, rest)
             bound = _tighten(layout, net, dive, n_open, target - settled) + settled
             dive.bounds[depth] = min(dive.bounds[depth], bound)
@@ -107,7 +107,7 @@ def explore(
                     _read_labels(layout, net, dive)
                     dive.value[0], dive.bounds[depth] = bound, -np.inf
                     return IMPROVED
-                if propagate(layout, net):
+                if propagate(layout.graph, net):
                     v = _choose_node(layout, net, dive, n_open, bound - target)
                     if v >= 0:
                         _descend(layout, net, dive, v, n_open)

@@ -13,13 +13,14 @@ from scipy import sparse
 
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import Flags, Floats, Ints, starts_of
+from maxsum.core.distances import term_of
 from maxsum.core.graph import Graph
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.lanes import LANES, load, multiply_add, splat, store
 from maxsum.core.kernels.vectors import add_scaled, fill
 from maxsum.core.layout import Layout
 from maxsum.core.problem import Problem
-from maxsum.learning.batch.pairs import DistancePairs, Pairs, term_of
+from maxsum.learning.batch.pairs import DistancePairs, Pairs
 
 
 class SparseRows(NamedTuple):
@@ -172,13 +173,11 @@ def samples_per_call(batch: Batch) -> int:
 
 
 @inline
-def layout_of(batch: Batch, i: int, scores: Scores) -> Layout:
-    """Sample i, with whatever `scores` holds. Its pool is to be read through `batch.pairs`."""
+def adjacency_of(batch: Batch, i: int) -> Adjacency:
     graphs, g = batch.graphs, batch.graph[i]
     node, last_node = graphs.node_start[g], graphs.node_start[g + 1]
     arc, last_arc = graphs.arc_start[g], graphs.arc_start[g + 1]
-    n_tables = count_tables(batch, batch.table_span[i, 1] - batch.table_span[i, 0])
-    graph = Adjacency(
+    return Adjacency(
         graphs.ends[arc:last_arc],
         graphs.start[node + g : last_node + g + 1],
         graphs.split[node:last_node],
@@ -186,13 +185,21 @@ def layout_of(batch: Batch, i: int, scores: Scores) -> Layout:
         graphs.order[node:last_node],
         graphs.is_forest[g],
     )
+
+
+@inline
+def layout_of(batch: Batch, i: int, scores: Scores) -> Layout:
+    """Sample i, with whatever `scores` holds. Its pool is to be read through `batch.pairs`."""
+    graph = adjacency_of(batch, i)
+    n, n_arcs = len(graph.order), len(graph.ends)
+    n_tables = count_tables(batch, batch.table_span[i, 1] - batch.table_span[i, 0])
     return Layout(
         graph,
-        scores.label_steps[: last_node - node + 1],
-        scores.label_steps[: last_arc - arc + 1],
-        scores.unary[: (last_node - node) * batch.k],
+        scores.label_steps[: n + 1],
+        scores.label_steps[: n_arcs + 1],
+        scores.unary[: n * batch.k],
         batch.table[batch.edge_start[i] : batch.edge_start[i + 1]],
-        scores.ones[: (last_arc - arc) // 2],
+        scores.ones[: n_arcs // 2],
         scores.table_steps[: n_tables + 1],
         scores.pool[: n_tables * batch.pairs.size],
     )
@@ -279,5 +286,5 @@ def problem_with(batch: Batch, i: int, graph: Graph, unary: Floats, pool: Floats
     tables = pool if isinstance(pairs, DistancePairs) else pool.reshape(-1, k, k)
     table = batch.table[batch.edge_start[i] : batch.edge_start[i + 1]]
     given = tables[0] if len(tables) == 1 else tables[table]
-    pairwise = term_of(pairs, given) if isinstance(pairs, DistancePairs) else given
+    pairwise = term_of(pairs.penalty, given) if isinstance(pairs, DistancePairs) else given
     return Problem(graph, unary.reshape(-1, k), pairwise)

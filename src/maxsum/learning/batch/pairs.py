@@ -4,7 +4,6 @@ Kernels reach pair scores and their gradients only through these functions. Each
 type of the batch's `pairs`, so a model of tables never compiles the code for distances.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +11,9 @@ import numpy as np
 from maxsum.core.arrays import Floats
 from maxsum.core.distances import (
     Distance,
-    Potts,
-    TruncatedLinear,
-    TruncatedQuadratic,
-    table_by_distance,
+    Penalty,
+    penalty_of,
+    unit_table,
 )
 from maxsum.core.kernels.jit import by_type
 from maxsum.core.kernels.lanes import Lanes, load, store, total
@@ -23,9 +21,9 @@ from maxsum.core.layout import Layout, n_slots, pair_place
 from maxsum.inference.messages.distance_sum import new_exp_distance
 from maxsum.inference.messages.sum_product import (
     SumProductBuffers,
-    new_exp_tables,
     new_sum_product_buffers,
 )
+from maxsum.inference.messages.table_sum import new_exp_tables
 
 
 class TablePairs(NamedTuple):
@@ -44,8 +42,7 @@ class DistancePairs(NamedTuple):
     size: int
     unit: Floats  # (k²,) the table of a weight of 1
     span: float
-    profile: Floats  # (k,)
-    power: int
+    penalty: Penalty
 
 
 Pairs = TablePairs | DistancePairs
@@ -54,9 +51,8 @@ Pairs = TablePairs | DistancePairs
 def new_pairs(k: int, distance: Distance | None = None) -> Pairs:
     if distance is None:
         return TablePairs(k * k, k * k)
-    profile = distance._profile(k)
-    unit = table_by_distance(0.0 - profile, k, k)
-    return DistancePairs(1, 1, unit, float(profile[-1]), profile, distance._power)
+    penalty = penalty_of(distance, k)
+    return DistancePairs(1, 1, unit_table(penalty), float(penalty.profile[-1]), penalty)
 
 
 def as_tables(pairs: Pairs) -> TablePairs:
@@ -64,24 +60,15 @@ def as_tables(pairs: Pairs) -> TablePairs:
     return pairs if isinstance(pairs, TablePairs) else TablePairs(1, len(pairs.unit), pairs.unit)
 
 
-def term_of(pairs: DistancePairs, weight: Floats) -> Distance:
-    """The penalty as a `Problem` takes it."""
-    if not pairs.power:
-        return Potts(weight)
-    kind = TruncatedLinear if pairs.power == 1 else TruncatedQuadratic
-    return kind(weight, pairs.span or math.inf)
-
-
 def sum_product_buffers_for(
     pairs: Pairs, n_all_labels: int, pool_size: int, k: int
 ) -> SumProductBuffers:
-    if isinstance(pairs, DistancePairs):
-        return new_sum_product_buffers(
-            new_exp_distance(pairs.profile, pairs.power), n_all_labels, pool_size, k
-        )
-    return new_sum_product_buffers(
-        new_exp_tables(pool_size // pairs.size, pool_size), n_all_labels, pool_size, k
+    factors = (
+        new_exp_distance(pairs.penalty, pairs.unit, pool_size)
+        if isinstance(pairs, DistancePairs)
+        else new_exp_tables(pool_size // pairs.size, pool_size)
     )
+    return new_sum_product_buffers(factors, n_all_labels, k)
 
 
 def _table_entry(pairs: TablePairs, layout: Layout, e: int, a: int, b: int) -> float:
@@ -89,7 +76,7 @@ def _table_entry(pairs: TablePairs, layout: Layout, e: int, a: int, b: int) -> f
 
 
 def _distance_entry(pairs: DistancePairs, layout: Layout, e: int, a: int, b: int) -> float:
-    return -layout.pool[layout.table[e]] * pairs.profile[abs(a - b)]
+    return -layout.pool[layout.table[e]] * pairs.penalty.profile[abs(a - b)]
 
 
 def _add_to_table(
@@ -103,7 +90,7 @@ def _add_to_table(
 def _add_to_distance(
     pairs: DistancePairs, layout: Layout, e: int, a: int, b: int, amount: float, d_pool: Floats
 ) -> float:
-    t, unit = layout.table[e], -pairs.profile[abs(a - b)]
+    t, unit = layout.table[e], -pairs.penalty.profile[abs(a - b)]
     d_pool[t] += amount * unit
     return layout.pool[t] * unit
 
@@ -113,7 +100,7 @@ def _table_row(pairs: TablePairs, layout: Layout, e: int, a: int, b: int) -> Lan
 
 
 def _distance_row(pairs: DistancePairs, layout: Layout, e: int, a: int, b: int) -> Lanes:
-    k = len(pairs.profile)
+    k = len(pairs.penalty.profile)
     return load(pairs.unit, a * k + b, k - b, 0.0) * layout.pool[layout.table[e]]
 
 
@@ -127,7 +114,7 @@ def _add_to_table_row(
 def _add_to_distance_row(
     pairs: DistancePairs, layout: Layout, e: int, a: int, b: int, amounts: Lanes, d_pool: Floats
 ) -> None:
-    k = len(pairs.profile)
+    k = len(pairs.penalty.profile)
     d_pool[layout.table[e]] += total(load(pairs.unit, a * k + b, k - b, 0.0) * amounts)
 
 

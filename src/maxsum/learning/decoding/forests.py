@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints
-from maxsum.core.fields import Field
-from maxsum.core.graph import Graph
 from maxsum.core.kernels.jit import by_type, inline, kernel
 from maxsum.core.kernels.lanes import LANES, load, store
 from maxsum.core.kernels.vectors import add_scaled, fill
@@ -42,7 +40,7 @@ from maxsum.learning.batch.pairs import DistancePairs, TablePairs
 class _DistanceWorkspace(NamedTuple):
     """What it takes to solve a sample with distance penalties."""
 
-    field: Field  # of no graph, with room for the weights of any sample's edges
+    weight: Floats  # each edge's
     scratch: DistanceBuffers
     zeros: Ints  # each edge's table
 
@@ -60,8 +58,8 @@ def new_forest_solver(batch: Batch) -> ForestSolver:
     k, n = batch.k, int(np.diff(batch.node_start).max())
     pairs, room = batch.pairs, None
     if isinstance(pairs, DistancePairs):
-        field = Field(Graph(0)._adjacency, k, np.empty(0), np.empty(n), pairs.profile, pairs.power)
-        room = _DistanceWorkspace(field, new_distance_buffers(field), np.zeros(n, np.int32))
+        scratch = new_distance_buffers(pairs.penalty)
+        room = _DistanceWorkspace(np.empty(n), scratch, np.zeros(n, np.int32))
     return ForestSolver(
         np.empty(2 * n * k), new_sweep_buffers(n, n * k, k), np.empty(n, np.int64), room
     )
@@ -79,8 +77,12 @@ def _maximise_tables(pairs: TablePairs, layout: Layout, solver: ForestSolver) ->
 
 def _maximise_distances(pairs: DistancePairs, sample: Layout, solver: ForestSolver) -> None:
     """Each node sends its parent a message: in O(k), or by the one table if the edge repels."""
-    field, scratch, phi = solver.room.field, solver.room.scratch, solver.phi
-    layout, graph, k = _with_one_table(pairs, sample, solver.room), sample.graph, field.k
+    penalty, scratch, phi = pairs.penalty, solver.room.scratch, solver.phi
+    layout, graph, k = (
+        _with_one_table(pairs, sample, solver.room),
+        sample.graph,
+        len(penalty.profile),
+    )
     fill(phi, 0, layout.slot_start[-1], 0.0)
     for v in graph.order:
         for arc in graph.arcs[graph.split[v] : graph.start[v + 1]]:
@@ -88,7 +90,7 @@ def _maximise_distances(pairs: DistancePairs, sample: Layout, solver: ForestSolv
             for a in range(0, k, LANES):
                 store(scratch.vector, a, LANES, load(scratch.belief, a, k - a, -np.inf) - top)
             if weight >= 0:
-                distance_transform(field, scratch, scratch.vector, weight, 0.0, scratch.belief, 0)
+                distance_transform(penalty, scratch, scratch.vector, weight, 0.0, scratch.belief, 0)
             else:
                 max_product(layout, arc ^ 1, scratch.vector, scratch.belief)
             add_scaled(phi, layout.slot_start[arc ^ 1], -1.0, scratch.belief, 0, k)
@@ -98,7 +100,7 @@ def _maximise_distances(pairs: DistancePairs, sample: Layout, solver: ForestSolv
 @inline
 def _with_one_table(pairs: DistancePairs, sample: Layout, room: _DistanceWorkspace) -> Layout:
     """The sample in the general form. Its table is finite, so weights may have either sign."""
-    m, weight = len(sample.table), room.field.weight
+    m, weight = len(sample.table), room.weight
     for e in range(m):
         weight[e] = sample.pool[sample.table[e]]
     return Layout(

@@ -1,6 +1,6 @@
 """Node marginals of p(y) ∝ exp(f(y) / T), and fitting the temperature T.
 
-They come from belief propagation, which is exact on forests.
+They come from sum-product belief propagation, which is exact on forests.
 """
 
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from maxsum.core.arrays import Flags, Floats, Ints
+from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.vectors import fill
 from maxsum.core.threads import in_threads
@@ -55,20 +55,20 @@ def marked(values: Floats, is_exact: bool) -> Probabilities:
     return probabilities
 
 
-def marginals(batch: Batch, w: Floats, temperature: float, n_threads: int) -> tuple[Floats, Flags]:
-    """A row for each node, and for each sample whether its rows are exact."""
+def marginals(batch: Batch, w: Floats, temperature: float, n_threads: int) -> Floats:
+    """A row for each node."""
     n, step = len(batch.graph), samples_per_call(batch)
-    out, is_exact = np.empty(batch.node_start[-1] * batch.k), np.empty(n, bool)
+    out = np.empty(batch.node_start[-1] * batch.k)
 
     def fill_some(first: int) -> None:
         scores = new_scores(batch)
         work = sum_product_buffers_for(batch.pairs, len(scores.unary), len(scores.pool), batch.k)
         phi = np.empty(2 * batch.k * len(scores.ones))
         bethe, last = work._replace(is_bethe=True), min(first + step, n)
-        _fill(batch, first, last, w, temperature, scores, bethe, phi, out, is_exact)
+        _fill(batch, first, last, w, temperature, scores, bethe, phi, out)
 
     in_threads(fill_some, range(0, n, step), n_threads)
-    return out.reshape(-1, batch.k), is_exact
+    return out.reshape(-1, batch.k)
 
 
 def fit_temperature(batch: Batch, w: Floats, labels: Ints, n_threads: int) -> float:
@@ -76,7 +76,7 @@ def fit_temperature(batch: Batch, w: Floats, labels: Ints, n_threads: int) -> fl
     nodes = np.flatnonzero(labels >= 0)
 
     def log_loss(log_temperature: float) -> float:
-        rows, _ = marginals(batch, w, float(np.exp(log_temperature)), n_threads)
+        rows = marginals(batch, w, float(np.exp(log_temperature)), n_threads)
         truth = rows[nodes, labels[nodes]]
         return -float(np.log(np.maximum(truth, _LEAST_PROBABILITY)).mean())
 
@@ -99,23 +99,20 @@ def _fill(
     work: SumProductBuffers,
     phi: Floats,
     out: Floats,
-    is_exact: Flags,
 ) -> None:
     """Sweep each sample both ways until its marginals settle."""
-    heat, is_faithful = temperature, True
     for i in range(first, last):
         layout = layout_of(batch, i, scores)
         score_nodes(batch, i, w, scores.unary)
         if i == first or not share_tables(batch, i, i - 1):
             score_tables(batch, i, w, scores.pool)
-            heat, is_faithful = prepare_pairs(layout, temperature, work)
-        is_exact[i] = layout.graph.is_forest and is_faithful
+            prepare_pairs(layout, temperature, work)
         own = out[batch.node_start[i] * batch.k : batch.node_start[i + 1] * batch.k]
         fill(phi, 0, layout.slot_start[-1], 0.0)
         fill(own, 0, len(own), 0.0)
         for _ in range(1 if layout.graph.is_forest else _MOST_SWEEPS):
             for forward in (True, False):
-                sum_product_sweep(layout, phi, forward, heat, not forward, work)
+                sum_product_sweep(layout, phi, forward, temperature, not forward, work)
             change = 0.0
             for label in range(len(own)):
                 change = max(change, abs(work.node_mu[label] - own[label]))

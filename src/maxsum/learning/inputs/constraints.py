@@ -7,8 +7,8 @@ import numpy as np
 
 from maxsum.core.arrays import Flags, Ints, first_true, piece_at
 from maxsum.core.errors import InputError, in_sample
-from maxsum.core.kernels.jit import kernel
 from maxsum.learning.batch.batch import Batch
+from maxsum.learning.batch.consistency import make_arc_consistent
 from maxsum.learning.batch.pairs import as_tables
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.samples import Samples
@@ -132,40 +132,9 @@ def constrain(batch: Batch, rules: Forbidden, allowed: Flags) -> tuple[Batch, in
     `allowed` is made arc-consistent in place, as sweeps need it to be.
     """
     if rules.pairs.any():
-        # Beside a node that may take any label, a label with some partner needs no check.
-        is_easy = not (rules.pairs.all(axis=0).any() or rules.pairs.all(axis=1).any())
-        is_changed = np.logical_not(allowed.all(axis=1) & is_easy)
-        _make_consistent(batch, rules.pairs, allowed, is_changed)
+        make_arc_consistent(batch, ~rules.pairs[None], np.empty(0, np.int64), allowed)
         bans = np.where(rules.pairs, -np.inf, 0.0).reshape(-1)
         batch = batch._replace(pairs=as_tables(batch.pairs), bans=bans)
     node = first_true(~allowed.any(axis=1))
     failed = None if node is None else piece_at(batch.node_start, node)
     return batch._replace(allowed=allowed.reshape(-1)), failed
-
-
-@kernel
-def _make_consistent(batch: Batch, banned: Flags, allowed: Flags, is_changed: Flags) -> None:
-    """Drop each label b that no allowed label a of a changed neighbour may stand beside."""
-    graphs, k = batch.graphs, batch.k
-    for i, g in enumerate(batch.graph):
-        first, n = batch.node_start[i], batch.node_start[i + 1] - batch.node_start[i]
-        start, arc_start = graphs.start[graphs.node_start[g] + g :], graphs.arc_start[g]
-        is_settled = forward = False
-        while not is_settled:
-            is_settled, forward = True, not forward
-            for step in range(n):
-                u = graphs.order[graphs.node_start[g] + (step if forward else n - 1 - step)]
-                if not is_changed[first + u]:
-                    continue
-                is_changed[first + u] = False
-                for arc in graphs.arcs[arc_start + start[u] : arc_start + start[u + 1]]:
-                    v = first + graphs.ends[arc_start + (arc ^ 1)]
-                    for b in range(k):
-                        a = 0
-                        while a < k and not (
-                            allowed[first + u, a]
-                            and not (banned[b, a] if arc & 1 else banned[a, b])
-                        ):
-                            a += 1
-                        if a == k and allowed[v, b]:
-                            allowed[v, b], is_changed[v], is_settled = False, True, False

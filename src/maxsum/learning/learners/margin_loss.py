@@ -61,7 +61,6 @@ class LossWorkspace(NamedTuple):
     spare: Floats  # like the node scores
     d_unary: Floats  # the gradient, which `gather_rows` takes and clears
     d_pool: Floats
-    heat: Floats  # (1,) the temperature at which the smoother's tables were made
 
 
 def new_targets(examples: Examples, store: Store = IN_MEMORY) -> Targets:
@@ -89,7 +88,7 @@ def new_workspace(examples: Examples) -> LossWorkspace:
     scores = new_scores(batch)
     n_labels, pool_size = len(scores.unary), len(scores.pool)
     sum_product = sum_product_buffers_for(batch.pairs, n_labels, pool_size, batch.k)
-    buffers = np.empty(n_labels), np.zeros(n_labels), np.zeros(pool_size), np.zeros(1)
+    buffers = np.empty(n_labels), np.zeros(n_labels), np.zeros(pool_size)
     return LossWorkspace(scores, sum_product, np.empty(2 * n_labels), *buffers)
 
 
@@ -116,7 +115,7 @@ def differentiate(
     if not has_tables:
         score_tables(batch, i, w, layout.pool)
         if temperature:
-            workspace.heat[0] = prepare_pairs(layout, temperature, sum_product)[0]
+            prepare_pairs(layout, temperature, sum_product)
     score_nodes(batch, i, w, layout.unary)
     loss, size, n_slots = 0.0, len(layout.unary), layout.slot_start[-1]
     for sign in (-1.0, 1.0):
@@ -146,11 +145,9 @@ def differentiate(
             fill(phi, 0, n_slots, 0.0)
         for left in range(passes - 1, -1, -1):
             bound = sum_product_sweep(
-                layout, phi, left & 1 == 1, workspace.heat[0], left == 0, sum_product
+                layout, phi, left & 1 == 1, temperature, left == 0, sum_product
             )
         add_scaled(workspace.d_unary, 0, sign, sum_product.node_mu, 0, size)
-        drain_pairs(
-            sum_product.factors, sum_product.pair_mu, len(layout.pool), sign, workspace.d_pool
-        )
+        drain_pairs(sum_product.factors, len(layout.pool), sign, workspace.d_pool)
         loss += sign * bound
     return loss * targets.importance[i]

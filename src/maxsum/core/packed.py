@@ -1,0 +1,88 @@
+"""A `Problem` as solvers, readers and writers see it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from maxsum.core.arrays import Floats, Ints, as_integers, first_true, split_at, starts_of
+from maxsum.core.auxiliary import completed
+from maxsum.core.errors import InputError
+from maxsum.core.fields import Field, as_layout
+from maxsum.core.graph import Graph
+from maxsum.core.layout import Layout
+from maxsum.core.origin import Origin
+
+_NO_FILE = Origin()
+
+
+class PackedProblem:
+    """The flat scores, and the conversions between flat arrays and the shapes that users see."""
+
+    def __init__(self, graph: Graph, scores: Field | Layout, origin: Origin = _NO_FILE) -> None:
+        self.graph, self.scores, self.origin = graph, scores, origin
+        self.field = scores if isinstance(scores, Field) else None
+        if isinstance(scores, Layout):
+            self.layout = scores
+
+    @cached_property
+    def layout(self) -> Layout:
+        """A field gets its tables only if a method needs them."""
+        assert self.field is not None
+        return as_layout(self.field)
+
+    @property
+    def n_variables(self) -> int:
+        higher = self.origin.higher
+        return self.graph.n_nodes if higher is None else len(higher.counts)
+
+    @property
+    def n_labels(self) -> Ints:
+        if self.field:
+            return np.full(self.graph.n_nodes, self.field.k)
+        return np.diff(self.layout.label_start)
+
+    @property
+    def common_count(self) -> int | None:
+        """The number of labels, if every node has the same."""
+        if self.field:
+            return self.field.k
+        starts = self.layout.label_start
+        k = len(self.layout.unary) // max(self.graph.n_nodes, 1)
+        return None if np.count_nonzero(starts[1:] - starts[:-1] != k) else k
+
+    def with_unary(self, unary: Any) -> "PackedProblem":
+        return PackedProblem(self.graph, self.scores._replace(unary=unary), self.origin)
+
+    def complete(self, labels: ArrayLike) -> Ints:
+        """Check a user's labelling, and add the labels of the auxiliary nodes."""
+        chosen = as_integers(labels, "labels")
+        if chosen.shape != (self.n_variables,):
+            raise InputError(f"labels must have shape ({self.n_variables},), not {chosen.shape}")
+        self.check_labels(np.arange(len(chosen)), chosen)
+        return chosen if self.origin.higher is None else completed(self.layout, chosen)
+
+    def check_labels(self, nodes: Ints, labels: Ints) -> None:
+        counts = self.n_labels[nodes]
+        if (i := first_true((labels < 0) | (labels >= counts))) is not None:
+            raise InputError(f"node {nodes[i]} has labels 0 to {counts[i] - 1}, not {labels[i]}")
+
+    def per_node(self, flat: Floats) -> Any:
+        if (k := self.common_count) is not None:
+            return flat.reshape(self.graph.n_nodes, k)
+        return split_at(flat, self.layout.label_start)
+
+    def per_arc(self, flat: Floats) -> Any:
+        """A flat φ as users see it: `phi[e][0]` at edge e's first node, `[1]` at its second."""
+        if (k := self.common_count) is not None:
+            return flat.reshape(self.graph.n_edges, 2, k)
+        vectors = split_at(flat, self.layout.slot_start)
+        return list(zip(vectors[:-1:2], vectors[1::2], strict=True))
+
+    def per_edge(self, flat: Floats) -> Any:
+        if (k := self.common_count) is not None:
+            return flat.reshape(self.graph.n_edges, k, k)
+        shapes = self.n_labels[self.graph.edges]
+        starts = starts_of(shapes.prod(axis=1))
+        return [flat[starts[e] : starts[e + 1]].reshape(shape) for e, shape in enumerate(shapes)]
