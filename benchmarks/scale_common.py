@@ -56,12 +56,13 @@ def ocr(folder):
 def objective(classifier, X, Y):
     """That of `margin` at the classifier's weights, on one machine and with φ settled afresh."""
     options = classifier._options()
-    crew = split_into_shards(list(X), Y, None, options, IN_MEMORY, None, True, None).crew
-    read(crew, plan_reading(crew, options, classifier._fitted, IN_MEMORY))
-    conditioned = precondition(crew, options["alpha"], len(Y))
-    passes = MarginPass(crew.local(), NO_CONSTRAINTS, PassSettings(1, True, False, 1), IN_MEMORY)
-    w = conditioned.learned_weights(classifier.weights_.copy())
+    shards = split_into_shards(list(X), Y, None, options, IN_MEMORY, None, True, None).shards
+    known = classifier._fitted.classes, classifier._fitted.parametrisation
+    read(shards, plan_reading(shards, options, known, IN_MEMORY))
+    preconditioner = precondition(shards, options.settings.alpha, len(Y))
+    passes = MarginPass(shards.local(), NO_CONSTRAINTS, PassSettings(1, True, False, 1), IN_MEMORY)
+    w = preconditioner.learned_weights(classifier.weights_.copy())
     losses = [
         passes.loss(w, options["smoothing"]) for _ in range(8 if passes.state()["phi"].size else 1)
     ]
-    return losses[-1] / len(Y) + conditioned.penalty_per_weight() @ np.square(w) / 2
+    return losses[-1] / len(Y) + preconditioner.penalty_per_weight() @ np.square(w) / 2

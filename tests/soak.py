@@ -283,7 +283,7 @@ def draw_case(seed, tally):
     if method in ("auto", "search") and rng.random() < 0.7:
         settings += engine_settings(rng, tally)
     if family == "lean" and rng.random() < 0.3:
-        settings += [(schedule, "_LEAST_BLOCK_NODES", 3), (schedule, "_LARGEST_SEAM", 1)]
+        settings += [(schedule, "_LEAST_BLOCK_NODES", 3), (schedule, "_LARGEST_SEPARATOR", 1)]
     return Case(family, instance, problem, method, options, settings)
 
 

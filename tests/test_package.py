@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -38,3 +39,9 @@ def test_kernels_work_without_a_cache_folder():
         "print(ms.is_acyclic(ms.Graph.chain(3)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "True"
+
+
+def test_each_class_has_a_name_of_its_own():
+    sources = [file.read_text(encoding="utf-8") for file in (ROOT / "src").rglob("*.py")]
+    names = Counter(re.findall(r"^class _*(\w+)", "\n".join(sources), re.MULTILINE))
+    assert [name for name, count in names.items() if count > 1] == []

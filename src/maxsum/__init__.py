@@ -42,9 +42,9 @@ if TYPE_CHECKING:
     from maxsum.inference.queries.triviality import trivial_labellings as trivial_labellings
     from maxsum.inference.solve import solve as solve
     from maxsum.learning.classifier import MaxSumClassifier as MaxSumClassifier
-    from maxsum.learning.classifier import load as load
     from maxsum.learning.inputs.joint import JointFeatures as JointFeatures
     from maxsum.learning.inputs.samples import Sample as Sample
+    from maxsum.learning.loading import load as load
     from maxsum.learning.multilabel import MultiLabelClassifier as MultiLabelClassifier
     from maxsum.learning.structure.rules import Rules as Rules
     from maxsum.tasks.images import LabelledImage as LabelledImage
@@ -71,7 +71,8 @@ _EXPORTS = {
         "is_trivial",
         "trivial_labellings",
     ],
-    "learning.classifier": ["MaxSumClassifier", "load"],
+    "learning.classifier": ["MaxSumClassifier"],
+    "learning.loading": ["load"],
     "learning.inputs.joint": ["JointFeatures"],
     "learning.inputs.samples": ["Sample"],
     "learning.structure.rules": ["Rules"],

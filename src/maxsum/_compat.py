@@ -34,7 +34,7 @@ _MOVED = {
 }
 # The same, for modules that still exist. Each has `__getattr__ = old_names(__name__)`.
 _RENAMED = {
-    "learning.model": {"Momentum": "learning.model.PartialFitState"},
+    "learning.model": {"Momentum": "learning.learners.base.PartialFitState"},
     "learning.parametrisation": {
         "Factored": "learning.parametrisation.linear.Factored",
         "Joint": "learning.parametrisation.linear.Joint",
@@ -58,6 +58,29 @@ def old_names(module: str) -> Callable[[str], Any]:
         return _current(homes[name])
 
     return find
+
+
+def model_state(state: dict[str, Any]) -> dict[str, Any]:
+    return {"partial_fit_state" if name == "momentum" else name: x for name, x in state.items()}
+
+
+def multilabel_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A `MultiLabelClassifier` once had fewer options, and held the parts of a `Model` itself."""
+    state = {"class_weight": None, "patience": 5} | state
+    if "weights_" not in state:
+        return state
+    names = "_classes _graph _index _is_vector classes_ weights_ stop_reason_ history_ converged_"
+    classes, graph, index, is_vector, shown, *outcome, _ = map(state.pop, names.split())
+    has_indicators = len(classes) > 1 and not isinstance(shown, list)
+    target = "vector" if is_vector else "indicators" if has_indicators else "matrix"
+    columns = list(state["feature_names_in_"]) if "feature_names_in_" in state else None
+    features = _current("learning.features.matrices.Columns")(state["n_features_in_"], columns)
+    make = _current("learning.parametrisation.multilabel.new_multilabel")
+    form = make(features, classes, target, graph, state["pairwise"])
+    form.index = index
+    numbers = _current("learning.features.vocabulary.Vocabulary")(range(form.k), "label")
+    model = _current("learning.model.Model")(numbers, form, *outcome, notes={"shape": {}})
+    return state | {"_model": model}
 
 
 def _current(path: str) -> Any:

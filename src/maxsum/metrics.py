@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sklearn.metrics import make_scorer
 
-from maxsum.core.errors import InputError
+from maxsum.core.errors import InputError, located
 from maxsum.learning.features.vocabulary import Sequences
 from maxsum.learning.inputs.constraints import is_chunk_label
 from maxsum.learning.inputs.samples import as_list
@@ -62,9 +62,8 @@ def chunk_tallies(Y_true: Any, Y_pred: Any) -> dict[str, Tally]:
     """A tally of whole chunks for each type. Labels are in BIO or BIOES, or in IOB1."""
     truth, predicted = _read(Y_true, Y_pred)
     if truth.has_none:
-        raise InputError(
-            f"{truth.place(truth.items.index(None))} is unlabelled, so its chunk is unknown"
-        )
+        place = truth.place(truth.items.index(None))
+        raise located(place, "is unlabelled, so its chunk is unknown", joint=" ")
     true, found = set(_chunks(truth)), set(_chunks(predicted))
     return _tallies(*((kind for kind, _, _ in chunks) for chunks in (true & found, found, true)))
 
@@ -99,7 +98,7 @@ def _read(Y_true: Any, Y_pred: Any) -> tuple[Sequences, Sequences]:
     sequences = Sequences(truth, "label", allow_none=True), Sequences(predicted, "label")
     for i, (a, b) in enumerate(zip(truth, predicted, strict=True)):
         if len(a) != len(b):
-            raise InputError(f"sample {i}: it has {len(a)} true labels, but {len(b)} predicted")
+            raise located(i, f"it has {len(a)} true labels, but {len(b)} predicted")
     return sequences
 
 

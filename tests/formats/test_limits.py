@@ -30,6 +30,10 @@ def lines(tmp_path):
     ("data", "expected"),
     [
         ("“5 €” é".encode("cp1252"), ["“5 €” é"]),
+        ("× O\n° O".encode(), ["× O", "° O"]),  # as Windows-1252 it would look more like prose
+        ("À O\n… O".encode("cp1252"), ["À O", "… O"]),
+        ("½ O\n語 O".encode("utf-16-le"), ["½ O", "語 O"]),
+        (b"", [""]),
         (b"BZh X\r\r\nb\rc", ["BZh X", "b", "c"]),
         ("é è É»".encode("latin-1"), ["é è É»"]),  # the last two bytes are also UTF-8
     ],

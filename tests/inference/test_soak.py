@@ -75,3 +75,11 @@ def test_cut_proves_its_answer_beside_both_offsets_and_huge_penalties():
         problem = instance.mapped(lambda scores: np.maximum(1e-3 * scores + 1e6, -1e15)).problem
         if ms.is_supermodular(problem):
             assert ms.verify(problem, ms.solve(problem, "cut")), seed
+
+
+@pytest.mark.parametrize("graph", [ms.Graph.chain(4), ms.Graph.complete(4)])
+def test_solve_many_leaves_the_status_to_the_incumbent(monkeypatch, graph):
+    problem = ms.Problem(graph, np.random.default_rng(0).normal(size=(4, 3)), np.eye(3))
+    assert ms.solve_many([problem])[0].status == "optimal"
+    monkeypatch.setattr(incumbent.Incumbent, "is_proved", False)
+    assert ms.solve_many([problem], work_limit=1e6)[0].status == "feasible"

@@ -1,4 +1,5 @@
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from training import noisy_chains
 
 import maxsum as ms
-from maxsum.learning.learners import margin_pass
+from maxsum.learning.learners import LEARNERS, margin_pass
+from maxsum.learning.learners.base import Learner
 
 X, Y = noisy_chains(0, 30)
 every_learner = pytest.mark.parametrize("learner", ["margin", "ste", "perceptron"])
@@ -183,3 +185,38 @@ def test_a_wrong_feature_count_in_predict_is_named():
 def test_bad_options_are_named(options):
     with pytest.raises(ms.InputError, match=next(iter(options))):
         ms.MaxSumClassifier(**options).fit(X, Y)
+
+
+def test_an_error_carries_the_number_of_its_sample_in_the_whole_set():
+    X, Y = [np.ones((2, 1)) for _ in range(40)], [[0, 1]] * 40
+    X[29][1] = np.nan
+    with pytest.raises(ms.InputError, match=r"^sample 29, node 1: feature 0 is nan") as caught:
+        ms.MaxSumClassifier().fit(X, Y, memory="2MB")
+    assert pickle.loads(pickle.dumps(caught.value)).sample == 29
+    assert ms.InputError("about no sample").sample is None
+
+
+class Ones(Learner):
+    default_epochs, advice = 1, ""
+
+    def __init__(self, setup):
+        self.w = setup.start.w
+
+    def epochs(self, history):
+        self.w, self.ending = self.w + 1, "converged"
+        yield {}
+
+    def weights(self):
+        return self.w
+
+    def state(self):
+        return {"w": self.w}
+
+
+def test_a_learner_is_one_class_and_one_line(monkeypatch):
+    monkeypatch.setattr(sys.modules["maxsum.learning.learners"], "Ones", Ones, raising=False)
+    monkeypatch.setitem(LEARNERS, "ones", "maxsum.learning.learners:Ones")
+    classifier = ms.MaxSumClassifier(learner="ones")
+    assert set(classifier.fit([np.eye(2)], [[0, 1]]).weights_) == {1}
+    with pytest.raises(ms.InputError, match='"ones" needs all its examples at once'):
+        classifier.partial_fit([np.eye(2)], [[0, 1]])

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import maxsum as ms
@@ -95,9 +96,12 @@ def test_a_second_derivative_is_refused(batch):
         slope.sum().backward()
 
 
-def test_a_huge_finite_penalty_warns_that_it_raises_the_temperature(batch):
-    with pytest.warns(RuntimeWarning, match="Forbid a pair with -inf"):
-        MaxSumLoss()(batch[0], -1e4 * torch.eye(3), LABELS)
+def test_a_huge_finite_penalty_is_as_good_as_a_ban():
+    unary, labels = torch.tensor([[[2.0, 0.0]] * 3]), torch.zeros(1, 3, dtype=torch.long)
+    for penalty in (-1e4, -torch.inf):
+        table = torch.tensor([[0, penalty], [0, 0]])
+        likelihood = MaxSumLoss(margin=0, smoothing=1)(unary, table, labels)
+        assert likelihood.item() == pytest.approx(np.log(np.exp([0, -2, -4, -6]).sum()))
 
 
 def test_decode_says_what_it_could_not_do(draw):

@@ -179,3 +179,30 @@ def test_decode_finds_the_best_labelling(draw, graph):
     for i, result in enumerate(results):
         assert enumerated(graph, unary[i], tables[i], found[i], costs=0) == 0
         assert result.labels.tolist() == found[i].tolist()
+
+
+@pytest.mark.parametrize("scale", [30, 300, 1e5])
+@pytest.mark.parametrize("labels", [LABELS, PARTIAL])
+@pytest.mark.parametrize("forbids", [False, True])
+def test_wide_scores_change_neither_the_value_nor_the_gradient(draw, scale, labels, forbids):
+    """Scores of both sizes, so that some messages underflow, and others do not."""
+    unary, tables = draw(2, N, K).detach(), draw(2, FOREST.n_edges, K, K).detach()
+    unary, tables = unary + scale * (unary > 0.5), tables - scale * (tables > 0)
+    scores = [
+        x.requires_grad_() for x in (forbidding(unary, tables) if forbids else (unary, tables))
+    ]
+    ys, (u, v) = torch.tensor(list(np.ndindex(*[K] * N))), torch.tensor(FOREST.edges.T).long()
+    totals = scores[0][:, range(N), ys].sum(2) + scores[1][
+        :, range(len(u)), ys[:, u], ys[:, v]
+    ].sum(2)
+    mistakes = ((ys != labels[:, None]) & (labels[:, None] >= 0)).sum(2)
+    agreeing = totals.masked_fill(mistakes > 0, -torch.inf)
+    expected = (
+        0.3 * (((totals + mistakes) / 0.3).logsumexp(1) - (agreeing / 0.3).logsumexp(1)).sum()
+    )
+    found = MaxSumLoss(FOREST, reduction="sum")(*scores, labels)
+    assert found.item() == pytest.approx(expected.item(), rel=1e-10)
+    for ours, theirs in zip(
+        *(torch.autograd.grad(x, scores) for x in (found, expected)), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-8)

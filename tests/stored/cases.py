@@ -36,6 +36,7 @@ MODELS = {
     "learned": ([[0] * 3] * 60, [[a % 3] * 3 for a in range(60)], {"graph": "unknown"}),
     "joint": ([ms.JointFeatures(ms.Graph.chain(3), 3, np.eye(9), np.eye(9))], Y[:1], {}),
 }
+COLUMNS = np.vstack(DENSE), np.column_stack([np.ravel(Y), np.ravel(Y) == 1])
 CHECKPOINTS = {
     "margin": {},
     "ste": {"learner": "ste"},
@@ -50,6 +51,10 @@ def scores(classifier, X):
     (problem,) = classifier.problems(X[:1])
     tables = [problem.table(e) for e in range(problem.graph.n_edges)]
     return np.concatenate([problem.unary, *tables], axis=None).clip(-1e300).tolist()
+
+
+def best_scores(multilabel):
+    return [result.score for result in multilabel.predict_results(COLUMNS[0])]
 
 
 def resume(name, path, epochs):
@@ -67,6 +72,10 @@ if __name__ == "__main__":
             fitted = ms.MaxSumClassifier(max_epochs=CUT_AT, **options).fit(X, labels)
             fitted.save(FOLDER / file)
             expected[file] = scores(fitted, X)
+    if (file := f"multilabel.v{model_file._MULTILABEL_VERSION}.maxsum") not in expected:
+        fitted = ms.MultiLabelClassifier(class_weight={1: 2}, max_epochs=CUT_AT).fit(*COLUMNS)
+        fitted.save(FOLDER / file)
+        expected[file] = best_scores(fitted)
     for name in CHECKPOINTS:
         if (file := f"{name}.v{checkpoint._VERSION}.checkpoint") not in expected:
             expected[file] = scores(resume(name, FOLDER / file, CUT_AT), DENSE)

@@ -40,3 +40,10 @@ def test_a_stored_checkpoint_goes_on_from_where_it_was(name, version, tmp_path):
 def test_a_stored_tagger_tags(maxsum):
     tagged = maxsum("predict", str(cases.FOLDER / "tagger.v1.maxsum"), "-", stdin="Zoë\nran\n")
     assert tagged[:2] == (0, "Zoë B-PER\nran O\n")
+
+
+def test_a_stored_multilabel_model_gives_the_scores_that_it_gave():
+    model = ms.load(cases.FOLDER / "multilabel.v2.maxsum")
+    assert cases.best_scores(model) == pytest.approx(EXPECTED["multilabel.v2.maxsum"], abs=1e-12)
+    assert [own.tolist() for own in model.classes_] == [[0, 1, 2], [0, 1]]
+    assert model.class_weight == {1: 2}

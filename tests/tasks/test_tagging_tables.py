@@ -188,3 +188,8 @@ def test_a_table_comes_back_as_a_table(maxsum):
     assert numbers.split()[::2] == ["1,000", "2,000"]
     titled = maxsum("predict", "model", "-", stdin="Towns\n\nis O\nParis B-LOC\nis O\n")[1]
     assert titled == "Towns\n\nis O O\nParis B-LOC B-LOC\nis O O\n"
+
+
+def test_quotation_marks_that_open_no_cell_are_tokens(read):
+    rows = [["he", "X"], ['"', "Q"], ["said", "X"], ['"', "Q"], ["so", "X"]]
+    assert rows_of(read("".join(f"{word},{tag}\n" for word, tag in rows))) == [rows]

@@ -11,6 +11,7 @@ import typer
 
 from maxsum import __version__
 from maxsum.core.errors import InputError, NoLabellingError
+from maxsum.learning.learners import LEARNERS
 
 _SETTINGS: dict[str, Any] = {
     "no_args_is_help": True,
@@ -148,7 +149,7 @@ def train(
     ] = "auto",
     spelling: Annotated[bool, typer.Option(help="Use case, shape, prefixes and suffixes.")] = True,
     learner: Annotated[
-        Literal["margin", "perceptron", "pseudolikelihood", "ste"],
+        Literal[*LEARNERS],  # type: ignore[valid-type]
         typer.Option(help="The learner."),
     ] = "margin",
     alpha: Annotated[float | None, typer.Option(min=0, help="The penalty of margin.")] = None,

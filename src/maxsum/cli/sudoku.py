@@ -106,7 +106,8 @@ def _by_model(puzzles: list[sudoku.Puzzle], model: "ms.MaxSumClassifier") -> Ite
 def _load(path: Path) -> "ms.MaxSumClassifier":
     from maxsum.learning.features.names import Discrete
 
-    model = ms.load(path)
+    if not isinstance(model := ms.load(path), ms.MaxSumClassifier):
+        raise ms.InputError(f"{path} is a multi-label model, not one of Sudoku")
     labels = model.classes_.tolist()
     has_digits = all(isinstance(label, int) and 1 <= label <= 9 for label in labels)
     graph = getattr(model, "graph_", model.graph)

@@ -1,6 +1,5 @@
 """Threads, which kernels can use since they release the GIL."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -15,12 +14,18 @@ Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
 def count_threads(n_jobs: Any) -> int:
-    """As in scikit-learn: `None` is one thread, -1 is one for each core, -2 is one fewer."""
+    """As in scikit-learn: `None` is one thread, -1 is one for each usable core, -2 is one fewer."""
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {n_jobs!r}")
-    return int(n_jobs) if int(n_jobs) > 0 else max((os.cpu_count() or 1) + 1 + int(n_jobs), 1)
+    if int(n_jobs) > 0:
+        return int(n_jobs)
+    from joblib import effective_n_jobs, parallel_config
+
+    # Its default back end counts processes, and allows only one inside a worker.
+    with parallel_config(backend="threading"):
+        return effective_n_jobs(int(n_jobs))
 
 
 def in_threads(

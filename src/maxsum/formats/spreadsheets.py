@@ -8,7 +8,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -44,14 +43,13 @@ def with_tabs(lines: list[str], name: str) -> tuple[list[str], str | None]:
     if separator is None:
         return lines, None
     has_quotes = not has_tabs or _has_quoted_cells(lines)
-    split = partial(_cells, separator=separator, has_quotes=has_quotes)
-    some = [row for row in map(split, sample) if any(row)]
+    some = [row for row in _rows(sample, separator, has_quotes) if any(row)]
     header = _trimmed(_header_of(some))
     if not has_quotes and not header:
         return lines, None
     width = len(header) or _usual(len(_trimmed(row)) for row in some)
     most = math.inf if has_tabs else _usual(map(len, some)) + 1
-    return list(_tabbed(map(split, lines), width, most, name)), separator
+    return list(_tabbed(_rows(lines, separator, has_quotes), width, most, name)), separator
 
 
 def _tabbed(rows: Iterable[list[str]], width: int, most: float, name: str) -> Iterator[str]:
@@ -76,12 +74,15 @@ def as_row(line: str, separator: str) -> str:
     return row.getvalue()
 
 
-def _cells(line: str, separator: str, has_quotes: bool = True) -> list[str]:
-    if has_quotes and '"' in line:
-        # A quotation mark that opens no cell is a token.
+def _rows(lines: list[str], separator: str, has_quotes: bool = True) -> list[list[str]]:
+    """A row for each line. In a table whose quotes do not close on their lines, they are tokens."""
+    rows: list[list[str]] = []
+    if has_quotes:
         with suppress(csv.Error):
-            return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
-    return [cell.strip(" ") for cell in line.split(separator)]
+            rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    if len(rows) != len(lines):
+        rows = [line.split(separator) for line in lines]
+    return [[cell.strip(" ") for cell in row] for row in rows]
 
 
 def _trimmed(row: list[str]) -> list[str]:
@@ -109,7 +110,7 @@ def _find_separator(sample: list[str], is_csv: bool) -> str | None:
 def _separates(mark: str, sample: list[str], is_csv: bool) -> bool:
     """Whether there is a header, or most lines have as many cells and no spaces to split them."""
     lines = (line for line in sample if line.strip(f'{mark} "'))
-    rows = [_cells(line, mark) for line in lines if is_csv or not _NUMBER.fullmatch(line)]
+    rows = _rows([line for line in lines if is_csv or not _NUMBER.fullmatch(line)], mark)
     widths = Counter(
         len(row)
         for row in rows

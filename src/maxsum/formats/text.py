@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import math
 import os
 import re
 import sys
@@ -32,15 +33,11 @@ PACKERS: dict[str, Callable[[BinaryIO], Any]] = {
     ".xz": lambda file: lzma.open(file, "wb", preset=3),  # noqa: SIM115
     ".bz2": lambda file: bz2.open(file, "wb"),  # noqa: SIM115
 }
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
-# What Windows saves as Latin-1 has quotes, dashes and the euro in place of unused controls.
-_WINDOWS = {code: bytes([code]).decode("cp1252", "ignore") or chr(code) for code in range(128, 160)}
+# Only the wide encodings have zero bytes. Left to choose among all, the library takes short files
+# for UTF-16, and some valid UTF-8 for Windows-1252; so the narrow ones rank in this order.
+_NARROW = ["utf_8", "cp1252", "latin_1"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_RANKS = {encoding: rank for rank, encoding in enumerate(_NARROW)}
 
 
 def name_of(path: PathLike) -> str:
@@ -120,29 +117,25 @@ def _read_at_most(file: BinaryIO, limit: int, expected: int = 0) -> bytes | None
 
 
 def _decode(data: bytes, name: str) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    if encoding is None and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    if encoding is None and b"\0" in data:
+    from charset_normalizer import from_bytes
+
+    is_wide = b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Data files are not prose, so none is too untidy to be text.
+    readings = from_bytes(data, cp_isolation=_WIDE if is_wide else _NARROW, threshold=math.inf)
+    found = min(readings, key=lambda reading: _RANKS.get(reading.encoding, 0), default=None)
+    if found is None or "\0" in str(found):
         hint = ": if it is a spreadsheet, save it as CSV" if data.startswith(b"PK") else ""
         raise InputError(f"{name} is not a text file{hint}")
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding or _is_mostly_utf8(data):
-            line = 1 + data[: error.start].decode(encoding or "utf-8", "ignore").count("\n")
-            raise InputError(
-                f"{name}, line {line}: the file is in {encoding or 'utf-8'}, but this line is not"
-            ) from None
-        text = data.decode("latin-1")
-        text = re.sub("[\x80-\x9f]", lambda found: _WINDOWS[ord(found[0])], text)
-    if "\0" in text:
-        raise InputError(f"{name} is not a text file")
-    return text
+    if found.encoding in _NARROW[1:]:
+        _refuse_damaged_utf8(data, name)
+    return str(found)
 
 
-def _is_mostly_utf8(data: bytes) -> bool:
-    """Reading it all as Latin-1 would then garble more letters than it mends."""
-    valid = data.decode(errors="ignore")
-    n_letters = len(valid) - len(valid.encode("ascii", "ignore"))
-    return n_letters >= len(data) - len(valid.encode())
+def _refuse_damaged_utf8(data: bytes, name: str) -> None:
+    """Reading it all as Latin-1 would garble more letters than it mends."""
+    text = data.decode(errors="surrogateescape")
+    strays = [found.start() for found in re.finditer("[\udc80-\udcff]", text)]
+    n_letters = len(text) - len(text.encode("ascii", "ignore")) - len(strays)
+    if strays and (n_letters >= len(strays) or text.startswith("\ufeff")):
+        line = 1 + text.count("\n", 0, strays[0])
+        raise InputError(f"{name}, line {line}: the file is in utf-8, but this line is not")

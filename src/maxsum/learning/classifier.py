@@ -1,21 +1,17 @@
-"""The estimator: its options, fitting and saving."""
+"""The estimator: its options, and fitting."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, as_path
+from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.core.seeds import Seed
-from maxsum.learning.options import shaping_options
-from maxsum.learning.persistence.checkpoint import Checkpoint
-from maxsum.learning.persistence.model_file import read_model, write_model
+from maxsum.learning.options import parse_options
 from maxsum.learning.predictor import Predictor
-from maxsum.learning.shards.memory import make_store
 from maxsum.learning.training import Job, learn
 
 
@@ -166,21 +162,8 @@ class MaxSumClassifier(Predictor):
             checkpoint: A file to keep up to date with all the state of the fit.
             resume: Go on from `checkpoint`, if that exists.
         """
-        options, store = self._options(), make_store(memory, scratch)
-        if validation is not None and (
-            not isinstance(validation, tuple | list) or len(validation) != 2
-        ):
-            raise InputError("validation must be a pair (X, Y)")
-        if resume and checkpoint is None:
-            raise InputError("resume needs the checkpoint file to resume from")
-        file = None if checkpoint is None else Checkpoint(checkpoint, resume, options, store)
-        job = Job(
-            previous=vars(self).get("_model") if options["warm_start"] else None,
-            validate=None if validation is None else partial(self._validation, *validation),
-            store=store,
-            client=client,
-            checkpoint=file,
-        )
+        options = self._options()
+        job = self._job(options, validation, memory, scratch, client, checkpoint, resume)
         self._keep(*learn(X, Y, sample_weight, options, job))
         if validation is None or self.stop_reason_ == "interrupted":
             return self
@@ -198,27 +181,16 @@ class MaxSumClassifier(Predictor):
 
         Give `classes` in the first call if its samples lack some.
         """
-        options = self._options() | {"max_epochs": 1, "gap_tol": None}
-        if options["learner"] in ("ste", "pseudolikelihood"):
+        own, changes = self._options(), dict[str, Any](max_epochs=1, gap_tol=None)
+        if not own.learner.has_partial_fit:
             raise InputError(
-                f'"{options["learner"]}" needs all its examples at once: use warm_start=True'
+                f'"{self.learner}" needs all its examples at once: use warm_start=True'
             )
         if classes is not None and not self.__sklearn_is_fitted__():
-            options["classes"] = classes
+            changes["classes"] = list(classes)
+        options = parse_options({**own.given, **changes})
         self._keep(*learn(X, Y, sample_weight, options, Job(vars(self).get("_model"), True)))
-        self._model.notes["shape"] = shaping_options(self._options())
+        self._model.notes["shape"] = own.shape
         if self.stop_reason_ == "interrupted":
             raise KeyboardInterrupt  # the caller's loop is what should stop
         return self
-
-    def save(self, path: PathLike) -> None:
-        """Write the model to one file, atomically. `maxsum.load` reads it."""
-        write_model(as_path(path, "path"), self._options(), self._fitted)
-
-
-def load(path: PathLike) -> MaxSumClassifier:
-    """Read a model that `MaxSumClassifier.save` wrote."""
-    options, model = read_model(as_path(path, "path"), MaxSumClassifier().get_params(deep=False))
-    classifier = MaxSumClassifier(**options)
-    classifier._model = model
-    return classifier

@@ -4,21 +4,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import NotFittedError
 
 from maxsum.core.arrays import Floats
 from maxsum.core.graph import Graph
+from maxsum.learning.estimator import Estimator
 from maxsum.learning.features.keys import INTERCEPT
 from maxsum.learning.features.matrices import Columns
 from maxsum.learning.features.names import Discrete
-from maxsum.learning.learners.base import Ending, Record
-from maxsum.learning.model import Model
 from maxsum.learning.parametrisation.linear import Factored
 
 
-class FittedAttributes:
-    _model: Model
-
+class FittedAttributes(Estimator):
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels, in the order of every table's axes."""
@@ -30,11 +26,6 @@ class FittedAttributes:
         if (learned := self._factored.tables.structure) is None:
             raise AttributeError('only a model with graph="unknown" has graph_')
         return learned.graph
-
-    @property
-    def weights_(self) -> Floats:
-        """w, as one vector."""
-        return self._fitted.weights
 
     @property
     def unary_weights_(self) -> Floats:
@@ -116,30 +107,6 @@ class FittedAttributes:
     def temperature_(self) -> float:
         """The T of `predict_marginals`: 1, until `calibrate` or a validation set fits it."""
         return self._fitted.temperature
-
-    @property
-    def stop_reason_(self) -> Ending:
-        """One of "converged", "early_stopping", "stalled", "max_epochs" and "interrupted"."""
-        return self._fitted.ending
-
-    @property
-    def converged_(self) -> bool:
-        """For "ste" and "perceptron", this means that the weights were checked to separate."""
-        return self._fitted.ending == "converged"
-
-    @property
-    def history_(self) -> list[Record]:
-        """A dict for each epoch, with its number, the seconds so far and the learner's figures."""
-        return self._fitted.history
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
-
-    @property
-    def _fitted(self) -> Model:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-        return self._model
 
     @property
     def _factored(self) -> Factored:

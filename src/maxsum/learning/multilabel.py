@@ -1,52 +1,52 @@
 """Multi-label classification: a node for each column of Y."""
 
-from typing import Any, Self
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from maxsum.core.arrays import Floats, starts_of
+from maxsum._compat import multilabel_state
+from maxsum.core.arrays import Floats, Ints, as_floats
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.core.result import Result
 from maxsum.core.seeds import Seed
 from maxsum.core.threads import count_threads
-from maxsum.learning.batch.batch import Batch, SparseRows, new_batch
-from maxsum.learning.batch.examples import new_examples
-from maxsum.learning.batch.pairs import new_pairs
-from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.decoding.query import Query
-from maxsum.learning.features.keys import INTERCEPT, ONES, KeyIndex, assemble
+from maxsum.learning.estimator import Estimator
+from maxsum.learning.features.keys import INTERCEPT
 from maxsum.learning.features.matrices import Columns
-from maxsum.learning.inputs.samples import NAMED_GRAPHS
-from maxsum.learning.learners.loop import train
-from maxsum.learning.optim.adagrad import new_adagrad
-from maxsum.learning.optim.preconditioning import precondition
-from maxsum.learning.options import SOFT_LEARNERS
-from maxsum.learning.parametrisation.tables import TableModel
-from maxsum.learning.training import make_learner, warn_unless_converged
+from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.inputs.samples import NAMED_GRAPHS, Sample, read_samples
+from maxsum.learning.model import Model
+from maxsum.learning.options import Options
+from maxsum.learning.parametrisation.linear import Parametrisation
+from maxsum.learning.parametrisation.multilabel import MultiLabel, Target, new_multilabel
+from maxsum.learning.shards.preparation import class_costs
+from maxsum.learning.training import learn
 
 
-class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """Predicts all the columns of `Y` together, from a plain matrix `X`.
 
     Each column has its own linear scores, and each edge of `graph` its own table. `Y` is usually
-    a matrix of 0 and 1, but columns may have any classes. The options are those of
+    a matrix of 0 and 1, but columns may have any classes. The other options are those of
     `MaxSumClassifier`.
 
-    Attributes:
-        classes_: For a 0/1 matrix, the numbers of its columns; for a vector, its classes; and
-            otherwise a list with those of each column.
-        weights_: w, as one vector.
-        history_: A dict for each epoch.
-        stop_reason_: As in `MaxSumClassifier`.
-        converged_: Whether that is "converged".
+    Args:
+        graph: "complete", "chain", or a `Graph` with a node for each column.
+        class_weight: `{label: cost}` of a mistake at an entry of `Y` with that label, such as
+            `{1: 3}`; or "balanced", which evens out the classes of each column.
     """
 
     def __init__(
@@ -55,9 +55,11 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         learner: str = "margin",
         *,
         pairwise: str | Distance = "full",
+        class_weight: Mapping[Any, float] | str | None = None,
         alpha: float | None = None,
         smoothing: float = 0.3,
         tol: float = 0.02,
+        patience: int = 5,
         max_epochs: int | None = None,
         work_limit: float | None = None,
         n_jobs: int | None = 1,
@@ -67,62 +69,64 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.graph = graph
         self.learner = learner
         self.pairwise = pairwise
+        self.class_weight = class_weight
         self.alpha = alpha
         self.smoothing = smoothing
         self.tol = tol
+        self.patience = patience
         self.max_epochs = max_epochs
         self.work_limit = work_limit
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
-        options = MaxSumClassifier(**self.get_params(deep=False))._options()
-        if self.graph == "unknown":
-            raise InputError('only MaxSumClassifier learns its graph: use "complete" or a Graph')
-        X, y = validate_data(self, X, y, accept_sparse="csr", multi_output=True)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: ArrayLike | None = None,
+        validation: tuple[Any, Any] | None = None,
+        memory: float | str | None = None,
+        scratch: PathLike | None = None,
+        client: Any = None,
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+    ) -> Self:
+        """Learn the weights. The arguments are those of `MaxSumClassifier.fit`.
+
+        `X` itself is held in memory. With `validation`, the epoch that gets most of its entries
+        right is kept.
+        """
+        options = self._options()
+        # Checking X sets attributes, and a fit that fails must leave the old model as it was.
+        draft = copy(self)
+        job = draft._job(options, validation, memory, scratch, client, checkpoint, resume)
+        X, y = validate_data(draft, X, y, accept_sparse="csr", multi_output=True)
         y = y.toarray() if sparse.issparse(y) else y
         check_classification_targets(y)
-        self._is_vector, columns = y.ndim == 1, y.reshape(len(y), -1).T
-        is_indicator = len(columns) > 1 and y.dtype.kind in "biuf" and np.isin(y, (0, 1)).all()
-        self._classes = [
-            np.unique(np.array([0, 1], y.dtype) if is_indicator else c) for c in columns
-        ]
-        listed = self._classes[0] if len(columns) == 1 else self._classes
-        self.classes_ = np.arange(len(columns)) if is_indicator else listed
-        self._graph = (
-            self.graph if isinstance(self.graph, Graph) else NAMED_GRAPHS[self.graph](len(columns))
-        )
-        if self._graph.n_nodes != len(columns):
-            raise InputError(
-                f"y has {len(columns)} columns, but the graph has {self._graph.n_nodes} nodes"
-            )
-
-        self._index = KeyIndex()
-        batch = self._batch(X, grow=True)
-        labels = np.column_stack(list(map(np.searchsorted, self._classes, columns))).reshape(-1)
-        start = new_adagrad(np.zeros(batch.group_start[-1]), len(batch.tie))
-        shards = ShardGroup([new_examples(batch, labels)])
-        preconditioner = (
-            precondition(shards, self.alpha, len(y)) if self.learner in SOFT_LEARNERS else None
-        )
-        learner = make_learner(shards, options, start, preconditioner)
-        self.weights_, ending, self.history_ = train(
-            learner, self.max_epochs or learner.default_epochs, self.verbose
-        )
-        self.stop_reason_, self.converged_ = ending, ending == "converged"
-        warn_unless_converged(self.learner, learner, ending, len(self.history_))
+        form = draft._parametrisation(y, options)
+        samples: list[Any] = form.as_samples(X)
+        labels = _numbers(y, form)
+        if options.class_weight:
+            costs = _costs(options.class_weight, labels, form)
+            samples = [
+                Sample(row, node_weight=own) for row, own in zip(samples, costs, strict=True)
+            ]
+        options = replace(options, graph=form.graph, class_weight=None)
+        self._keep(learn(samples, labels, sample_weight, options, job._replace(base=form))[0])
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The best labelling of each row, in the form of the training `y`."""
-        query = self._query(X)
+        form = self._form
+        query = self._query(X, form)
         numbers = query.labels(self.weights_).reshape(len(query.graphs), -1)
         query.warn_if_unproved()
         y = np.column_stack(
-            [classes[column] for classes, column in zip(self._classes, numbers.T, strict=True)]
+            [own[column] for own, column in zip(form.classes, numbers.T, strict=True)]
         )
-        return y[:, 0] if self._is_vector else y
+        return y[:, 0] if form.target == "vector" else y
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows in which every column is right."""
@@ -133,12 +137,33 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def predict_results(self, X: Any) -> list[Result]:
         """Each row's `Result`, with its bound and status."""
-        return self._query(X).each(self.weights_, lambda problem, solve: solve(problem))
+        return self._query(X, self._form).each(self.weights_, lambda problem, solve: solve(problem))
+
+    @property
+    def classes_(self) -> Any:
+        """For a 0/1 matrix, the numbers of its columns; for one column, its classes; and
+        otherwise a list with those of each column."""
+        classes = self._form.classes
+        if self._form.target == "indicators":
+            return np.arange(len(classes))
+        return classes[0] if len(classes) == 1 else classes
+
+    @property
+    def weights_(self) -> Floats:
+        """w, as one vector."""
+        return self._fitted.weights
+
+    @weights_.setter
+    def weights_(self, values: ArrayLike) -> None:
+        weights = as_floats(values, "weights_")
+        if weights.shape != self.weights_.shape:
+            raise InputError(f"weights_ must have shape {self.weights_.shape}, not {weights.shape}")
+        self._model = replace(self._model, weights=weights)
 
     @property
     def unary_weights_(self) -> Floats:
         """(features, columns, classes)"""
-        keys, weights = self._index.keys, self._groups()[0]
+        keys, weights = self._form.index.keys, self._node_weights()
         by_feature = np.zeros((self.n_features_in_, *weights.shape[1:]))
         by_feature[keys[keys != INTERCEPT]] = weights[keys != INTERCEPT]
         return by_feature
@@ -146,20 +171,14 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     @property
     def intercept_(self) -> Floats:
         """(columns, classes)"""
-        return self._groups()[0][self._index.keys == INTERCEPT].sum(axis=0)
+        return self._node_weights()[self._form.index.keys == INTERCEPT].sum(axis=0)
 
     @property
     def pairwise_weights_(self) -> Floats:
         """A table for each edge of the graph, or the weight of its distance penalty."""
-        at_nodes, at_edges = self._groups()
-        k = at_nodes.shape[2]
-        is_table = TableModel(self.pairwise, supermodular=False).distance is None
-        return at_edges.reshape(-1, k, k) if is_table else at_edges
-
-    def _groups(self) -> tuple[Floats, Floats]:
-        shape = len(self._index), self._graph.n_nodes, max(map(len, self._classes))
-        at_nodes, at_edges = np.split(self.weights_, [np.prod(shape)])
-        return at_nodes.reshape(shape), at_edges
+        form = self._form
+        at_edges = self.weights_[form.n_unary_weights :]
+        return at_edges if form.tables.distance else at_edges.reshape(-1, form.k, form.k)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -167,37 +186,80 @@ class MultiLabelClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _query(self, X: Any) -> Query:
-        check_is_fitted(self)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(multilabel_state(state))
+
+    @property
+    def _form(self) -> MultiLabel:
+        return cast(MultiLabel, self._fitted.parametrisation)
+
+    def _node_weights(self) -> Floats:
+        form = self._form
+        return self.weights_[: form.n_unary_weights].reshape(-1, len(form.classes), form.k)
+
+    def _options(self) -> Options:
+        options = MaxSumClassifier(**self.get_params(deep=False))._options()
+        if options.learns_graph:
+            raise InputError('only MaxSumClassifier learns its graph: use "complete" or a Graph')
+        return options
+
+    def _keep(self, model: Model) -> None:
+        self._model = model
+        features = self._form.encoder
+        self.n_features_in_ = features.width
+        self.__dict__.pop("feature_names_in_", None)
+        if features.columns is not None:
+            self.feature_names_in_ = np.array(features.columns, object)
+
+    def _parametrisation(self, y: NDArray[Any], options: Options) -> MultiLabel:
+        columns, graph = y.reshape(len(y), -1).T, options.graph
+        graph = graph if isinstance(graph, Graph) else NAMED_GRAPHS[graph](len(columns))
+        if graph.n_nodes != len(columns):
+            raise InputError(
+                f"y has {len(columns)} columns, but the graph has {graph.n_nodes} nodes"
+            )
+        target: Target = "vector" if y.ndim == 1 else "matrix"
+        if len(columns) > 1 and y.dtype.kind in "biuf" and np.isin(y, (0, 1)).all():
+            target, columns = "indicators", np.tile(np.array([0, 1], y.dtype), (len(columns), 1))
+        names = getattr(self, "feature_names_in_", None)
+        features = Columns(self.n_features_in_, None if names is None else names.tolist())
+        classes = list(map(np.unique, columns))
+        return new_multilabel(features, classes, target, graph, options.model.pairwise)
+
+    def _query(self, X: Any, form: MultiLabel) -> Query:
         X = validate_data(self, X, accept_sparse="csr", reset=False)
-        graphs = [self._graph] * X.shape[0]
+        samples = read_samples(form.as_samples(X), form.graph)
         return Query(
-            self._batch(X, grow=False), graphs, self.work_limit, count_threads(self.n_jobs)
+            form.batch(samples), samples.graphs, self.work_limit, count_threads(self.n_jobs)
         )
 
-    def _batch(self, X: Any, grow: bool) -> Batch:
-        """One row of X gives the scores of all nodes, so a group has n × k weights."""
-        n, m, samples = self._graph.n_nodes, self._graph.n_edges, np.arange(X.shape[0] + 1)
-        counts = np.array(list(map(len, self._classes)))
-        k = int(counts.max())
-        rows = assemble(
-            Columns(X.shape[1]).chunks([X], grow), self._index, samples, "row", grow, True
-        )
-        d, edges = len(self._index), np.arange(m, dtype=np.int32)
-        tables = TableModel(self.pairwise, supermodular=False, graph=self._graph)
-        batch = new_batch(
-            k,
-            new_pairs(k, tables.distance),
-            starts_of([n * k] * d + [tables.width(k)] * m),
-            np.concatenate([np.zeros(d, np.int8), tables.ties]),
-            SparseRows(*rows, n * k),
-            samples,
-            SparseRows(np.arange(m + 1), d + edges, ONES, tables.width(k)),
-            np.tile([0, m], (X.shape[0], 1)),
-            np.tile(edges, X.shape[0]),
-            [self._graph] * X.shape[0],
-        )
-        exists = np.arange(k) < counts[:, None]
-        if exists.all():
-            return batch
-        return batch._replace(allowed=np.tile(exists.reshape(-1), X.shape[0]))
+    def _labelled_query(
+        self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary
+    ) -> tuple[Query, Ints, int]:
+        form = cast(MultiLabel, parametrisation)
+        query, y = self._query(X, form), Y.toarray() if sparse.issparse(Y) else np.asarray(Y)
+        shape = len(query.graphs), len(form.classes)
+        if (y.shape if y.ndim != 1 else (len(y), 1)) != shape:
+            raise InputError(f"the validation labels must have shape {shape}, not {y.shape}")
+        return query, _numbers(y, form).reshape(-1), y.size
+
+
+def _numbers(y: NDArray[Any], form: MultiLabel) -> Ints:
+    """(rows, columns) each entry's place among its column's classes, or -1."""
+    columns = y.reshape(len(y), -1).T
+    numbers = np.full(columns.shape, -1)
+    for own, column, classes in zip(numbers, columns, form.classes, strict=True):
+        for a, label in enumerate(classes):
+            own[column == label] = a
+    return numbers.T
+
+
+def _costs(class_weight: Mapping[Any, float] | str, labels: Ints, form: MultiLabel) -> Floats:
+    """(rows, columns) what a mistake costs at each entry."""
+    known = Vocabulary(np.unique(np.concatenate(form.classes)), "label")
+    costs = []
+    for column, classes in zip(labels.T, form.classes, strict=True):
+        places = np.array([known.number(label, "y") for label in classes.tolist()])[column]
+        counts = np.bincount(places, minlength=len(known))
+        costs.append(class_costs(known, counts, class_weight)[places])
+    return np.column_stack(costs)

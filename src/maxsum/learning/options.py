@@ -1,11 +1,13 @@
-"""Checks on the estimator's parameters, which scikit-learn's conventions put off until `fit`."""
+"""The estimator's parameters, parsed into typed settings. scikit-learn puts that off until use."""
 
 import math
 import re
 import zlib
 from collections.abc import Collection, Mapping, Set
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,12 +20,14 @@ from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.features.choice import UNARY_KINDS
 from maxsum.learning.inputs.constraints import SCHEMES
 from maxsum.learning.inputs.samples import NAMED_GRAPHS
+from maxsum.learning.learners import LEARNERS
+from maxsum.learning.learners.base import Learner, LearnerSettings
+from maxsum.learning.parametrisation.settings import ModelSettings
 from maxsum.learning.parametrisation.tables import PAIRWISE_NAMES
 
-# Those that minimise a loss, to which weights and unlabelled nodes mean something.
-SOFT_LEARNERS = ("margin", "pseudolikelihood")
+_Settings = TypeVar("_Settings")
 _CHOICES: dict[str, Collection[Any]] = {
-    "learner": ("margin", "ste", "perceptron", "pseudolikelihood"),
+    "learner": LEARNERS,
     "unary": UNARY_KINDS,
     "ste_solver": ("lbfgs", "perceptron"),
 }
@@ -36,25 +40,54 @@ _SWITCHES = (
     "table_per_edge",
     "warm_start",
 )
+_AMOUNTS = ("alpha", "smoothing", "tol", "gap_tol", "sparsity")
 _LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "forbidden")
-_SHAPING_OPTIONS = (
-    "unary",
-    "transformer",
-    "fit_intercept",
-    "seen_pairs_only",
-    "pairwise",
-    "table_per_edge",
-    "symmetric_edge_features",
-    "antisymmetric_edge_features",
-    "supermodular",
-    "classes",
-)
 
 
-def shaping_options(options: Mapping[str, Any]) -> dict[str, str]:
-    """The options that decide which weights a model has, as text."""
-    shape = {name: as_text(options[name]) for name in _SHAPING_OPTIONS}
-    return shape | {'graph="unknown"': str(options["graph"] == "unknown")}
+@dataclass(frozen=True)
+class Options:
+    given: Mapping[str, Any]  # by name, as model files and checkpoints store them
+    model: ModelSettings
+    learner: type[Learner]
+    settings: LearnerSettings
+    graph: Graph | str
+    candidates: Graph | None
+    sparsity: float
+    min_count: int
+    forbidden: Collection[Any] | str | None
+    class_weight: Mapping[Any, float] | str | None
+    patience: int
+    max_epochs: int | None
+    warm_start: bool
+    verbose: bool
+
+    @property
+    def learns_graph(self) -> bool:
+        return self.graph == "unknown"
+
+    @property
+    def shape(self) -> dict[str, str]:
+        """What decides which weights a model has, as text."""
+        shape = {name: as_text(self.given[name]) for name in vars(self.model)}
+        return shape | {'graph="unknown"': str(self.learns_graph)}
+
+
+def parse_options(given: Mapping[str, Any]) -> Options:
+    """`given` has every parameter of `MaxSumClassifier`."""
+    _check(given)
+    values = {**given, "name": given["learner"], "n_threads": count_threads(given["n_jobs"])}
+    values |= {name: bool(given[name]) for name in _SWITCHES}
+    values |= {name: float(given[name]) for name in _AMOUNTS if given[name] is not None}
+    settings = _filled(LearnerSettings, values)
+    learner = resolve_name(LEARNERS[settings.name]).variant(settings)
+    if settings.supermodular and not learner.keeps_supermodular:
+        raise InputError(f'"{settings.name}" cannot keep tables supermodular: use learner="margin"')
+    parts = {"model": _filled(ModelSettings, values), "settings": settings, "learner": learner}
+    return _filled(Options, values | parts | {"given": given})
+
+
+def _filled(kind: type[_Settings], values: Mapping[str, Any]) -> _Settings:
+    return kind(**{name: values[name] for name in kind.__annotations__})
 
 
 def as_text(value: Any) -> str:
@@ -74,7 +107,7 @@ def as_text(value: Any) -> str:
     return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
 
 
-def check_options(options: Mapping[str, Any]) -> None:
+def _check(options: Mapping[str, Any]) -> None:
     graph = options["graph"]
     if not isinstance(graph, Graph) and not (isinstance(graph, str) and graph in NAMED_GRAPHS):
         raise InputError(f"graph must be a Graph or one of {list(NAMED_GRAPHS)}, not {graph!r:.60}")
@@ -86,7 +119,7 @@ def check_options(options: Mapping[str, Any]) -> None:
     for name in _SWITCHES:
         if not isinstance(options[name], Integral | np.bool_):
             raise InputError(f"{name} must be True or False, not {options[name]!r}")
-    for name in ("alpha", "smoothing", "tol", "gap_tol", "sparsity"):
+    for name in _AMOUNTS:
         value = options[name]
         is_amount = isinstance(value, Real) and 0 <= float(value) < math.inf
         if not is_amount and not (name in ("alpha", "gap_tol") and value is None):
@@ -96,12 +129,9 @@ def check_options(options: Mapping[str, Any]) -> None:
     check_limit(options["work_limit"], "work_limit")
     for name in ("min_count", "patience"):
         as_count(options[name], name, least=1)
-    count_threads(options["n_jobs"])
     _check_collections(options)
     if options["gap_tol"] is not None and options["alpha"] == 0:
         raise InputError("a duality gap needs alpha above 0")
-    if options["learner"] == "pseudolikelihood" and options["supermodular"]:
-        raise InputError('"pseudolikelihood" cannot keep tables supermodular: use learner="margin"')
     transformer = options["transformer"]
     if transformer is not None and not (
         hasattr(transformer, "fit") and hasattr(transformer, "transform")

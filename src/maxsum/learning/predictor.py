@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
 
 from maxsum.core.arrays import Floats, Ints, as_count
 from maxsum.core.errors import InputError
@@ -18,25 +17,24 @@ from maxsum.inference.queries.k_best import best_labellings, max_marginals
 from maxsum.learning.decoding.forests import is_forest
 from maxsum.learning.decoding.marginals import Probabilities, fit_temperature, marginals, marked
 from maxsum.learning.decoding.query import Query
+from maxsum.learning.estimator import require_known
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.fitted import FittedAttributes
 from maxsum.learning.inputs.constraints import allowed_labels, constrain, read_forbidden
 from maxsum.learning.inputs.samples import Samples, read_labels, read_samples
-from maxsum.learning.learners.loop import Validation
 from maxsum.learning.model import Model
-from maxsum.learning.options import check_options
+from maxsum.learning.options import Options, parse_options
 from maxsum.learning.parametrisation.linear import Parametrisation
-from maxsum.learning.shards.reading import fingerprint
 from maxsum.learning.structure.rules import Rules
 
 
-class Predictor(FittedAttributes, BaseEstimator):  # type: ignore[misc]
+class Predictor(FittedAttributes):
     def calibrate(self, X: Any, Y: Any) -> Self:
         """Fit the temperature of `predict_marginals` to samples that training has not seen."""
         query, truth, _ = self._labelled_query(
             X, Y, self._fitted.parametrisation, self._fitted.classes
         )
-        _require_known(truth)
+        require_known(truth)
         temperature = fit_temperature(query.batch, self.weights_, truth, query.n_threads)
         self._model = replace(self._model, temperature=temperature)
         return self
@@ -50,7 +48,7 @@ class Predictor(FittedAttributes, BaseEstimator):  # type: ignore[misc]
             from maxsum.learning.shards.dask_predict import predict_on
 
             lean = copy(self)
-            lean._keep(replace(self._fitted, momentum=None), None)
+            lean._keep(replace(self._fitted, partial_fit_state=None))
             return predict_on(client, X, lean._query, self.weights_, self.classes_)
         if (query := self._query(X)) is None:
             return []
@@ -116,36 +114,23 @@ class Predictor(FittedAttributes, BaseEstimator):  # type: ignore[misc]
         query, truth, _ = self._labelled_query(X, Y, form, classes)
         return Rules(form, classes.values, query.batch, truth, copy(self)._query)
 
-    def _options(self) -> dict[str, Any]:
-        options = self.get_params(deep=False)
-        check_options(options)
-        return options
+    def _options(self) -> Options:
+        return parse_options(self.get_params(deep=False))
 
-    def _keep(self, model: Model, phi: list[Floats] | None) -> None:
+    def _keep(self, model: Model, phi: list[Floats] | None = None) -> None:
         self._model = model
         self.__dict__.pop("phi_", None)
         if phi is not None:
             self.phi_ = phi
 
-    def _validation(self, X: Any, Y: Any, form: Parametrisation, classes: Vocabulary) -> Validation:
-        query, truth, n = self._labelled_query(X, Y, form, classes)
-        _require_known(truth)
-        return Validation(
-            lambda w: float((query.labels(w) == truth).sum() / n),
-            self.patience,
-            np.zeros(form.n_weights),
-            fingerprint(query.batch, truth),
-        )
-
     def _query(self, X: Any) -> Query | None:
-        model, samples = self._fitted, read_samples(X, self._options()["graph"])
+        model, samples = self._fitted, read_samples(X, self._options().graph)
         return self._ask(samples, model.parametrisation, model.classes) if samples.graphs else None
 
     def _labelled_query(
         self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary
     ) -> tuple[Query, Ints, int]:
-        """Also returns the true labels' numbers, and how many nodes are labelled."""
-        samples = read_samples(X, self._options()["graph"])
+        samples = read_samples(X, self._options().graph)
         labels = read_labels(Y, samples)
         if not labels.distinct:
             raise InputError("there is nothing to score: no node has a label")
@@ -161,8 +146,3 @@ class Predictor(FittedAttributes, BaseEstimator):  # type: ignore[misc]
             batch, ruled_out = constrain(batch, rules, allowed)
         graphs = parametrisation.graphs(samples)
         return Query(batch, graphs, self.work_limit, count_threads(self.n_jobs), ruled_out)
-
-
-def _require_known(truth: Ints) -> None:
-    if (truth < 0).all():
-        raise InputError("no label of the held-out samples is among the classes")

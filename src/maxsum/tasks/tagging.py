@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from maxsum.core.errors import InputError
+from maxsum.core.errors import InputError, place_of
 from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.formats import conll
@@ -110,10 +110,12 @@ class Corpus:
         try:
             yield
         except InputError as error:
-            if not (place := re.match(r"sample (\d+)(?:, nodes? (\d+)(?: and \d+)?)?", str(error))):
+            if (found := place_of(error)) is None:
                 raise
-            line = self.sentences[int(place[1])].lines[int(place[2] or 0)]
-            raise InputError(f"{self.name}, line {line}{str(error)[place.end() :]}") from None
+            place, rest = found
+            node = place.items[0] if place.items and place.kind == "node" else 0
+            line = self.sentences[place.sample].lines[node]
+            raise InputError(f"{self.name}, line {line}{rest}") from None
 
     def _tree(self, sentence: conll.Sentence) -> Sample:
         parents = conll.parents(sentence, self.name)

@@ -94,8 +94,8 @@ def test_branching_alone_proves_the_optimum(monkeypatch, saved_entries, dive_wor
         best, tree = instance.all_scores().max(), HybridBestFirst(run, run.phi)
         while not run.is_proved:
             tree.advance(2000)
-            assert run.result(instance.problem).bound >= best - 1e-7
-        assert_true_claims(instance, run.result(instance.problem))
+            assert run.result(packed(instance.problem)).bound >= best - 1e-7
+        assert_true_claims(instance, run.result(packed(instance.problem)))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -106,7 +106,7 @@ def test_cycle_inequalities_give_a_true_bound_and_close_the_gap(seed):
     loose, cycles, n_contracted = run.ceiling, CycleRelaxation(run, np.random.default_rng(0)), 0
     for _ in range(40):
         cycles.advance(1)
-        assert run.result(problem).bound >= best - 1e-7
+        assert run.result(packed(problem)).bound >= best - 1e-7
         if smaller := cycles.contraction():
             n_contracted += 1
             assert problem.score(smaller.lift(eliminated(smaller.layout))) == pytest.approx(best)
@@ -114,7 +114,7 @@ def test_cycle_inequalities_give_a_true_bound_and_close_the_gap(seed):
     assert run.gap < 0.05 * (loose - run.value) + 1e-7
 
 
-def test_confinement_proves_the_optimum_from_small_regions():
+def test_combilp_proves_the_optimum_from_small_regions():
     n_proved = 0
     for seed in range(20):
         problem, best = strip(seed, 60, 4, 3, field=1.2, forbidden=0.03 * (seed % 2))
@@ -122,10 +122,10 @@ def test_confinement_proves_the_optimum_from_small_regions():
         finish((descent := DualDescent(run)).descend(1e-2))
         was_proved = run.is_proved
         for _ in combilp(run, *descent.gathered(), engine._solve_part):
-            assert run.result(problem).bound >= best - 1e-7
+            assert run.result(packed(problem)).bound >= best - 1e-7
         if run.is_proved:
             n_proved += not was_proved
-            assert run.result(problem).score == pytest.approx(best)
+            assert run.result(packed(problem)).score == pytest.approx(best)
     assert n_proved >= 10
 
 
@@ -133,7 +133,7 @@ def test_neighbourhoods_lead_a_poor_labelling_to_the_optimum():
     problem, best = strip(0, 20, 5, 3, forbidden=0.05)
     run = started(problem)
     LargeNeighbourhoodSearch(run, np.random.default_rng(0)).improve(run.best, 3e7)
-    assert run.result(problem).score == pytest.approx(best)
+    assert run.result(packed(problem)).score == pytest.approx(best)
 
 
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])

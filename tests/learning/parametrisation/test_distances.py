@@ -46,9 +46,8 @@ def draw(graph, k, n_samples=3):
 
 def prepared(X, Y, **options):
     options = ms.MaxSumClassifier(**options)._options()
-    crew = split_into_shards(X, Y, None, options, IN_MEMORY, None, False, None).crew
-    read(crew, plan_reading(crew, options, None, IN_MEMORY))
-    return crew.local()
+    shards = split_into_shards(X, Y, None, options, IN_MEMORY, None, False, None).shards
+    return read(shards, plan_reading(shards, options, None, IN_MEMORY))[0].local()
 
 
 def loss_and_gradient(examples, learner, w, as_table):
@@ -58,9 +57,9 @@ def loss_and_gradient(examples, learner, w, as_table):
     examples = new_examples(batch, examples.labels, completions=examples.completions)
     if learner == "ste":
         phi = np.random.default_rng(0).normal(size=2 * batch.k * batch.edge_start[-1])
-        loss, _, gradient = ste.survey(examples, w, phi, d_phi := np.zeros_like(phi))
+        loss, _, gradient = ste.violations(examples, w, phi, d_phi := np.zeros_like(phi))
         return loss, np.append(gradient, d_phi)
-    settings = margin_pass.Settings(block=1, is_smooth=True, has_plane=False, n_threads=1)
+    settings = margin_pass.PassSettings(block=1, is_smooth=True, has_plane=False, n_threads=1)
     passes = margin_pass.MarginPass(examples, NO_CONSTRAINTS, settings, IN_MEMORY)
     stages, gradient = margin_pass._DIFFERENTIATE | margin_pass._GATHER, np.zeros(len(w))
     plan = passes._plan._replace(temperature=0.3)
@@ -69,7 +68,7 @@ def loss_and_gradient(examples, learner, w, as_table):
     return loss, gradient
 
 
-@pytest.mark.parametrize("span", [0.0, 1.0, 50.0])  # at most 167 temperatures
+@pytest.mark.parametrize("span", [0.0, 1.0, 50.0, 2000.0])  # the last needs the log domain
 @pytest.mark.parametrize("k", [1, 2, 7, 21])
 @pytest.mark.parametrize("graph", [STAR, GRID], ids=["tree", "cycles"])
 @pytest.mark.parametrize("term", TERMS + WIDE_TERMS, ids=str)
@@ -172,7 +171,7 @@ def test_huge_penalties_of_long_jumps_leave_the_temperature_alone(term):
     problem, marginals = classifier.problems(X)[0], classifier.predict_marginals(X)[0]
     joint = softmax(problem.unary[0, :, None] + problem.table(0) + problem.unary[1])
     np.testing.assert_allclose(marginals, [joint.sum(axis=1), joint.sum(axis=0)])
-    assert not marginals.is_exact
+    assert marginals.is_exact
 
 
 @pytest.mark.parametrize("graph", [ms.Graph.chain(3), ms.Graph.complete(3)], ids=["tree", "cycle"])

@@ -34,7 +34,7 @@ def client():
 
 
 def killing_a_worker(client, monkeypatch, at_call):
-    """Kill the first shard's worker just before this call of the crew."""
+    """Kill the first shard's worker just before this call of the shards."""
     each, calls, killed = DaskShardGroup.each, iter(range(at_call + 1)), []
 
     def spy(self, *arguments):
@@ -191,3 +191,8 @@ def test_ste_starts_its_search_again_after_losing_a_worker(client, monkeypatch):
     assert killed
     assert classifier.converged_
     assert_separates(classifier, X, Y)
+
+
+def test_a_multilabel_model_learns_on_a_cluster(client):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    assert ms.MultiLabelClassifier().fit(X, X > 0, client=client).score(X, X > 0) > 0.9

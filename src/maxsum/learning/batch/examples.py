@@ -55,7 +55,7 @@ class Summary(NamedTuple):
     n_cyclic: int  # distinct graphs with cycles
 
 
-def summarise(shards: ShardGroup) -> Summary:
+def summarise(shards: ShardGroup[Examples]) -> Summary:
     return Summary(*map(sum, zip(*shards.each(_summary), strict=True)))
 
 

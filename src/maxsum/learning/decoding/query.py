@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.errors import NoLabellingError, UnprovedWarning
+from maxsum.core.errors import NoLabellingError, UnprovedWarning, located
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
@@ -59,13 +59,13 @@ class Query:
         for i, result in zip(others, results, strict=True):
             if result.labels is None:
                 cause = "exists" if result.status == "infeasible" else "was found within work_limit"
-                raise NoLabellingError(f"sample {i}: no allowed labelling {cause}")
+                raise located(i, f"no allowed labelling {cause}", NoLabellingError)
             labels[start[i] : start[i + 1]] = result.labels
         return labels
 
     def require_labellings(self) -> None:
         if self.ruled_out is not None:
-            raise NoLabellingError(f"sample {self.ruled_out}: no allowed labelling exists")
+            raise located(self.ruled_out, "no allowed labelling exists", NoLabellingError)
 
     def warn_if_unproved(self, bounds: str = "predict_results") -> None:
         warn_of_unproved(self.unproved, len(self.graphs), bounds)

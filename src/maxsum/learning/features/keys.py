@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, first_true, piece_at, starts_of
-from maxsum.core.errors import InputError
+from maxsum.core.errors import Place, located
 from maxsum.core.kernels.bits import prefetch
 from maxsum.core.kernels.jit import inline, kernel
 
@@ -83,10 +83,9 @@ def assemble(
         if (bad := first_true(~(np.abs(chunk.value) < _LARGEST_VALUE))) is not None:
             row = rows + piece_at(chunk.start, bad)
             sample = piece_at(owners, row)
-            place = f"sample {sample}, {row_name} {row - owners[sample]}"
-            raise InputError(
-                f"{place}: feature {chunk.key[bad]} is {chunk.value[bad]}, "
-                "not a number within ±1e100"
+            place = Place(sample, (row - owners[sample],), row_name)
+            raise located(
+                place, f"feature {chunk.key[bad]} is {chunk.value[bad]}, not a number within ±1e100"
             )
         if (chunk.value == 1).all():
             chunk = chunk._replace(value=ONES)

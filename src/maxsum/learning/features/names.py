@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, first_true, starts_of
-from maxsum.core.errors import InputError, in_sample
+from maxsum.core.errors import InputError, in_sample, located
 from maxsum.learning.features.encoder import Encoder, is_frame, runs, with_columns
 from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
 from maxsum.learning.features.numbering import Numbering
@@ -117,9 +117,10 @@ class Discrete(Encoder):
         keys = self.inputs.encode(sequences)
         if self.n_nodes is not None:
             if (i := first_true(np.diff(sequences.start) != self.n_nodes)) is not None:
-                raise InputError(
-                    f"sample {i}: it has {len(samples[i])} nodes, "
-                    f"but the model has a table for each of {self.n_nodes}"
+                raise located(
+                    i,
+                    f"it has {len(samples[i])} nodes, "
+                    f"but the model has a table for each of {self.n_nodes}",
                 )
             nodes = np.tile(np.arange(self.n_nodes) << _NODE_SHIFT, len(samples))
             keys = np.where(keys == UNKNOWN, NO_KEY, keys + nodes)

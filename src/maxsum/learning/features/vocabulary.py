@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maxsum.core.arrays import Ints, piece_at, starts_of
-from maxsum.core.errors import InputError
+from maxsum.core.errors import InputError, Place, located
 
 UNKNOWN = -1
 
@@ -28,11 +28,12 @@ class Vocabulary:
         new = in_order([value for value in values if value not in self._numbers])
         return Vocabulary(self.values + new, what) if new else self
 
-    def number(self, value: Any, where: str) -> int:
+    def number(self, value: Any, where: str | Place) -> int:
         if not isinstance(value, Hashable) or value not in self._numbers:
-            raise InputError(
-                f"{where} has {value!r:.60}, which is not among the classes {self.values!r:.200}"
-            )
+            fault = f"has {value!r:.60}, which is not among the classes {self.values!r:.200}"
+            if isinstance(where, Place):
+                raise located(where, fault, joint=" ")
+            raise InputError(f"{where} {fault}")
         return self._numbers[value]
 
     def __len__(self) -> int:
@@ -70,7 +71,7 @@ class Sequences:
             if getattr(sequence, "ndim", 1) != 1 or not hasattr(sequence, "__len__"):
                 found = f"shape {sequence.shape}" if hasattr(sequence, "shape") else repr(sequence)
                 found += ". Flatten it with ravel()" * (getattr(sequence, "ndim", 1) > 1)
-                raise InputError(f"sample {i}: it needs one {what} for each node, but has {found}")
+                raise located(i, f"it needs one {what} for each node, but has {found}")
             self.items.extend(sequence.tolist() if hasattr(sequence, "tolist") else sequence)
             lengths.append(len(sequence))
         self.start = starts_of(lengths)
@@ -83,12 +84,12 @@ class Sequences:
                 try:
                     _plain("" if allow_none and item is None else item, what)
                 except InputError as error:
-                    raise InputError(f"{self.place(position)}: {error}") from None
+                    raise located(self.place(position), str(error)) from None
             raise
 
-    def place(self, position: int) -> str:
+    def place(self, position: int) -> Place:
         i = piece_at(self.start, position)
-        return f"sample {i}, node {position - self.start[i]}"
+        return Place(i, (position - self.start[i],))
 
 
 def _plain(value: Any, what: str) -> Any:

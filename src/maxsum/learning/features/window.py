@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Ints, as_count, starts_of
-from maxsum.core.errors import InputError, in_sample
+from maxsum.core.errors import InputError, Place, in_sample, located
 from maxsum.core.kernels.jit import kernel
 from maxsum.learning.features.encoder import Encoder, is_frame, runs, with_columns
 from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
@@ -83,9 +83,7 @@ class Window(Encoder):
                 if len(rows[-1]) != self.n_columns or not all(isinstance(x, str) for x in rows[-1]):
                     several = f"a tuple of the word and its tags, {self.n_columns} strings in all"
                     needed = several if self.n_columns > 1 else "1 string"
-                    raise InputError(
-                        f"sample {i}, node {v}: a token needs {needed}, not {token!r:.60}"
-                    )
+                    raise located(Place(i, (v,)), f"a token needs {needed}, not {token!r:.60}")
         return [[str(row[c]) for row in rows] for c in range(self.n_columns)]
 
     def names(self, keys: list[int]) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Flags, Ints, first_true, piece_at
-from maxsum.core.errors import InputError, in_sample
+from maxsum.core.errors import InputError, Place, in_sample, located
 from maxsum.learning.batch.batch import Batch
 from maxsum.learning.batch.consistency import make_arc_consistent
 from maxsum.learning.batch.pairs import as_tables
@@ -112,17 +112,16 @@ def check_labels(
     start, names = samples.node_start, classes.values
     if (node := first_true((labels >= 0) & ~allowed[np.arange(len(labels)), labels])) is not None:
         i = piece_at(start, node)
-        raise InputError(
-            f"sample {i}, node {node - start[i]}: "
-            f"the label {names[labels[node]]!r} is not allowed there by the constraints"
+        raise located(
+            Place(i, (node - start[i],)),
+            f"the label {names[labels[node]]!r} is not allowed there by the constraints",
         )
     ends = np.concatenate([graph._edges for graph in samples.graphs])
     first, second = labels[ends.T + np.repeat(start[:-1], np.diff(samples.edge_start))]
     if (edge := first_true((first >= 0) & (second >= 0) & rules.pairs[first, second])) is not None:
-        raise InputError(
-            f"sample {piece_at(samples.edge_start, edge)}, "
-            f"nodes {ends[edge, 0]} and {ends[edge, 1]}: "
-            f"the pair {names[first[edge]]!r}, {names[second[edge]]!r} is forbidden"
+        raise located(
+            Place(piece_at(samples.edge_start, edge), tuple(ends[edge])),
+            f"the pair {names[first[edge]]!r}, {names[second[edge]]!r} is forbidden",
         )
 
 

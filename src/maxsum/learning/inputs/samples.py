@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from maxsum.core.arrays import Floats, Ints, as_floats, first_true, starts_of
-from maxsum.core.errors import InputError, in_sample
+from maxsum.core.errors import InputError, in_sample, located
 from maxsum.core.graph import Graph
 from maxsum.learning.features.encoder import count_rows, is_frame
 from maxsum.learning.features.vocabulary import Sequences
@@ -72,9 +72,10 @@ def after_edges(samples: Samples, graph: Graph) -> list[Graph]:
 
 def require_nodes(samples: Samples, count: int, whose: str) -> None:
     if (i := first_true(np.diff(samples.node_start) != count)) is not None:
-        raise InputError(
-            f"sample {i}: it has {samples.graphs[i].n_nodes} nodes, but {whose} {count}, and "
-            'graph="unknown" needs the same nodes in every sample'
+        raise located(
+            i,
+            f"it has {samples.graphs[i].n_nodes} nodes, but {whose} {count}, and "
+            'graph="unknown" needs the same nodes in every sample',
         )
 
 
@@ -122,7 +123,7 @@ def read_labels(Y: Any, samples: Samples) -> Sequences:
     labels = Sequences(sequences, "label", allow_none=True)
     nodes, lengths = np.diff(samples.node_start), np.diff(labels.start)
     if (i := first_true(nodes != lengths)) is not None:
-        raise InputError(f"sample {i}: it has {nodes[i]} nodes, but {lengths[i]} labels")
+        raise located(i, f"it has {nodes[i]} nodes, but {lengths[i]} labels")
     return labels
 
 

@@ -2,9 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from maxsum.core.arrays import Floats
+from maxsum.core.seeds import Seed
+from maxsum.learning.batch.batch import SparseRows
+from maxsum.learning.batch.examples import Examples
+from maxsum.learning.batch.shard_group import ShardGroup
+from maxsum.learning.batch.storage import Store
+from maxsum.learning.optim.adagrad import AdaGrad
+from maxsum.learning.optim.centring import Centring
+from maxsum.learning.optim.preconditioning import Preconditioner, precondition
+from maxsum.learning.optim.supermodular import NO_CONSTRAINTS, supermodular_constraints
 
 Record = dict[str, float]
 Ending = Literal["converged", "early_stopping", "stalled", "max_epochs", "interrupted"]
@@ -12,17 +22,111 @@ Ending = Literal["converged", "early_stopping", "stalled", "max_epochs", "interr
 State = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class LearnerSettings:
+    """The estimator's options that learners read, checked."""
+
+    name: str
+    supermodular: bool
+    alpha: float | None
+    smoothing: float
+    tol: float
+    gap_tol: float | None
+    ste_solver: str
+    average: bool
+    work_limit: float | None
+    n_threads: int
+    random_state: Seed
+
+
+class PartialFitState(NamedTuple):
+    """What `partial_fit` carries from one call to the next. A model file does not hold it."""
+
+    learner: str
+    adagrad: AdaGrad
+    n_seen: float
+    centring: Centring | None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a learner is made from. It takes over the shards."""
+
+    shards: ShardGroup[Examples]
+    settings: LearnerSettings
+    start: AdaGrad  # zero, an earlier model's weights, or all the state of `earlier`
+    size: float  # the total of the sample weights
+    store: Store
+    is_partial: bool
+    earlier: PartialFitState | None
+    basis: Floats | None  # of a checkpoint that is being resumed
+
+    @property
+    def n_seen(self) -> float:
+        """`size`, with that of the earlier calls of `partial_fit`."""
+        return self.size + (self.earlier.n_seen if self.earlier else 0.0)
+
+    def constraints(self) -> SparseRows:
+        """The inequalities that the weights must keep."""
+        is_wanted = self.settings.supermodular
+        return supermodular_constraints(self.shards) if is_wanted else NO_CONSTRAINTS
+
+    def precondition(self) -> Preconditioner:
+        """Put the examples, and the weights of a warm start, in a basis that suits descent."""
+        found = precondition(
+            self.shards,
+            self.settings.alpha,
+            self.n_seen,
+            self.store,
+            may_whiten=not self.is_partial,
+            centring=self.earlier.centring if self.earlier else None,
+            basis=self.basis,
+        )
+        if self.is_warm:
+            found.learned_weights(self.start.w)
+        return found
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether it starts from a model's weights, without the optimiser's state."""
+        return self.earlier is None and bool(self.start.w.any())
+
+
+class Footprint(NamedTuple):
+    """What a learner keeps, for the estimate of a fit's memory."""
+
+    extra_weights: int = 0  # copies of the weights, beyond the few that all learners have
+    phi: int = 0  # copies of every example's φ
+    cyclic_phi: int = 0  # and of the φ of examples with cycles
+
+
 class Learner(ABC):
     """A learner runs one epoch at a time, and has a usable model at every moment.
 
     It holds the weights and decides when to stop. The passes over the examples, and φ, belong to
-    an object of its own in each shard.
+    an object of its own in each shard. Its class says what it supports, and nothing else in the
+    pipeline asks for its name.
     """
+
+    # Whether it minimises a loss, to which costs and unlabelled nodes mean something.
+    has_loss: ClassVar[bool] = False
+    has_partial_fit: ClassVar[bool] = False
+    keeps_supermodular: ClassVar[bool] = True
+    why_no_cluster: ClassVar[str | None] = None
+    footprint: ClassVar[Footprint] = Footprint()
 
     ending: Ending | None = None  # set by `epochs` if it stops by itself
     default_epochs: int
     advice: ClassVar[str]  # what to tell the user if it does not converge
     reads: ClassVar[tuple[str, ...]] = ()  # the figures of earlier epochs that `epochs` looks at
+
+    @abstractmethod
+    def __init__(self, setup: Setup) -> None: ...
+
+    @classmethod
+    def variant(cls, settings: LearnerSettings) -> "type[Learner]":
+        """The class that these settings call for."""
+        return cls
 
     @abstractmethod
     def epochs(self, history: list[Record]) -> Iterator[Record]:
@@ -38,4 +142,8 @@ class Learner(ABC):
 
     def phi(self) -> list[Floats] | None:
         """The φ of each example in the first shard, if they are certificates of this learner."""
+        return None
+
+    def partial_fit_state(self) -> PartialFitState | None:
+        """Where the next call of `partial_fit` can go on from."""
         return None

@@ -6,80 +6,79 @@ from collections.abc import Iterator
 import numpy as np
 
 from maxsum.core.arrays import Floats
-from maxsum.learning.batch.batch import SparseRows
-from maxsum.learning.batch.examples import Summary
-from maxsum.learning.batch.shard_group import Each, ShardGroup
-from maxsum.learning.batch.storage import Store
-from maxsum.learning.learners.base import Learner, Record, State
+from maxsum.core.seeds import make_rng
+from maxsum.learning.batch.examples import summarise
+from maxsum.learning.batch.shard_group import per_shard
+from maxsum.learning.learners.base import Footprint, Learner, PartialFitState, Record, Setup, State
 from maxsum.learning.learners.margin_pass import MarginPass, PassSettings
-from maxsum.learning.optim.adagrad import RECENCY, AdaGrad, average, iterate_mass, set_schedule
+from maxsum.learning.optim.adagrad import RECENCY, average, iterate_mass, set_schedule
 from maxsum.learning.optim.mixing import BlockMomentum, mixed, own_generators
-from maxsum.learning.optim.preconditioning import Preconditioner
 from maxsum.learning.optim.supermodular import make_supermodular
 
 _LARGEST_BLOCK = 16
 _STEPS_PER_EPOCH = 50
 _FEWEST_STEPS = 300
 _FEWEST_EPOCHS = 5
+# From good weights, the first steps should not be as bold as from zero.
+_WARM_RATE = 0.3
 
 
 class Margin(Learner):
-    reads = ("objective",)
+    has_loss = has_partial_fit = True
+    footprint, reads = Footprint(cyclic_phi=1), ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
-    def __init__(
-        self,
-        shards: ShardGroup,
-        summary: Summary,
-        start: AdaGrad,
-        constraints: SparseRows,
-        rng: np.random.Generator,
-        store: Store,
-        *,
-        preconditioner: Preconditioner,
-        rates: Floats,
-        kept_share: float,
-        smoothing: float,
-        tol: float,
-        gap_tol: float | None,
-        n_threads: int,
-    ) -> None:
-        n = max(summary.n_samples // len(shards), 1)
+    def __init__(self, setup: Setup) -> None:
+        settings, start, n_shards = setup.settings, setup.start, len(setup.shards)
+        self._preconditioner = setup.precondition()
+        self._summary = summary = summarise(setup.shards)
+        self._constraints, self._n_seen = setup.constraints(), setup.n_seen
+        self._smoothing, self._gap_tol = settings.smoothing, settings.gap_tol
+        n, has_gap = max(summary.n_samples // n_shards, 1), settings.gap_tol is not None
         self._block = min(max(n // _STEPS_PER_EPOCH, 1), _LARGEST_BLOCK)
-        settings = PassSettings(self._block, bool(smoothing), gap_tol is not None, n_threads)
-        shards.become(MarginPass, constraints, settings, store)
-        self._shards, self._summary, self._preconditioner = shards, summary, preconditioner
-        self.adagrad, self._rngs = start, own_generators(rng, len(shards))
-        self._constraints, self._smoothing, self._gap_tol = constraints, smoothing, gap_tol
-        self._momentum = BlockMomentum.of(len(shards), len(start.w))
-        set_schedule(
-            start, rates * math.sqrt(1 - self._momentum.share), preconditioner.penalties, kept_share
-        )
-        self._best_plane = np.zeros(0 if gap_tol is None else len(start.w) + 1)
-        self._least_progress = tol * summary.cost / summary.n_samples
+        passes = PassSettings(self._block, bool(self._smoothing), has_gap, settings.n_threads)
+        self._shards = setup.shards.convert(MarginPass, self._constraints, passes, setup.store)
+        self._adagrad, self._rngs = start, own_generators(make_rng(settings.random_state), n_shards)
+        self._momentum = BlockMomentum.of(n_shards, len(start.w))
+        rates = self._preconditioner.rates * (_WARM_RATE if setup.is_warm else 1)
+        rates *= math.sqrt(1 - self._momentum.share)
+        # The default penalty falls as more examples are seen.
+        share_seen = (setup.earlier.n_seen if setup.earlier else 0.0) / setup.n_seen
+        kept_share = share_seen if settings.alpha is None else 1.0
+        set_schedule(start, rates, self._preconditioner.penalties, kept_share)
+        self._best_plane = np.zeros(len(start.w) + 1 if has_gap else 0)
+        self._least_progress = settings.tol * summary.cost / summary.n_samples
         self._fewest_epochs = max(_FEWEST_EPOCHS, _FEWEST_STEPS * self._block // n)
-        self.default_epochs = (40 if gap_tol is None else 400) * self._fewest_epochs
+        self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
 
     def weights(self) -> Floats:
-        w = average(self.adagrad)
+        w = average(self._adagrad)
         make_supermodular(self._constraints, w, 0.0, w)
         return self._preconditioner.model_weights(w)
 
     def state(self) -> State:
         rngs = {f"rng{p}": rng for p, rng in enumerate(self._rngs)}
         arrays = {"plane": self._best_plane, "basis": self._preconditioner.basis}
-        return self.adagrad._asdict() | arrays | rngs | {"inertia": self._momentum}
+        return self._adagrad._asdict() | arrays | rngs | {"inertia": self._momentum}
+
+    def partial_fit_state(self) -> PartialFitState:
+        return PartialFitState("margin", self._adagrad, self._n_seen, self._preconditioner.centring)
 
     def epochs(self, history: list[Record]) -> Iterator[Record]:
         objectives = [record["objective"] for record in history]
         while True:
             temperature = self._temperature()
-            parts = self._shards.each(MarginPass.epoch, self.adagrad, Each(self._rngs), temperature)
-            self.adagrad = mixed([part.adagrad for part in parts], RECENCY)
+            parts = self._shards.each(
+                MarginPass.epoch, self._adagrad, per_shard(self._rngs), temperature
+            )
+            self._adagrad = mixed([part.adagrad for part in parts], RECENCY)
             if len(parts) > 1:
-                self._momentum.push(self.adagrad)
+                self._momentum.push(self._adagrad)
                 make_supermodular(
-                    self._constraints, self.adagrad.w, iterate_mass(self.adagrad), self.adagrad.lag
+                    self._constraints,
+                    self._adagrad.w,
+                    iterate_mass(self._adagrad),
+                    self._adagrad.lag,
                 )
             self._rngs, loss = [part.rng for part in parts], sum(part.loss for part in parts)
             penalty = sum(part.penalty for part in parts) / len(parts)
@@ -98,7 +97,7 @@ class Margin(Learner):
 
     def primal(self, temperature: float) -> float:
         """The objective of the averaged weights, which no minimum can exceed."""
-        w = average(self.adagrad)
+        w = average(self._adagrad)
         loss = sum(self._shards.each(MarginPass.loss, w, temperature)) / self._summary.n_samples
         return loss + float(self._preconditioner.penalty_per_weight() @ w**2) / 2
 
@@ -107,7 +106,7 @@ class Margin(Learner):
         those is no gradient. So there, no smoothing means a temperature that falls to 0."""
         if self._smoothing or not self._summary.n_cyclic:
             return self._smoothing
-        return 0.5 / math.sqrt(1 + self.adagrad.time[0] / self._block)
+        return 0.5 / math.sqrt(1 + self._adagrad.time[0] / self._block)
 
     def _has_levelled(self, objectives: list[float]) -> bool:
         """Whether the last third of the epochs gained little. Ends are averaged against noise."""

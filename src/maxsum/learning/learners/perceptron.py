@@ -14,6 +14,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.lanes import LANES, if_greater, load, splat, total
+from maxsum.core.seeds import make_rng
 from maxsum.learning.batch.batch import (
     SparseRows,
     graph_of,
@@ -24,10 +25,16 @@ from maxsum.learning.batch.batch import (
 )
 from maxsum.learning.batch.examples import Examples, add_mistake_cost, example
 from maxsum.learning.batch.gradient import add_labelling, drain, gather_nodes, gather_tables
-from maxsum.learning.batch.shard_group import Each, ShardGroup
+from maxsum.learning.batch.shard_group import per_shard
 from maxsum.learning.decoding.forests import ForestSolver, is_forest, maximise, new_forest_solver
 from maxsum.learning.decoding.oracle import solve_sample
-from maxsum.learning.learners.base import Learner, Record, State
+from maxsum.learning.learners.base import (
+    Learner,
+    PartialFitState,
+    Record,
+    Setup,
+    State,
+)
 from maxsum.learning.optim.adagrad import AdaGrad
 from maxsum.learning.optim.mixing import mixed, own_generators
 from maxsum.learning.optim.supermodular import make_supermodular
@@ -44,51 +51,46 @@ class _PerceptronState(NamedTuple):
 
 
 class Perceptron(Learner):
-    default_epochs = 100
+    has_partial_fit, default_epochs = True, 100
     advice = (
         "The examples may not be separable, or the oracle could not prove its answers. "
         'Raise max_epochs, put the features on one scale, or use learner="margin" for noisy data.'
     )
 
-    def __init__(
-        self,
-        shards: ShardGroup,
-        start: AdaGrad,
-        constraints: SparseRows,
-        rng: np.random.Generator,
-        *,
-        average: bool,
-        work_limit: float | None,
-    ) -> None:
-        shards.become(_PerceptronPass, constraints, work_limit)
-        self._shards, self._rngs = shards, own_generators(rng, len(shards))
-        self.adagrad, self._constraints, self._average = start, constraints, average
+    def __init__(self, setup: Setup) -> None:
+        settings, self._constraints = setup.settings, setup.constraints()
+        self._shards = setup.shards.convert(_PerceptronPass, self._constraints, settings.work_limit)
+        self._rngs = own_generators(make_rng(settings.random_state), len(self._shards))
+        self._iterates, self._average, self._n_seen = setup.start, settings.average, setup.n_seen
 
     def weights(self) -> Floats:
-        w, lag, _, visits = self.adagrad
+        w, lag, _, visits = self._iterates
         w = w - lag / max(visits[0], 1) if self._average else w.copy()
         make_supermodular(self._constraints, w, 0.0, w)
         return w
 
     def state(self) -> State:
-        return self.adagrad._asdict() | {f"rng{p}": rng for p, rng in enumerate(self._rngs)}
+        return self._iterates._asdict() | {f"rng{p}": rng for p, rng in enumerate(self._rngs)}
+
+    def partial_fit_state(self) -> PartialFitState:
+        return PartialFitState("perceptron", self._iterates, self._n_seen, None)
 
     def epochs(self, history: list[Record]) -> Iterator[Record]:
         while True:
-            self.adagrad, mistakes, doubts = self._epoch(self.adagrad, learn=True)
+            self._iterates, mistakes, doubts = self._epoch(self._iterates, learn=True)
             if not mistakes and doubts:
                 self.ending = "stalled"
             elif not mistakes:
-                returned = self.adagrad._replace(w=self.weights())
+                returned = self._iterates._replace(w=self.weights())
                 if self._average and any(self._epoch(returned, learn=False)[1:]):
                     # More epochs would only draw the average towards w, so skip ahead.
-                    self.adagrad.time[0] *= 4
+                    self._iterates.time[0] *= 4
                 else:
                     self.ending = "converged"
             yield {"mistakes": mistakes}
 
     def _epoch(self, start: AdaGrad, learn: bool) -> tuple[AdaGrad, int, int]:
-        parts = self._shards.each(_PerceptronPass.epoch, start, Each(self._rngs), learn)
+        parts = self._shards.each(_PerceptronPass.epoch, start, per_shard(self._rngs), learn)
         states, rngs, mistakes, doubts = map(list, zip(*parts, strict=True))
         self._rngs = rngs
         return mixed(states, recency=1), sum(mistakes), sum(doubts)

@@ -15,14 +15,12 @@ from maxsum.core.kernels.lanes import LANES, load, store
 from maxsum.core.kernels.vectors import add_scaled, fill, highest
 from maxsum.core.layout import Layout
 from maxsum.learning.batch.batch import samples_per_call, score_nodes, score_tables, share_tables
-from maxsum.learning.batch.examples import Examples, Summary, example
+from maxsum.learning.batch.examples import Examples, example, summarise
 from maxsum.learning.batch.gradient import drain, gather_nodes, gather_tables
 from maxsum.learning.batch.pairs import Pairs, pair_entry, pair_row, take_entry, take_row
-from maxsum.learning.batch.shard_group import ShardGroup
-from maxsum.learning.learners.base import Learner, Record, State
+from maxsum.learning.learners.base import Footprint, Learner, Record, Setup, State
 from maxsum.learning.optim.feature_stats import curvatures
-from maxsum.learning.optim.lbfgs import Lbfgs, Segment
-from maxsum.learning.optim.preconditioning import Preconditioner
+from maxsum.learning.optim.lbfgs import N_VECTORS, Lbfgs, Segment
 
 _FEWEST_EPOCHS = 10
 # Its objective has no noise, and is far smaller than that of `margin`.
@@ -33,25 +31,18 @@ _NO_OFFSETS = np.empty(0)
 class Pseudolikelihood(Learner):
     """L-BFGS on α/2 ‖w‖² + the mean loss."""
 
+    has_loss, keeps_supermodular, footprint = True, False, Footprint(extra_weights=N_VECTORS)
     default_epochs, reads = 1000, ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
-    def __init__(
-        self,
-        shards: ShardGroup,
-        summary: Summary,
-        start: Floats,
-        *,
-        preconditioner: Preconditioner,
-        tol: float,
-    ) -> None:
-        self._shards, self._n, self._preconditioner = shards, summary.n_samples, preconditioner
-        self._penalties, self._lbfgs = preconditioner.penalty_per_weight(), Lbfgs()
-        self._segment = Segment(
-            len(start), (curvatures(shards) / self._n + self._penalties) ** -0.5
-        )
-        self._segment.x[:] = start
-        self._least_progress = _SHARE_OF_TOL * tol * summary.cost / self._n
+    def __init__(self, setup: Setup) -> None:
+        self._shards, self._preconditioner = setup.shards, setup.precondition()
+        summary, self._lbfgs = summarise(self._shards), Lbfgs()
+        self._n, self._penalties = summary.n_samples, self._preconditioner.penalty_per_weight()
+        roots = (curvatures(self._shards) / self._n + self._penalties) ** -0.5
+        self._segment = Segment(len(roots), roots)
+        self._segment.x[:] = setup.start.w
+        self._least_progress = _SHARE_OF_TOL * setup.settings.tol * summary.cost / self._n
 
     def weights(self) -> Floats:
         return self._preconditioner.model_weights(self._segment.point(self._lbfgs.keep).copy())

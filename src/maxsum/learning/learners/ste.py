@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats
-from maxsum.learning.batch.batch import SparseRows, matrix_of, samples_per_call
-from maxsum.learning.batch.examples import Examples, Summary, split_phi
+from maxsum.learning.batch.batch import matrix_of, samples_per_call
+from maxsum.learning.batch.examples import Examples, split_phi
 from maxsum.learning.batch.gradient import drain
-from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.batch.storage import Store
-from maxsum.learning.learners.base import Learner, Record, State
+from maxsum.learning.learners.base import Footprint, Learner, LearnerSettings, Record, Setup, State
 from maxsum.learning.learners.ste_loss import shortfall
 from maxsum.learning.learners.ste_perceptron import perceptron_pass
-from maxsum.learning.optim.feature_stats import curvatures, weight_layout_of
-from maxsum.learning.optim.lbfgs import Lbfgs, LbfgsStep, Segment
+from maxsum.learning.optim.feature_stats import curvatures
+from maxsum.learning.optim.lbfgs import N_VECTORS, Lbfgs, LbfgsStep, Segment
 from maxsum.learning.optim.supermodular import make_supermodular
 
 # A slack counts as positive only above this share of the largest unknown, far beyond rounding.
@@ -57,16 +56,20 @@ class SteLbfgs(Learner):
     """L-BFGS on Σ max(0, 1 − slack)², stopped as soon as every slack is positive."""
 
     default_epochs, advice, reads = 20_000, _ADVICE, ("loss",)
+    footprint = Footprint(extra_weights=N_VECTORS, phi=N_VECTORS)
 
-    def __init__(
-        self, shards: ShardGroup, start: Floats, constraints: SparseRows, store: Store
-    ) -> None:
+    def __init__(self, setup: Setup) -> None:
+        start, self._constraints = setup.start.w, setup.constraints()
         # A shared weight moves far more of the loss than an entry of φ does.
-        self._segment = Segment(len(start), curvatures(shards) ** -0.5)
+        self._segment = Segment(len(start), curvatures(setup.shards) ** -0.5)
         self._segment.x[:] = start
-        shards.become(_LbfgsPass, store)
-        self._shards, self._lbfgs, self._moves = shards, Lbfgs(), np.zeros(1, np.int64)
-        self._constraints, self._bends = constraints, matrix_of(constraints, len(start))
+        self._shards = setup.shards.convert(_LbfgsPass, setup.store)
+        self._lbfgs, self._moves = Lbfgs(), np.zeros(1, np.int64)
+        self._bends = matrix_of(self._constraints, len(start))
+
+    @classmethod
+    def variant(cls, settings: LearnerSettings) -> type[Learner]:
+        return cls if settings.ste_solver == "lbfgs" else StePerceptron
 
     def weights(self) -> Floats:
         w = self._segment.point(self._lbfgs.keep).copy()
@@ -140,21 +143,15 @@ class StePerceptron(Learner):
     It is the textbook's method, so it is sequential, and takes one shard.
     """
 
-    advice = _ADVICE
+    advice, footprint = _ADVICE, Footprint(phi=1)
+    why_no_cluster = 'the textbook perceptron is sequential: a cluster needs ste_solver="lbfgs"'
 
-    def __init__(
-        self,
-        shards: ShardGroup,
-        summary: Summary,
-        start: Floats,
-        constraints: SparseRows,
-        store: Store,
-    ) -> None:
-        k = shards.one(0, weight_layout_of).k
-        work = 20_000 + 2 * k * (len(start) + 2 * k * summary.n_edges)
+    def __init__(self, setup: Setup) -> None:
+        self._examples, self._w = setup.shards.local(), setup.start.w
+        self._constraints, self._store = setup.constraints(), setup.store
+        self._phi, batch = self._store.zeros(_count_slots(self._examples)), self._examples.batch
+        work = 20_000 + 2 * batch.k * (len(self._w) + len(self._phi))
         self.default_epochs = int(np.clip(_TEXTBOOK_WORK / work, 1000, 200_000))
-        self._examples, self._w, self._constraints = shards.local(), start, constraints
-        self._store, self._phi = store, store.zeros(_count_slots(self._examples))
 
     def weights(self) -> Floats:
         w = self._w.copy()

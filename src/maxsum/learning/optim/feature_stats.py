@@ -40,7 +40,7 @@ class FeatureStats(NamedTuple):
     n_edges: int
 
 
-def feature_stats(shards: ShardGroup) -> FeatureStats:
+def feature_stats(shards: ShardGroup[Examples]) -> FeatureStats:
     """Over all shards."""
     total, *others = shards.each(_shard_stats)
     for other in others:
@@ -72,7 +72,7 @@ def _add_up(rows: SparseRows, sums: Floats, extremes: Floats) -> None:
             extremes[group, 1] = max(extremes[group, 1], -value)
 
 
-def curvatures(shards: ShardGroup) -> Floats:
+def curvatures(shards: ShardGroup[Examples]) -> Floats:
     """For each weight, roughly how sharply the summed loss bends."""
     groups = np.sum(shards.each(_squares), axis=0)
     sizes = np.diff(shards.one(0, weight_layout_of).group_start)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats
+from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.batch.storage import IN_MEMORY, Store
 from maxsum.learning.optim.centring import NO_CENTRING, Centring, centred, find_centring
@@ -53,7 +54,7 @@ class Preconditioner(NamedTuple):
 
 
 def precondition(
-    shards: ShardGroup,
+    shards: ShardGroup[Examples],
     alpha: float | None,
     n: float,
     store: Store = IN_MEMORY,
@@ -76,7 +77,7 @@ def precondition(
         # A given alpha is a penalty on the weights of the features as they are.
         centring = NO_CENTRING if whitens or alpha is not None else find_centring(sums)
     if len(centring.groups):
-        shards.become(centred, centring, store)
+        shards.convert(centred, centring, store)
         sums = feature_stats(shards)
 
     both = sums.at_nodes + sums.at_edges
@@ -93,7 +94,7 @@ def precondition(
         return Preconditioner(frame, rates, penalties, np.empty((0, 0)), centring)
     found, spreads = find_axes(shards, sums, d, alpha is None, store)
     basis = basis.reshape(d, d) if basis is not None and basis.size == d * d else found
-    shards.become(whitened, basis, store)
+    shards.convert(whitened, basis, store)
     rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))
     penalties[:d] = d / (_DECORRELATED_VARIANCE * n) if alpha is None else alpha
     return Preconditioner(frame, rates, penalties, basis, centring)

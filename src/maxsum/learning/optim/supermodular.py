@@ -19,7 +19,7 @@ _MOST_PASSES = 100_000
 NO_CONSTRAINTS = SparseRows(starts_of([]), np.empty(0, np.int32), np.empty(0), 1)
 
 
-def supermodular_constraints(shards: ShardGroup) -> SparseRows:
+def supermodular_constraints(shards: ShardGroup[Examples]) -> SparseRows:
     """A row c for each second difference of each table. They are supermodular if every c·w ≥ 0."""
     stack, seen = RowStack(IN_MEMORY), set()
     for rows in shards.each(_constraints):

@@ -23,7 +23,7 @@ _MOST_ROWS, _FEWEST_ROWS = 4096, 16
 
 
 def find_axes(
-    shards: ShardGroup, profile: FeatureStats, d: int, standardise: bool, store: Store
+    shards: ShardGroup[Examples], profile: FeatureStats, d: int, standardise: bool, store: Store
 ) -> tuple[Floats, Floats]:
     """The basis for the first d groups, and the spread along each of its axes.
 

@@ -1,14 +1,13 @@
 """The ways in which weights make scores. Each turns samples into a `Batch`."""
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
-from maxsum.core.errors import InputError, UnseenInputWarning
+from maxsum.core.errors import Place, UnseenInputWarning, located
 from maxsum.core.graph import Graph
 from maxsum.core.kernels.jit import kernel
 from maxsum.learning.batch.batch import Batch, SparseRows, new_batch
@@ -21,6 +20,7 @@ from maxsum.learning.features.names import Discrete
 from maxsum.learning.features.vocabulary import Sequences, Vocabulary
 from maxsum.learning.inputs.joint import JointFeatures
 from maxsum.learning.inputs.samples import Samples, after_edges
+from maxsum.learning.parametrisation.settings import ModelSettings
 from maxsum.learning.parametrisation.tables import TableModel, choose_tables
 
 
@@ -36,8 +36,13 @@ class Factored:
     pairs: Ints | None = None  # if set, the only entries j × k + a of W that exist, ascending
 
     @property
+    def group_width(self) -> int:
+        """How many scores a feature has weights for."""
+        return self.k
+
+    @property
     def n_unary_weights(self) -> int:
-        return len(self.index) * self.k if self.pairs is None else len(self.pairs)
+        return len(self.index) * self.group_width if self.pairs is None else len(self.pairs)
 
     @property
     def n_weights(self) -> int:
@@ -74,7 +79,7 @@ class Factored:
     def framed(self, batch: Batch) -> Batch:
         """Say where each group's weights are, and number the tables after the nodes' groups."""
         k, n_groups, unary = self.k, len(self.index), batch.unary_rows
-        starts = np.arange(n_groups + 1) * k
+        starts = np.arange(n_groups + 1) * self.group_width
         if self.pairs is not None:
             starts = starts_of(np.bincount(self.pairs // k, minlength=n_groups))
             unary = unary._replace(position=(self.pairs % k).astype(np.int32))
@@ -100,18 +105,18 @@ class Factored:
     def _rows(self, samples: Samples, grow: bool) -> Chunk:
         for i, given in enumerate(samples.features):
             if isinstance(given, JointFeatures):
-                raise InputError(
-                    f"sample {i}: it is JointFeatures, but the model's samples are not"
-                )
+                raise located(i, "it is JointFeatures, but the model's samples are not")
         chunks = self.encoder.chunks(samples.features, grow)
         return assemble(chunks, self.index, samples.node_start, "node", grow, self.intercept)
+
+    def _row_start(self, samples: Samples) -> Ints:
+        return samples.node_start
 
     def _unframed(self, samples: Samples, rows: Chunk, grow: bool) -> Batch:
         k, tables, none = self.k, self.tables.build(samples, self.k, grow), np.empty(0, np.int64)
         pairs, graphs = new_pairs(k, self.tables.distance), self.graphs(samples)
-        return new_batch(
-            k, pairs, none, none, SparseRows(*rows, k), samples.node_start, *tables, graphs
-        )
+        unary, start = SparseRows(*rows, self.group_width), self._row_start(samples)
+        return new_batch(k, pairs, none, none, unary, start, *tables, graphs)
 
 
 @dataclass
@@ -140,17 +145,13 @@ class Joint:
         features, k = samples.features, self.k
         for i, given in enumerate(features):
             if not isinstance(given, JointFeatures):
-                raise InputError(
-                    f"sample {i}: the model's samples are JointFeatures, but it is not"
-                )
+                raise located(i, "the model's samples are JointFeatures, but it is not")
             for what, found, needed in [
                 ("labels", given._n_labels, k),
                 ("features", given._width, self.n_weights),
             ]:
                 if found not in (None, needed):
-                    raise InputError(
-                        f"sample {i}: it has {found} {what}, but the model has {needed}"
-                    )
+                    raise located(i, f"it has {found} {what}, but the model has {needed}")
         table_start = starts_of([given._pairwise.shape[0] for given in features])
         is_shared = np.diff(table_start) == k**2
         tables = [
@@ -174,7 +175,11 @@ Parametrisation = Factored | Joint
 
 
 def choose_parametrisation(
-    samples: Samples, labels: Sequences, classes: Vocabulary, options: Mapping[str, Any]
+    samples: Samples,
+    labels: Sequences,
+    classes: Vocabulary,
+    settings: ModelSettings,
+    learns_graph: bool,
 ) -> Parametrisation:
     """One that suits the samples, and has no weights for their features yet."""
     k = len(classes)
@@ -182,13 +187,14 @@ def choose_parametrisation(
         widths = (getattr(given, "_width", None) for given in samples.features)
         return Joint(k, next((width for width in widths if width is not None), 0))
     encoder: Encoder
-    if options["transformer"] is None:
-        encoder = choose_encoder(samples.features, options["unary"])
+    if settings.transformer is None:
+        encoder = choose_encoder(samples.features, settings.unary)
     else:
-        encoder = Transformed(options["transformer"], samples.features, classes.encode(labels))
-    intercept = bool(options["fit_intercept"]) and not isinstance(encoder, Discrete)
-    pairs = np.empty(0, np.int64) if options["seen_pairs_only"] else None
-    return Factored(k, encoder, intercept, choose_tables(samples, options), pairs=pairs)
+        encoder = Transformed(settings.transformer, samples.features, classes.encode(labels))
+    intercept = settings.fit_intercept and not isinstance(encoder, Discrete)
+    pairs = np.empty(0, np.int64) if settings.seen_pairs_only else None
+    tables = choose_tables(samples, settings, learns_graph)
+    return Factored(k, encoder, intercept, tables, pairs=pairs)
 
 
 @kernel
@@ -204,12 +210,11 @@ def _warn_of_unseen(rows: Chunk, samples: Samples) -> None:
         i = piece_at(samples.node_start, node)
         v = node - samples.node_start[i]
         value = Sequences([samples.features[i]], "input").items[v]
-        warnings.warn(
-            f"sample {i}, node {v}: the input {value!r} was never "
-            f"seen in training, so it favours no label ({is_unseen.sum()} such inputs in all)",
-            UnseenInputWarning,
-            stacklevel=5,
+        cause = (
+            f"the input {value!r} was never seen in training, so it favours no label "
+            f"({is_unseen.sum()} such inputs in all)"
         )
+        warnings.warn(located(Place(i, (v,)), cause, UnseenInputWarning), stacklevel=5)
 
 
 def _stack(matrices: list[Any]) -> SparseRows:

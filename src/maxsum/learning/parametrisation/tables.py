@@ -1,6 +1,6 @@
 """How edges get their tables: one for all, one for each edge or type, or a sum over features."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
 from maxsum.core.distances import Distance, Potts
-from maxsum.core.errors import InputError
+from maxsum.core.errors import InputError, Place, located
 from maxsum.core.graph import Graph
 from maxsum.learning.batch.batch import SparseRows, matrix_of
 from maxsum.learning.batch.gradient import ANTISYMMETRIC, FREE, SYMMETRIC
@@ -20,6 +20,7 @@ from maxsum.learning.features.matrices import Columns
 from maxsum.learning.features.names import Discrete
 from maxsum.learning.inputs.samples import Samples
 from maxsum.learning.parametrisation.learned_graph import LearnedGraph
+from maxsum.learning.parametrisation.settings import ModelSettings
 
 PAIRWISE_NAMES = ("full", "symmetric", "potts")
 
@@ -91,29 +92,30 @@ class TableModel:
             not self.has_own_edges
             and (i := first_true(np.diff(samples.edge_start) > 0)) is not None
         ):
-            raise InputError(f"sample {i}: it has edges of its own, but no training sample had")
+            raise located(i, "it has edges of its own, but no training sample had")
         return _after_learned(self.structure, *own, samples.edge_start)
 
     def _build_own(
         self, samples: Samples, k: int, first_group: int, grow: bool
     ) -> tuple[SparseRows, Ints, Ints]:
         starts, width = samples.edge_start, self.width(k)
-        own_places = np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
         features = self._edge_features(samples)
         if self.encoder is None:
-            table = np.zeros(starts[-1]) if self.graph is None else own_places
-            lengths = [1] * len(self.names)
+            table, lengths = np.zeros(starts[-1], np.int32), [1] * len(self.names)
+            if self.graph is not None:
+                table.reshape(len(features), self.graph.n_edges)[:] = np.arange(self.graph.n_edges)
         else:
             rows = assemble(
                 self.encoder.chunks(features, grow), self.index, starts, "edge", grow, False
             )
             if not isinstance(self.encoder, Discrete):
+                own_places = np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
                 if self.supermodular and (bad := first_true(rows.value < 0)) is not None:
                     edge = piece_at(rows.start, bad)
-                    raise InputError(
-                        f"sample {piece_at(starts, edge)}, edge {own_places[edge]}: the feature "
-                        f"{self.names[rows.key[bad]]!r} is {rows.value[bad]}, but supermodular "
-                        "tables need edge features that are not negative"
+                    raise located(
+                        Place(piece_at(starts, edge), (own_places[edge],), "edge"),
+                        f"the feature {self.names[rows.key[bad]]!r} is {rows.value[bad]}, but "
+                        "supermodular tables need edge features that are not negative",
                     )
                 per_edge = SparseRows(
                     rows.start, rows.key + np.int32(first_group), rows.value, width
@@ -128,18 +130,20 @@ class TableModel:
             table[np.diff(rows.start) > 0] = rows.key
         groups = first_group + np.arange(sum(lengths), dtype=np.int32)
         span = np.tile([0, len(lengths)], (len(samples.graphs), 1))
-        return SparseRows(starts_of(lengths), groups, ONES, width), span, table.astype(np.int32)
+        return (
+            SparseRows(starts_of(lengths), groups, ONES, width),
+            span,
+            table.astype(np.int32, copy=False),
+        )
 
     def _edge_features(self, samples: Samples) -> list[Any]:
         for i, (graph, given) in enumerate(zip(samples.graphs, samples.edge_features, strict=True)):
             if self.graph is not None and graph is not self.graph and graph != self.graph:
-                raise InputError(
-                    f"sample {i}: a table for each edge needs one graph for all samples"
-                )
+                raise located(i, "a table for each edge needs one graph for all samples")
             if (given is None) != (self.encoder is None) and graph.n_edges:
                 fault = "has none" if given is None else "has some"
                 model = "uses" if given is None else "takes no"
-                raise InputError(f"sample {i}: the model {model} edge features, but it {fault}")
+                raise located(i, f"the model {model} edge features, but it {fault}")
         return [[] if given is None else given for given in samples.edge_features]
 
 
@@ -163,18 +167,20 @@ def _after_learned(
     )
 
 
-def choose_tables(samples: Samples, options: Mapping[str, Any]) -> TableModel:
-    model = TableModel(options["pairwise"], bool(options["supermodular"]))
+def choose_tables(samples: Samples, settings: ModelSettings, learns_graph: bool) -> TableModel:
+    model = TableModel(settings.pairwise, settings.supermodular)
     given: list[Any] = [[] if features is None else features for features in samples.edge_features]
     pairs = zip(samples.graphs, samples.edge_features, strict=True)
-    if options["graph"] == "unknown":
+    if learns_graph:
         model.has_own_edges = bool(samples.edge_start[-1])
-    if options["table_per_edge"] and options["graph"] != "unknown":
+    if settings.table_per_edge and not learns_graph:
         model.graph = samples.graphs[0]
     elif any(graph.n_edges and features is not None for graph, features in pairs):
         model.encoder = choose_encoder(given, "auto")
-    model.symmetric = _declared(model.encoder, options, "symmetric_edge_features")
-    model.antisymmetric = _declared(model.encoder, options, "antisymmetric_edge_features")
+    model.symmetric = _declared(model.encoder, settings.symmetric_edge_features, "symmetric")
+    model.antisymmetric = _declared(
+        model.encoder, settings.antisymmetric_edge_features, "antisymmetric"
+    )
     if both := [name for name in model.symmetric if name in model.antisymmetric]:
         raise InputError(f"the edge feature {both[0]!r} cannot be symmetric and antisymmetric")
     if model.distance and model.antisymmetric:
@@ -185,8 +191,9 @@ def choose_tables(samples: Samples, options: Mapping[str, Any]) -> TableModel:
     return model
 
 
-def _declared(encoder: Encoder | None, options: Mapping[str, Any], option: str) -> list[Any]:
-    names = [] if options[option] is None else np.array(list(options[option]), object).tolist()
+def _declared(encoder: Encoder | None, given: Collection[Any] | None, kind: str) -> list[Any]:
+    option = f"{kind}_edge_features"
+    names = [] if given is None else np.array(list(given), object).tolist()
     if names and encoder is None:
         raise InputError(f"{option} is set, but the samples have no edge features")
     if isinstance(encoder, Columns):

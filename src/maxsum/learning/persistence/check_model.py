@@ -12,9 +12,11 @@ from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.factors import MOST_ENTRIES
 from maxsum.core.graph import Graph
+from maxsum.learning.features.matrices import Columns
 from maxsum.learning.learners.base import Ending
 from maxsum.learning.model import Model
 from maxsum.learning.parametrisation.linear import Factored
+from maxsum.learning.parametrisation.multilabel import MultiLabel, Target
 from maxsum.learning.parametrisation.tables import PAIRWISE_NAMES, TableModel
 from maxsum.learning.persistence.check_encoder import check_keys
 
@@ -38,6 +40,8 @@ def check_model(model: Model) -> None:
         check_keys(form.encoder, form.index.keys, form.intercept)
         _check_tables(form.tables)
         _check_pairs(form)
+    if isinstance(form, MultiLabel):
+        _check_columns(form)
     if len(weights) != form.n_weights or not (np.abs(weights) <= _LARGEST_WEIGHT).all():
         raise ValueError(f"it should hold {form.n_weights} finite weights, within ±1e120")
     if not 1 / _LARGEST_FACTOR <= model.temperature <= _LARGEST_FACTOR:
@@ -45,6 +49,22 @@ def check_model(model: Model) -> None:
     figures = (figure for record in model.history for figure in record.values())
     if model.ending not in get_args(Ending) or not all(isinstance(x, int | float) for x in figures):
         raise ValueError("its history is not ours")
+
+
+def _check_columns(form: MultiLabel) -> None:
+    graph, counts = form.tables.graph, [len(own) for own in form.classes]
+    is_sound = (
+        type(form.encoder) is Columns
+        and form.pairs is None
+        and graph is not None
+        and graph.n_nodes == len(counts)
+        and all(own.ndim == 1 and len(own) for own in form.classes)
+        and max(counts) == form.k
+        and form.target in get_args(Target)
+        and (form.target != "vector" or len(counts) == 1)
+    )
+    if not is_sound:
+        raise ValueError("its label columns do not fit its graph and its weights")
 
 
 def _check_pairs(form: Factored) -> None:

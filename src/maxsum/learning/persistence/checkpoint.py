@@ -9,7 +9,7 @@ import math
 import os
 import time
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from operator import index
 from typing import Any, get_args
 
@@ -21,7 +21,10 @@ from maxsum.formats.archive import blaming, read_header, read_member, reading_ar
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.learners.base import Ending, Learner, Record, State
-from maxsum.learning.options import as_text
+from maxsum.learning.learners.loop import Validation
+from maxsum.learning.options import Options, as_text
+from maxsum.learning.parametrisation.linear import Parametrisation
+from maxsum.learning.shards.splitting import Split
 
 _FORMAT, _VERSION, _HEADER = "maxsum checkpoint", 1, "checkpoint.json"
 # Options that change the time that a fit takes, or where it stops, but not its course.
@@ -33,12 +36,10 @@ _DRIVER = -1
 class Checkpoint:
     """Checks an existing file as early as it can, and then keeps the file up to date."""
 
-    def __init__(
-        self, path: PathLike, resume: bool, options: Mapping[str, Any], store: Store
-    ) -> None:
+    def __init__(self, path: PathLike, resume: bool, options: Options, store: Store) -> None:
         self._path = as_path(path, "checkpoint")
         self._step, self._due = max(store.piece_bytes // 8, 1), 0.0
-        settings = {n: as_text(value) for n, value in options.items() if n not in _FREE_OPTIONS}
+        settings = {n: as_text(x) for n, x in options.given.items() if n not in _FREE_OPTIONS}
         self._header: dict[str, Any] = {"format": _FORMAT, "version": _VERSION, "options": settings}
         self._saved: dict[str, Any] | None = None
         if not os.path.isdir(folder := os.path.dirname(self._path) or "."):
@@ -53,9 +54,23 @@ class Checkpoint:
         """The shard of each part of the data, if there is a file to resume from."""
         return self._saved and self._saved["split"]  # type: ignore[return-value]
 
-    def require_data(self, split: list[int], data: dict[str, Any]) -> None:
-        """`data` has whatever tells this training set from another, by what users call it."""
-        self._header |= {"split": split, "data": data}
+    def require_data(
+        self,
+        split: Split,
+        form: Parametrisation,
+        checksums: list[int],
+        validation: Validation | None,
+    ) -> None:
+        """Note what tells this training set from another, and refuse a file that is of another."""
+        # These keys are part of the format.
+        data = {
+            "the number of samples": split.n_samples,
+            "the number of labels": form.k,
+            "the number of weights": int(form.n_weights),
+            "the samples' features, edges, labels, weights or order": checksums,
+            "the validation set": validation and validation.fingerprint,
+        }
+        self._header |= {"split": split.homes, "data": data}
         for name, value in data.items() if self._saved else ():
             if self._saved and self._saved["data"].get(name) != value:
                 was = f", which was {self._saved['data'].get(name)}" if "number" in name else ""
@@ -70,7 +85,7 @@ class Checkpoint:
                 float
             )
 
-    def restore(self, learner: Learner, shards: ShardGroup, extra: State) -> list[Record]:
+    def restore(self, learner: Learner, shards: ShardGroup[Any], extra: State) -> list[Record]:
         """Returns the history so far."""
         if self._saved is None:
             return []
@@ -87,7 +102,7 @@ class Checkpoint:
     def save_if_due(
         self,
         learner: Learner,
-        shards: ShardGroup,
+        shards: ShardGroup[Any],
         extra: State,
         history: list[Record],
         is_last: bool,
@@ -185,7 +200,7 @@ def _notes(state: State) -> dict[str, Any]:
 
 
 def _members(
-    state: State, shards: ShardGroup
+    state: State, shards: ShardGroup[Any]
 ) -> Iterator[tuple[str, int, str, tuple[int, ...], str]]:
     """For each array: its name in the file, its shard, its name there, its shape and its type."""
     for shard, layout in enumerate([_layout(state), *shards.each(_layout)], start=_DRIVER):
@@ -193,7 +208,7 @@ def _members(
             yield name if shard == _DRIVER else f"shard{shard}/{name}", shard, name, shape, kind
 
 
-def _on(shard: int, state: State, shards: ShardGroup, function: Any, *arguments: Any) -> Any:
+def _on(shard: int, state: State, shards: ShardGroup[Any], function: Any, *arguments: Any) -> Any:
     return (
         function(state, *arguments) if shard == _DRIVER else shards.one(shard, function, *arguments)
     )

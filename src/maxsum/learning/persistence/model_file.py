@@ -25,14 +25,16 @@ from maxsum.learning.features.encoder import Encoder
 from maxsum.learning.features.keys import KeyIndex
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.model import Model
-from maxsum.learning.options import check_options, shaping_options
 from maxsum.learning.parametrisation.learned_graph import LearnedGraph
 from maxsum.learning.parametrisation.linear import Factored, Joint, Parametrisation
+from maxsum.learning.parametrisation.multilabel import MultiLabel
 from maxsum.learning.parametrisation.tables import TableModel
 from maxsum.learning.persistence.check_model import check_model
 
-_FORMAT = "maxsum model"
-_VERSION = 1
+FORMAT = "maxsum model"
+# A file has the lowest version that can hold it, so that older releases read all that they can.
+_VERSION, _MULTILABEL_VERSION = 1, 2
+_LABEL_TYPES = {"O", "U", *(np.dtype(code).name for code in "?bhiqBHIQefd")}
 _TABLE_FIELDS = ("pairwise", "supermodular", "graph", "symmetric", "antisymmetric")
 _DISTANCES = {kind.__name__: kind for kind in get_args(Distance)}
 
@@ -44,8 +46,8 @@ def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> Non
         raise InputError(f"this model could not be loaded again ({error}): pickle it") from None
     fields, arrays = _describe(model.parametrisation)
     header = {
-        "format": _FORMAT,
-        "version": _VERSION,
+        "format": FORMAT,
+        "version": _MULTILABEL_VERSION if "columns" in fields else _VERSION,
         "options": {name: _encode(name, value) for name, value in options.items()},
         "classes": model.classes.values,
         "parametrisation": fields,
@@ -60,26 +62,19 @@ def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> Non
             write_vector(archive, name, array)
 
 
-def read_model(path: PathLike, defaults: Mapping[str, Any]) -> tuple[dict[str, Any], Model]:
-    """The estimator's options, with `defaults` for those that the file predates, and the model."""
-    with reading_archive(path, _FORMAT) as archive:
-        return _read(archive, defaults)
+def read_model(path: PathLike) -> tuple[dict[str, Any], Model]:
+    """The estimator's options, which are not checked here, and the model."""
+    with reading_archive(path, FORMAT) as archive:
+        return _read(archive)
 
 
-def _read(archive: zipfile.ZipFile, defaults: Mapping[str, Any]) -> tuple[dict[str, Any], Model]:
-    header = read_header(archive, "model.json", _FORMAT, _VERSION)
-    options = dict(defaults)
-    for name, value in header["options"].items():
-        if name not in defaults:
-            raise InputError(f"it has the option {name!r}, which this maxsum lacks: upgrade maxsum")
-        options[name] = _decode(value)
-    check_options(options)
+def _read(archive: zipfile.ZipFile) -> tuple[dict[str, Any], Model]:
+    header = read_header(archive, "model.json", FORMAT, _MULTILABEL_VERSION)
+    options = {name: _decode(value) for name, value in header["options"].items()}
     classes = Vocabulary(_tuples(header["classes"]), "label")
     form = _rebuild(header["parametrisation"], as_count(len(classes), "labels", least=1), archive)
     weights, temperature = read_vector(archive, "weights", "<f8"), float(header["temperature"])
     history, notes = list(header["history"]), dict(header["notes"])
-    if not notes["shape"].keys() <= shaping_options(options).keys():
-        raise InputError("it was shaped by an option that this maxsum lacks: upgrade maxsum")
     model = Model(classes, form, weights, header["ending"], history, temperature, notes)
     check_model(model)
     return options, model
@@ -142,11 +137,21 @@ def _describe(form: Parametrisation) -> tuple[dict[str, Any], dict[str, Any]]:
         "tables": {name: _encode(name, getattr(form.tables, name)) for name in _TABLE_FIELDS},
     }
     arrays: dict[str, Any] = {"node_keys": form.index.keys, "edge_keys": form.tables.index.keys}
+    if isinstance(form, MultiLabel):
+        fields["columns"] = _describe_columns(form)
     if (learned := form.tables.structure) is not None:
         fields["learned"] = {"n_nodes": learned.graph.n_nodes, "own": form.tables.has_own_edges}
         ends = learned.graph.edges.reshape(-1).astype(np.int64)
         arrays |= {"ends": ends, "kinds": learned.kinds, "strengths": learned.strengths}
     return fields, arrays if form.pairs is None else {**arrays, "pairs": form.pairs}
+
+
+def _describe_columns(form: MultiLabel) -> dict[str, Any]:
+    kind = form.classes[0].dtype
+    if (name := kind.kind if kind.kind in "OU" else kind.name) not in _LABEL_TYPES:
+        raise InputError(f"a model file cannot store labels of the type {kind}: pickle it instead")
+    classes = [_encode("classes", own.tolist()) for own in form.classes]
+    return {"classes": classes, "type": name, "target": form.target}
 
 
 def _rebuild(fields: Mapping[str, Any], k: int, archive: zipfile.ZipFile) -> Parametrisation:
@@ -166,6 +171,12 @@ def _rebuild(fields: Mapping[str, Any], k: int, archive: zipfile.ZipFile) -> Par
         tables.structure = LearnedGraph(graph, kinds, read_vector(archive, "strengths", "<f8"))
         tables.has_own_edges = bool(learned["own"])
     pairs = read_vector(archive, "pairs", "<i8") if "pairs.npy" in archive.namelist() else None
-    return Factored(
+    form = Factored(
         k, _rebuild_encoder(fields["nodes"]), bool(fields["intercept"]), tables, nodes, pairs
     )
+    if (columns := fields.get("columns")) is None:
+        return form
+    if columns["type"] not in _LABEL_TYPES:
+        raise ValueError("its labels are of an unknown type")
+    classes = [np.array(own, columns["type"]) for own in columns["classes"]]
+    return MultiLabel(**vars(form), classes=classes, target=columns["target"])

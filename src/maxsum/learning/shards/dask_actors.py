@@ -6,12 +6,11 @@ dies, its shard is made again on another from the data and the steps that it had
 
 import pickle
 from collections import Counter
-from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-from maxsum.learning.batch.shard_group import ShardGroup, own_arguments
+from maxsum.learning.batch.shard_group import Call, Shard, ShardGroup, own_arguments
 from maxsum.learning.shards.dask_placement import (
     KilledWorker,
     Partitions,
@@ -20,7 +19,6 @@ from maxsum.learning.shards.dask_placement import (
     workers_of,
 )
 
-_Value = TypeVar("_Value")
 _POLL_SECONDS = 0.5
 _MOST_LOSSES_IN_A_ROW = 3
 
@@ -56,40 +54,33 @@ def _with_sent(held: list[Any], sent: list[Any]) -> list[Any]:
     return [theirs if ours is None else ours for ours, theirs in zip(held, sent, strict=True)]
 
 
-class DaskShardGroup(ShardGroup):
+class DaskShardGroup(ShardGroup[Shard]):
     """A shard starts as the list [X, Y]."""
 
     may_rebuild = True
 
     def __init__(self, client: Any, placed: Placed) -> None:
-        super().__init__([None] * len(placed.homes))
+        actors: list[Any] = [None] * len(placed.homes)
+        super().__init__(actors)
         self._client, self._data, self._homes = client, placed.data, list(placed.homes)
-        self._steps: list[tuple[Callable[..., Any], tuple[Any, ...]]] = []
+        self._steps: list[Call] = []
         self._futures: list[Any] = [None] * len(self)
         self.traffic = 0  # the bytes of all messages so far
-
-    def become(self, function: Callable[..., Any], *arguments: Any) -> None:
-        self._ask(range(len(self)), function, arguments, keep=True)
-        self._steps.append((function, arguments))
-
-    def each(self, function: Callable[..., _Value], *arguments: Any) -> list[_Value]:
-        return self._ask(range(len(self)), function, arguments, keep=False)
-
-    def one(self, shard: int, function: Callable[..., _Value], *arguments: Any) -> _Value:
-        return self._ask([shard], function, arguments, keep=False)[0]
 
     def close(self) -> None:
         self._client.cancel([future for future in self._futures if future is not None])
         super().close()
 
-    def _ask(self, shards: Any, function: Any, arguments: tuple[Any, ...], keep: bool) -> list[Any]:
+    def _ask(self, shards: range, call: Call, keep: bool) -> list[Any]:
         """Run a function on these shards at once, making any that are missing first."""
-        values: dict[int, Any] = {}
+        (function, arguments), values = call, dict[int, Any]()
         for _ in range(1 + _MOST_LOSSES_IN_A_ROW):
             self._make([p for p in shards if self._members[p] is None and p not in values])
             calls = {p: (function, own_arguments(arguments, p)) for p in shards if p not in values}
             values |= self._run(calls, keep)
             if len(values) == len(shards):
+                if keep:
+                    self._steps.append(call)
                 return [values[p] for p in shards]
         raise RuntimeError(
             f"a shard's worker was lost {1 + _MOST_LOSSES_IN_A_ROW} times in a row, perhaps for "

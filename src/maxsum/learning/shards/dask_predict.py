@@ -7,11 +7,12 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from maxsum.core.arrays import Floats, Ints, split_at
-from maxsum.learning.batch.shard_group import Each
+from maxsum.core.errors import renumber
+from maxsum.learning.batch.shard_group import per_shard
 from maxsum.learning.decoding.query import Query, warn_of_unproved
 from maxsum.learning.shards.dask_actors import DaskShardGroup
 from maxsum.learning.shards.dask_placement import place
-from maxsum.learning.shards.source import numbering, renumbered
+from maxsum.learning.shards.source import numbering
 
 _NODES_AT_ONCE = 100_000
 Ask = Callable[[list[Any]], Query | None]
@@ -20,16 +21,16 @@ Ask = Callable[[list[Any]], Query | None]
 class _Predictions(NamedTuple):
     labels: dict[int, Ints]  # by sample
     unproved: list[int]
-    warned: dict[type[Warning], str]  # the first of each kind
+    warned: dict[type[Warning], Warning]  # the first of each kind
 
 
 def predict_on(client: Any, X: Any, ask: Ask, w: Floats, classes: Any) -> list[Any]:
     placed = place(client, X, None, None)
-    with closing(DaskShardGroup(client, placed)) as cluster:
-        answers = cluster.each(_predict, Each(placed.numbers), ask, w)
+    with closing(DaskShardGroup[list[Any]](client, placed)) as cluster:
+        answers = cluster.each(_predict, per_shard(placed.numbers), ask, w)
     labels = {i: own for answer in answers for i, own in answer.labels.items()}
-    for kind, message in ChainMap(*(answer.warned for answer in answers)).items():
-        warnings.warn(message, kind, stacklevel=3)
+    for warning in ChainMap(*(answer.warned for answer in answers)).values():
+        warnings.warn(warning, stacklevel=3)
     unproved = [i for answer in answers for i in answer.unproved]
     warn_of_unproved(unproved, len(labels), "predict_results")
     return [classes[labels[i]] for i in range(len(labels))]
@@ -49,7 +50,9 @@ def _predict(data: list[Any], numbers: Ints, ask: Ask, w: Floats) -> _Prediction
         )
         answer.unproved.extend(some[list(query.unproved)].tolist())
         for warning in caught:
-            answer.warned.setdefault(warning.category, renumbered(str(warning.message), some))
+            assert isinstance(warning.message, Warning)
+            renumber(warning.message, some)
+            answer.warned.setdefault(warning.category, warning.message)
         first += step
         step = max(min(4 * step, step * _NODES_AT_ONCE // (len(labels) + 1)), 1)
     return answer

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
@@ -20,7 +19,7 @@ from maxsum.learning.batch.stack import Piece
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.decoding.forests import is_forest
 from maxsum.learning.inputs.samples import Samples
-from maxsum.learning.optim.lbfgs import N_VECTORS
+from maxsum.learning.learners.base import Footprint
 from maxsum.learning.optim.whitening import MOST_WHITENED
 from maxsum.learning.parametrisation.linear import Parametrisation
 
@@ -53,8 +52,8 @@ class MemoryEstimate:
         if store.folder is not None and not os.path.isdir(store.folder):
             raise InputError(f"scratch must be a folder, and there is none at {store.folder}")
         self._store, self._node_start = store, node_start
-        self._nodes = self._stored = self._given = self._slots = self._cyclic_slots = 0
-        self._largest_scores, self._node_width = 0, 0.0
+        self._nodes = self._rows = self._stored = self._given = self._slots = self._cyclic_slots = 0
+        self._largest_scores, self._row_length = 0, 0.0
 
     def end_of_piece(self, first: int) -> int:
         """Each piece is at most as large as all before it, since those are all that is known."""
@@ -73,21 +72,18 @@ class MemoryEstimate:
         self._largest_scores = max(
             self._largest_scores, pool + batch.k * np.diff(batch.node_start).max()
         )
-        self._node_width = len(batch.unary_rows.group) / max(len(piece.labels), 1)
+        self._rows += (n_rows := len(batch.unary_rows.start) - 1)
+        self._row_length = len(batch.unary_rows.group) / max(n_rows, 1)
 
-    def check(self, form: Parametrisation, options: Mapping[str, Any]) -> None:
+    def check(self, form: Parametrisation, keeps: Footprint) -> None:
         """Refuse a fit that there is no room for."""
-        is_lbfgs = options["learner"] == "ste" and options["ste_solver"] == "lbfgs"
-        has_phi = {
-            "margin": self._cyclic_slots,
-            "ste": self._slots * (N_VECTORS if is_lbfgs else 1),
-        }
         scale = self._node_start[-1] / max(self._nodes, 1)
-        phi, samples = 8 * scale * has_phi.get(options["learner"], 0), scale * self._stored
+        phi = 8 * scale * (keeps.phi * self._slots + keeps.cyclic_phi * self._cyclic_slots)
+        samples = scale * self._stored
         d = form.n_node_groups
-        is_whitened = d <= MOST_WHITENED and self._node_width > d / 2
-        samples += is_whitened * 12 * d * self._node_start[-1]
-        resident = self._resident(form, is_lbfgs or options["learner"] == "pseudolikelihood")
+        is_whitened = d <= MOST_WHITENED and self._row_length > d / 2
+        samples += is_whitened * 12 * d * scale * self._rows
+        resident = self._resident(form, keeps.extra_weights)
         resident += is_whitened * 64 * d * d
         need = f"about {as_size(samples + phi)} ({as_size(phi)} of it for φ)"
         budget, folder = self._store.budget, self._store.folder or tempfile.gettempdir()
@@ -108,14 +104,14 @@ class MemoryEstimate:
                 "give scratch= a folder with more room, or use a cluster"
             )
 
-    def _resident(self, form: Parametrisation, keeps_history: bool) -> float:
+    def _resident(self, form: Parametrisation, extra_weights: int) -> float:
         sizes = np.diff(self._node_start)
         largest = self._given / max(self._nodes, 1) * sizes.max()
         return (
             _FIXED_BYTES
             + _BYTES_PER_SAMPLE * len(sizes)
             + _BYTES_PER_GROUP * form.n_node_groups
-            + 8 * form.n_weights * (_COPIES_OF_WEIGHTS + keeps_history * N_VECTORS)
+            + 8 * form.n_weights * (_COPIES_OF_WEIGHTS + extra_weights)
             + max(8 * _COPIES_OF_SCORES * self._largest_scores, _COPIES_OF_PIECE * largest)
         )
 

@@ -10,61 +10,66 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.errors import InputError
-from maxsum.learning.batch.shard_group import Each, ShardGroup
+from maxsum.learning.batch.examples import Examples
+from maxsum.learning.batch.shard_group import ShardGroup, per_shard
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.features.keys import INTERCEPT, NO_KEY, KeyIndex
 from maxsum.learning.features.vocabulary import Vocabulary, in_order
 from maxsum.learning.inputs.joint import JointFeatures
 from maxsum.learning.inputs.samples import read_weights
-from maxsum.learning.model import Model
-from maxsum.learning.options import SOFT_LEARNERS
+from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation, choose_parametrisation
 from maxsum.learning.shards.reading import EncodedShard, ReadingPlan, read_shard
 from maxsum.learning.shards.source import Source, numbering
 
-Options = Mapping[str, Any]
-
 
 def plan_reading(
-    shards: ShardGroup, options: Options, previous: Model | None, store: Store
+    shards: ShardGroup[Source],
+    options: Options,
+    known: tuple[Vocabulary, Parametrisation] | None,
+    store: Store,
 ) -> ReadingPlan:
-    """Takes a crew of `Source`."""
+    """The classes and the parametrisation are chosen to suit the samples, unless `known`."""
     label_counts = shards.each(_labels_of)
     distinct = list(dict.fromkeys(label for labels, _ in label_counts for label in labels))
     if not distinct:
         raise InputError("there is nothing to learn from: no node has a label")
-    if previous is None:
+    if known is None:
         # Only a shard with an edge can tell what kind the edge features are.
         for shard in (p for p, (labels, _) in enumerate(label_counts) if labels):
             classes, base, has_edges = shards.one(shard, _choose, distinct, options)
             if has_edges:
                 break
     else:
-        classes, base = previous.classes, previous.parametrisation
-    counts = sum((counts for _, counts in label_counts), Counter[Any]())
-    return ReadingPlan(classes, base, _class_costs(classes, counts, options), options, store)
+        classes, base = known
+    costs, counts = np.ones(len(classes)), sum((own for _, own in label_counts), Counter[Any]())
+    if options.learner.has_loss and options.class_weight:
+        seen = np.array([counts[label] for label in classes.values])
+        costs = class_costs(classes, seen, options.class_weight)
+    return ReadingPlan(classes, base, costs, options, store)
 
 
-def read(shards: ShardGroup, plan: ReadingPlan) -> Parametrisation:
-    """Turn a crew of `Source` into one of `Examples`. Returns the base, with their features."""
-    options = plan.options
-    shards.become(read_shard, plan)
+def read(
+    sources: ShardGroup[Source], plan: ReadingPlan
+) -> tuple[ShardGroup[Examples], Parametrisation]:
+    """The shards as examples, and the plan's base with their features."""
+    options, shards = plan.options, sources.convert(read_shard, plan)
     if shards.may_rebuild:
-        shards.become(EncodedShard.unchanged, Each(shards.each(EncodedShard.checksum)))
-    forms, counts, has_weights = zip(
-        *shards.each(EncodedShard.report, options["min_count"] > 1), strict=True
-    )
-    if options["learner"] not in SOFT_LEARNERS and (any(has_weights) or options["class_weight"]):
-        warnings.warn(f'"{options["learner"]}" ignores class_weight and node_weight', stacklevel=5)
+        shards.convert(EncodedShard.unchanged, per_shard(shards.each(EncodedShard.checksum)))
+    reports = shards.each(EncodedShard.report, options.min_count > 1)
+    forms, counts, has_weights = zip(*reports, strict=True)
+    if not options.learner.has_loss and (any(has_weights) or options.class_weight):
+        name = options.settings.name
+        warnings.warn(f'"{name}" ignores class_weight and node_weight', stacklevel=4)
     form = forms[0]
     if isinstance(form, Factored):
         maps = [(None, None), *map(form.absorb, forms[1:])]
         form.tables.check_declared()
-        node_maps = [nodes for nodes, _ in maps]
-        if options["min_count"] > 1:
+        node_maps, table_maps = map(list, zip(*maps, strict=True))
+        if options.min_count > 1:
             node_maps[0], n_old = np.arange(len(counts[0])), plan.base.n_node_groups
-            form, node_maps = _without_rare(form, node_maps, counts, options["min_count"], n_old)
-        shards.become(EncodedShard.renumbered, Each(node_maps), Each(tables for _, tables in maps))
+            form, node_maps = _without_rare(form, node_maps, counts, options.min_count, n_old)
+        shards.convert(EncodedShard.renumbered, per_shard(node_maps), per_shard(table_maps))
         if form.pairs is not None:
             seen = shards.each(EncodedShard.seen_pairs, form.n_node_groups)
             pairs = np.unique(np.concatenate([form.pairs, *seen]))
@@ -73,8 +78,7 @@ def read(shards: ShardGroup, plan: ReadingPlan) -> Parametrisation:
                     "seen_pairs_only leaves no weights: no labelled node has a feature"
                 )
             form = replace(form, pairs=pairs)
-    shards.become(EncodedShard.examples, form)
-    return form
+    return shards.convert(EncodedShard.examples, form), form
 
 
 def _labels_of(source: Source) -> tuple[list[Any], Counter[Any]]:
@@ -85,24 +89,22 @@ def _choose(
     source: Source, distinct: list[Any], options: Options
 ) -> tuple[Vocabulary, Parametrisation, bool]:
     first, samples, labels = source.opening()
-    if options["classes"] is not None:
-        classes = Vocabulary(options["classes"], "label")
+    if options.model.classes is not None:
+        classes = Vocabulary(options.model.classes, "label")
     elif isinstance(samples.features[0], JointFeatures):
         classes = Vocabulary(range(samples.features[0]._n_labels), "label")
     else:
         classes = Vocabulary(in_order(distinct), "label")
     with numbering(source.numbers[first:]):
-        base = choose_parametrisation(samples, labels, classes, options)
+        base = choose_parametrisation(samples, labels, classes, options.model, options.learns_graph)
     return classes, base, bool(samples.edge_start[-1])
 
 
-def _class_costs(classes: Vocabulary, counts: Counter[Any], options: Options) -> Floats:
-    costs, weights = np.ones(len(classes)), options["class_weight"]
-    if options["learner"] not in SOFT_LEARNERS or not weights:
-        return costs
+def class_costs(classes: Vocabulary, counts: Ints, weights: Mapping[Any, float] | str) -> Floats:
+    """What a mistake costs at a node of each class, by the option `class_weight`."""
     if isinstance(weights, str):
-        seen = np.array([counts[label] for label in classes.values])
-        return seen.sum() / (max(np.count_nonzero(seen), 1) * np.maximum(seen, 1))
+        return counts.sum() / (max(np.count_nonzero(counts), 1) * np.maximum(counts, 1))
+    costs = np.ones(len(classes))
     places = [classes.number(label, "class_weight") for label in weights]
     costs[places] = read_weights(list(weights.values()), len(weights), "class_weight")
     return costs

@@ -1,7 +1,6 @@
 """What a shard does to turn its `Source` into `Examples`."""
 
 import zlib
-from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import chain
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints
-from maxsum.core.errors import InputError, in_sample
+from maxsum.core.errors import InputError, in_sample, located
 from maxsum.learning.batch.batch import Batch, SparseRows
 from maxsum.learning.batch.examples import Examples, new_examples
 from maxsum.learning.batch.stack import Piece, Stack
@@ -24,7 +23,7 @@ from maxsum.learning.inputs.constraints import (
     read_forbidden,
 )
 from maxsum.learning.inputs.samples import Samples, read_weights
-from maxsum.learning.options import SOFT_LEARNERS
+from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Parametrisation, mark_pairs
 from maxsum.learning.shards.memory import MemoryEstimate
 from maxsum.learning.shards.source import Source, numbering
@@ -36,7 +35,7 @@ class ReadingPlan(NamedTuple):
     classes: Vocabulary
     base: Parametrisation
     class_costs: Floats
-    options: Mapping[str, Any]
+    options: Options
     store: Store
 
 
@@ -101,7 +100,7 @@ def read_shard(source: Source, plan: ReadingPlan) -> EncodedShard:
             samples = samples._replace(graphs=graphs, edge_start=batch.edge_start)
             piece = _labelled(batch, samples, labels, plan)
         estimate.add(piece, stack.add(piece, graphs), samples)
-        estimate.check(form, plan.options)
+        estimate.check(form, plan.options.learner.footprint)
         first = last
     return EncodedShard(form, stack.finish(), source.importance, has_node_weights)
 
@@ -130,14 +129,12 @@ def _labelled(batch: Batch, samples: Samples, labels: Sequences, plan: ReadingPl
     for position in np.flatnonzero(numbers == UNKNOWN).tolist():
         if labels.items[position] is not None:
             classes.number(labels.items[position], labels.place(position))
-        elif options["learner"] not in SOFT_LEARNERS or options["gap_tol"] is not None:
-            raise InputError(
-                f"{labels.place(position)} is unlabelled, "
-                'which needs learner="margin" and no gap_tol'
-            )
-    batch, completions = _constrained(batch, samples, numbers, classes, options["forbidden"])
+        elif not options.learner.has_loss or options.settings.gap_tol is not None:
+            cause = 'is unlabelled, which needs learner="margin" and no gap_tol'
+            raise located(labels.place(position), cause, joint=" ")
+    batch, completions = _constrained(batch, samples, numbers, classes, options.forbidden)
     costs, start = plan.class_costs[numbers], samples.node_start
-    for i, given in enumerate(samples.node_weight if options["learner"] in SOFT_LEARNERS else ()):
+    for i, given in enumerate(samples.node_weight if options.learner.has_loss else ()):
         if given is not None:
             own = costs[start[i] : start[i + 1]]
             own *= in_sample(i, read_weights, given, len(own), "node_weight")
@@ -156,6 +153,6 @@ def _constrained(
         agrees = (labels[:, None] == np.arange(len(classes))) | (labels[:, None] < 0)
         clamped, failed = constrain(batch, rules, agrees if allowed is None else agrees & allowed)
         if failed is not None:
-            raise InputError(f"sample {failed}: no allowed labelling agrees with its labels")
+            raise located(failed, "no allowed labelling agrees with its labels")
         completions = clamped.allowed
     return batch if allowed is None else constrain(batch, rules, allowed)[0], completions

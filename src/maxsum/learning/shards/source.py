@@ -1,6 +1,5 @@
 """A shard's samples as the user gave them, which may load on demand."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
-from maxsum.core.errors import InputError, NoLabellingError
+from maxsum.core.errors import Located, renumber
 from maxsum.core.graph import Graph
 from maxsum.learning.features.vocabulary import Sequences
 from maxsum.learning.inputs.samples import (
@@ -53,12 +52,9 @@ def numbering(numbers: Ints) -> Iterator[None]:
     """Make errors about some samples name them by these numbers."""
     try:
         yield
-    except (InputError, NoLabellingError) as error:
-        raise type(error)(renumbered(str(error), numbers)) from None
-
-
-def renumbered(message: str, numbers: Ints) -> str:
-    return re.sub(r"^sample (\d+)", lambda found: f"sample {numbers[int(found[1])]}", message)
+    except Located as error:
+        renumber(error, numbers)
+        raise
 
 
 class LabelCounts(NamedTuple):

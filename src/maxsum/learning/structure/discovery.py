@@ -10,6 +10,7 @@ from maxsum.core.graph import Graph
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.inputs.samples import Samples, require_nodes
 from maxsum.learning.learners.loop import progress_bar
+from maxsum.learning.learners.pseudolikelihood import Pseudolikelihood
 from maxsum.learning.optim.preconditioning import precondition
 from maxsum.learning.parametrisation.learned_graph import untied
 from maxsum.learning.parametrisation.linear import Factored
@@ -20,7 +21,6 @@ from maxsum.learning.structure.selection import Selection
 
 # The selection holds about twenty arrays of this many numbers.
 _MOST_ENTRIES = 50_000_000
-_PLAIN = {"learner": "pseudolikelihood", "gap_tol": None}
 
 
 def with_learned_graph(source: Source, plan: ReadingPlan, is_partial: bool) -> ReadingPlan:
@@ -28,16 +28,20 @@ def with_learned_graph(source: Source, plan: ReadingPlan, is_partial: bool) -> R
     base, options = plan.base, plan.options
     if not isinstance(base, Factored):
         raise InputError('JointFeatures bring their own graph, so it cannot be "unknown"')
-    candidates = _candidates(source.opening()[1], options["candidates"], base.k)
+    candidates = _candidates(source.opening()[1], options.candidates, base.k)
     structure = untied(Graph(candidates.n_nodes))
     if candidates.n_edges and base.k > 1:
-        shards = ShardGroup([source])
-        read(shards, plan._replace(class_costs=np.ones(base.k), options={**options, **_PLAIN}))
+        # The selection minimises the pseudo-likelihood, whichever learner comes after it.
+        settings = replace(options.settings, gap_tol=None)
+        plain = replace(options, learner=Pseudolikelihood, settings=settings)
+        shards, _ = read(
+            ShardGroup([source]), plan._replace(class_costs=np.ones(base.k), options=plain)
+        )
         preconditioner, examples = precondition(shards, None, len(source.X)), shards.local()
         # A sample of weight 0 is no evidence.
         examples.labels.reshape(len(source.X), -1)[source.importance == 0] = -1
-        selection = Selection(examples, preconditioner, candidates, float(options["sparsity"]))
-        with progress_bar(selection.most_passes, options["verbose"]) as show:
+        selection = Selection(examples, preconditioner, candidates, options.sparsity)
+        with progress_bar(selection.most_passes, options.verbose) as show:
             for count, figures in enumerate(selection.passes(), start=1):
                 show(count, figures)
         structure = selection.structure()
@@ -47,7 +51,7 @@ def with_learned_graph(source: Source, plan: ReadingPlan, is_partial: bool) -> R
             "call: start again with more of them",
             stacklevel=4,
         )
-    if options["table_per_edge"] or base.tables.distance:
+    if options.model.table_per_edge or base.tables.distance:
         structure = untied(structure.graph)
     return plan._replace(base=replace(base, tables=replace(base.tables, structure=structure)))
 

@@ -1,0 +1,115 @@
+"""What both estimators share: the fitted model, how a fit is run, and saving."""
+
+from abc import ABC, abstractmethod
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike, as_path
+from maxsum.learning.decoding.query import Query
+from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.learners.base import Ending, Record
+from maxsum.learning.learners.loop import Validation
+from maxsum.learning.model import Model
+from maxsum.learning.options import Options
+from maxsum.learning.parametrisation.linear import Parametrisation
+from maxsum.learning.persistence.checkpoint import Checkpoint
+from maxsum.learning.persistence.model_file import write_model
+from maxsum.learning.shards.memory import make_store
+from maxsum.learning.shards.reading import fingerprint
+from maxsum.learning.training import Job
+
+
+class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
+    _model: Model
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, atomically. `maxsum.load` reads it."""
+        self._options()
+        write_model(as_path(path, "path"), self.get_params(deep=False), self._fitted)
+
+    @property
+    def weights_(self) -> Floats:
+        """w, as one vector."""
+        return self._fitted.weights
+
+    @property
+    def stop_reason_(self) -> Ending:
+        """One of "converged", "early_stopping", "stalled", "max_epochs" and "interrupted"."""
+        return self._fitted.ending
+
+    @property
+    def converged_(self) -> bool:
+        """For "ste" and "perceptron", this means that the weights were checked to separate."""
+        return self._fitted.ending == "converged"
+
+    @property
+    def history_(self) -> list[Record]:
+        """A dict for each epoch, with its number, the seconds so far and the learner's figures."""
+        return self._fitted.history
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    @property
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        return self._model
+
+    @abstractmethod
+    def _options(self) -> Options:
+        """The parameters as they stand, checked."""
+
+    @abstractmethod
+    def _labelled_query(
+        self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary
+    ) -> tuple[Query, Ints, int]:
+        """Also returns the true labels' numbers, and how many nodes are labelled."""
+
+    def _job(
+        self,
+        options: Options,
+        validation: tuple[Any, Any] | None,
+        memory: float | str | None,
+        scratch: PathLike | None,
+        client: Any,
+        checkpoint: PathLike | None,
+        resume: bool,
+    ) -> Job:
+        """Check the arguments of `fit`."""
+        store = make_store(memory, scratch)
+        if validation is not None and (
+            not isinstance(validation, tuple | list) or len(validation) != 2
+        ):
+            raise InputError("validation must be a pair (X, Y)")
+        if resume and checkpoint is None:
+            raise InputError("resume needs the checkpoint file to resume from")
+        file = None if checkpoint is None else Checkpoint(checkpoint, resume, options, store)
+        return Job(
+            previous=vars(self).get("_model") if options.warm_start else None,
+            validate=None if validation is None else partial(self._validation, *validation),
+            store=store,
+            client=client,
+            checkpoint=file,
+        )
+
+    def _validation(self, X: Any, Y: Any, form: Parametrisation, classes: Vocabulary) -> Validation:
+        query, truth, n = self._labelled_query(X, Y, form, classes)
+        require_known(truth)
+        return Validation(
+            lambda w: float((query.labels(w) == truth).sum() / n),
+            self._options().patience,
+            np.zeros(form.n_weights),
+            fingerprint(query.batch, truth),
+        )
+
+
+def require_known(truth: Ints) -> None:
+    if (truth < 0).all():
+        raise InputError("no label of the held-out samples is among the classes")

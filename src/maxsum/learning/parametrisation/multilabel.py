@@ -1,0 +1,109 @@
+"""A node for each column of a label matrix, all of them scored from one row of features."""
+
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from maxsum.core.arrays import Ints, starts_of
+from maxsum.core.distances import Distance
+from maxsum.core.graph import Graph
+from maxsum.learning.batch.batch import Batch
+from maxsum.learning.features.keys import Chunk, assemble
+from maxsum.learning.features.matrices import Columns
+from maxsum.learning.inputs.samples import Samples
+from maxsum.learning.parametrisation.linear import Factored
+from maxsum.learning.parametrisation.tables import TableModel
+
+# What `y` was: a vector, a matrix of 0 and 1, or any other matrix.
+Target = Literal["vector", "indicators", "matrix"]
+
+
+@dataclass(slots=True)
+class Row:
+    """A row of a matrix as a sample. Slicing a sparse matrix into rows would take far longer."""
+
+    n_nodes: int
+    values: NDArray[Any]
+    columns: Ints | None = None  # of the values, if it is sparse
+
+    def __len__(self) -> int:
+        return self.n_nodes
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes
+
+
+@dataclass
+class MultiLabel(Factored):
+    """q_v(a) = Σ_j x_j W[j, v, a], and a table for each edge.
+
+    Label a of node v is `classes[v][a]`. `k` is the most classes that a column has.
+    """
+
+    _: KW_ONLY
+    encoder: Columns
+    classes: list[NDArray[Any]]
+    target: Target
+
+    @property
+    def graph(self) -> Graph:
+        assert self.tables.graph is not None
+        return self.tables.graph
+
+    @property
+    def group_width(self) -> int:
+        return len(self.classes) * self.k
+
+    def as_samples(self, X: Any) -> list[Row]:
+        """`X` is dense, or in compressed rows."""
+        n = len(self.classes)
+        if not sparse.issparse(X):
+            return [Row(n, values) for values in X]
+        return [Row(n, X.data[i:j], X.indices[i:j]) for i, j in pairwise(X.indptr.tolist())]
+
+    def _row_start(self, samples: Samples) -> Ints:
+        return np.arange(len(samples.features) + 1)
+
+    def _rows(self, samples: Samples, grow: bool) -> Chunk:
+        rows: list[Row] = samples.features
+        values, shape = (
+            np.concatenate([row.values for row in rows]),
+            (len(rows), self.encoder.width),
+        )
+        if rows[0].columns is None:
+            matrix = values.reshape(shape)
+        else:
+            columns = np.concatenate([row.columns for row in rows])
+            starts = starts_of([len(row.values) for row in rows])
+            matrix = sparse.csr_array((values, columns, starts), shape)
+        chunks = self.encoder.chunks([matrix], grow)
+        return assemble(chunks, self.index, self._row_start(samples), "row", grow, self.intercept)
+
+    def _unframed(self, samples: Samples, rows: Chunk, grow: bool) -> Batch:
+        batch = super()._unframed(samples, rows, grow)
+        exists = np.arange(self.k) < np.array([[len(own)] for own in self.classes])
+        if exists.all():
+            return batch
+        return batch._replace(allowed=np.tile(exists.reshape(-1), len(samples.features)))
+
+
+def new_multilabel(
+    features: Columns,
+    classes: list[NDArray[Any]],
+    target: Target,
+    graph: Graph,
+    pairwise: str | Distance,
+) -> MultiLabel:
+    return MultiLabel(
+        k=max(map(len, classes)),
+        encoder=features,
+        intercept=True,
+        tables=TableModel(pairwise, supermodular=False, graph=graph),
+        classes=classes,
+        target=target,
+    )
