@@ -8,6 +8,28 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+exclude_docs: |
+  *.py
+  __pycache__/
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            extensions: [docs/reference/signatures.py]
+            docstring_section_style: list
+            # Private names, and the hooks that PyTorch calls.
+            filters: ["!^_", "!^[gs]et_extra_state$", "!^extra_repr$"]
+            inherited_members: true
+            line_length: 80
+            merge_init_into_class: true
+            separate_signature: true
+            show_attribute_values: false
+            show_bases: false
+            show_root_heading: true
+            show_source: false
 nav:
   - Start: index.md
   - The method: method.md
@@ -26,6 +48,27 @@ nav:
       - Learning: learning.md
       - File formats: formats.md
       - Input and its limits: limits.md
-      - Reference: reference.md
-      - Benchmarks: benchmarks.md
       - Architecture: architecture.md
+  - Reference:
+      - Overview: reference/index.md
+      - Graphs and problems: reference/problems.md
+      - Solvers: reference/solving.md
+      - The theory as functions: reference/theory.md
+      - The classifier: reference/classifier.md
+      - The multi-label classifier: reference/multilabel.md
+      - Images: reference/images.md
+      - Errors and warnings: reference/errors.md
+      - Metrics: reference/metrics.md
+      - Plots: reference/plot.md
+      - Sudoku: reference/sudoku.md
+      - PyTorch: reference/torch.md
+      - Commands: reference/commands.md
+  - Benchmarks:
+      - Method and data: benchmarks/index.md
+      - Solving: benchmarks/solving.md
+      - Images: benchmarks/images.md
+      - Puzzles: benchmarks/puzzles.md
+      - Learning: benchmarks/learning.md
+      - PyTorch: benchmarks/pytorch.md
+      - Scale: benchmarks/scale.md
+      - Files: benchmarks/files.md

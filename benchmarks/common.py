@@ -14,7 +14,7 @@ for variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
 def arguments(description, **options):
     """The data folder, and any further flags, given as name=help."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the data folder (see docs/benchmarks.md)")
+    parser.add_argument("data", type=Path, help="the data folder (see docs/benchmarks/index.md)")
     for name, text in options.items():
         parser.add_argument(f"--{name}", help=text)
     given = parser.parse_args()

@@ -1,7 +1,7 @@
 """Train a handwriting recogniser, and compare it with reading each character alone.
 
 With no argument, it reads times of day, put together from the handwritten digits that
-scikit-learn ships. Given the OCR letters (see docs/benchmarks.md), it reads words.
+scikit-learn ships. Given the OCR letters (see docs/benchmarks/index.md), it reads words.
 """
 
 import argparse

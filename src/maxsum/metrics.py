@@ -28,7 +28,13 @@ __all__ = [
 
 
 class Tally(NamedTuple):
-    """How many were right, predicted and true. A ratio of nothing to nothing is 0."""
+    """The counts for one label or chunk type. A ratio of nothing to nothing is 0.
+
+    Attributes:
+        right: How many were both predicted and true.
+        predicted: How many were predicted.
+        true: How many were true.
+    """
 
     right: int
     predicted: int
@@ -36,30 +42,37 @@ class Tally(NamedTuple):
 
     @property
     def precision(self) -> float:
+        """`right` / `predicted`."""
         return self.right / max(self.predicted, 1)
 
     @property
     def recall(self) -> float:
+        """`right` / `true`."""
         return self.right / max(self.true, 1)
 
     @property
     def f1(self) -> float:
+        """The harmonic mean of precision and recall."""
         return 2 * self.right / max(self.predicted + self.true, 1)
 
     @property
     def iou(self) -> float:
+        """Intersection over union: `right` / (`predicted` + `true` − `right`)."""
         return self.right / max(self.predicted + self.true - self.right, 1)
 
 
 def label_tallies(Y_true: Any, Y_pred: Any) -> dict[Any, Tally]:
-    """A tally of nodes for each label that is true or predicted somewhere."""
+    """A tally of nodes for each label that occurs in `Y_true` or in `Y_pred`."""
     truth, predicted = _read(Y_true, Y_pred)
     pairs = [pair for pair in zip(truth.items, predicted.items, strict=True) if pair[0] is not None]
     return _tallies((a for a, b in pairs if a == b), (b for _, b in pairs), (a for a, _ in pairs))
 
 
 def chunk_tallies(Y_true: Any, Y_pred: Any) -> dict[str, Tally]:
-    """A tally of whole chunks for each type. Labels are in BIO or BIOES, or in IOB1."""
+    """A tally of whole chunks for each type that occurs in `Y_true` or in `Y_pred`.
+
+    Labels are in BIO or BIOES, or in IOB1.
+    """
     truth, predicted = _read(Y_true, Y_pred)
     if truth.has_none:
         place = truth.place(truth.items.index(None))
@@ -69,24 +82,30 @@ def chunk_tallies(Y_true: Any, Y_pred: Any) -> dict[str, Tally]:
 
 
 def node_f1(Y_true: Any, Y_pred: Any, *, labels: Iterable[Any] | None = None) -> float:
-    """The mean F1 over `labels`, which default to all that occur."""
+    """The F1 of `Y_pred` against `Y_true`, averaged over `labels`: by default all that occur."""
     return _mean("f1", label_tallies(Y_true, Y_pred), labels)
 
 
 def iou(Y_true: Any, Y_pred: Any, *, labels: Iterable[Any] | None = None) -> float:
-    """The mean intersection over union over `labels`, with the nodes of all samples pooled."""
+    """The intersection over union of `Y_pred` and `Y_true`, with the nodes of all samples pooled.
+
+    It is averaged over `labels`: by default all that occur.
+    """
     return _mean("iou", label_tallies(Y_true, Y_pred), labels)
 
 
 def chunk_f1(Y_true: Any, Y_pred: Any) -> float:
-    """F1 over whole chunks of all types, as in the CoNLL shared tasks."""
+    """The F1 of `Y_pred` against `Y_true` over whole chunks of all types, as in CoNLL's tasks."""
     tallies = [Tally(0, 0, 0), *chunk_tallies(Y_true, Y_pred).values()]
     return Tally(*map(sum, zip(*tallies, strict=True))).f1
 
 
 node_f1_scorer = make_scorer(node_f1)
+"""`node_f1` as a scorer, for `scoring=`."""
 iou_scorer = make_scorer(iou)
+"""`iou` as a scorer, for `scoring=`."""
 chunk_f1_scorer = make_scorer(chunk_f1)
+"""`chunk_f1` as a scorer, for `scoring=`."""
 
 
 def _read(Y_true: Any, Y_pred: Any) -> tuple[Sequences, Sequences]:

@@ -34,7 +34,13 @@ _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 def labelling(
     labels: LabelledImage | ArrayLike, *, over: ArrayLike | None = None, ax: Axes | None = None
 ) -> Axes:
-    """A label image, or one that is half clear `over` a photograph. Pixels at -1 stay empty."""
+    """Draw a label image. Pixels at -1 stay empty.
+
+    Args:
+        labels: What `label_image` returned, or an (H, W) array of labels.
+        over: A photograph to show, in grey, under half-clear labels.
+        ax: The axes to draw on. By default, those of a new figure.
+    """
     image = labels.labels if isinstance(labels, LabelledImage) else as_integers(labels, "labels")
     ax, most = _image_axes(image, ax), int(image.max(initial=0))
     if over is not None:
@@ -55,7 +61,12 @@ def labelling(
 
 
 def unproved(labelled: LabelledImage, *, ax: Axes | None = None) -> Axes:
-    """The labels in grey, and in red the pixels whose label is not yet proved."""
+    """Draw the labels in grey, and in red the pixels whose label is not yet proved.
+
+    Args:
+        labelled: What `label_image` returned.
+        ax: The axes to draw on. By default, those of a new figure.
+    """
     if not isinstance(labelled, LabelledImage):
         raise InputError(f"unproved takes what label_image returns, not {type(labelled).__name__}")
     labels, ax = labelled.labels, _image_axes(labelled.labels, ax)
@@ -67,7 +78,12 @@ def unproved(labelled: LabelledImage, *, ax: Axes | None = None) -> Axes:
 
 
 def progress(results: Iterable[Result], *, ax: Axes | None = None) -> Axes:
-    """Score and bound against time, from the results that `solve` gave its callback."""
+    """Draw score and bound against time.
+
+    Args:
+        results: Those that `solve` gave its callback.
+        ax: The axes to draw on. By default, those of a new figure.
+    """
     steps = list(results)
     if not all(isinstance(step, Result) for step in steps):
         raise InputError("progress takes the results of solve(problem, callback=results.append)")
@@ -84,7 +100,13 @@ def progress(results: Iterable[Result], *, ax: Axes | None = None) -> Axes:
 def table(
     scores: ArrayLike, labels: Iterable[Any] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """A table of scores, such as `pairwise_weights_` with `classes_`. Forbidden pairs are black."""
+    """Draw a table of scores as a heat map. Forbidden pairs are black.
+
+    Args:
+        scores: One table, such as `pairwise_weights_`.
+        labels: The names of its rows and columns, such as `classes_`.
+        ax: The axes to draw on. By default, those of a new figure.
+    """
     values = as_floats(scores, "scores")
     if values.ndim != 2 or not values.size:
         raise InputError(f"scores must be one table, not an array of shape {values.shape}")
@@ -102,7 +124,13 @@ def table(
 
 
 def graph(graph: Graph, positions: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
-    """A graph, such as `graph_`, with its nodes at these (x, y) or else on a circle."""
+    """Draw a graph.
+
+    Args:
+        graph: A `Graph`, such as `graph_`.
+        positions: An (x, y) for each node. By default they lie on a circle.
+        ax: The axes to draw on. By default, those of a new figure.
+    """
     if not isinstance(graph, Graph):
         raise InputError(f"graph takes a Graph, not {type(graph).__name__}")
     angles = np.linspace(0, 2 * np.pi, graph.n_nodes, endpoint=False)

@@ -33,10 +33,11 @@ class _DistanceTerm:
 
 @dataclass(frozen=True, eq=False)
 class Potts(_DistanceTerm):
-    """A penalty of `weight` on an edge whose ends have different labels.
+    """A penalty on an edge whose ends have different labels.
 
-    `weight` is one number, or one for each edge. A negative weight rewards a difference, and
-    an infinite one forbids it.
+    Args:
+        weight: The penalty: one number, or one for each edge. A negative weight rewards a
+            difference, and an infinite one forbids it.
     """
 
     _power = 0
@@ -55,7 +56,10 @@ class _Truncated(_DistanceTerm):
 class TruncatedLinear(_Truncated):
     """A penalty of `weight` × min(|a − b|, `limit`) between labels a and b.
 
-    `weight` is as in `Potts`. With no `limit`, the problem is supermodular.
+    Args:
+        weight: One number, or one for each edge, as in `Potts`.
+        limit: Where |a − b| is truncated. With no limit, and no negative weight, the problem is
+            supermodular.
     """
 
     _power = 1
@@ -64,7 +68,10 @@ class TruncatedLinear(_Truncated):
 class TruncatedQuadratic(_Truncated):
     """A penalty of `weight` × min((a − b)², `limit`) between labels a and b.
 
-    `weight` is as in `Potts`. With no `limit`, the problem is supermodular.
+    Args:
+        weight: One number, or one for each edge, as in `Potts`.
+        limit: Where (a − b)² is truncated. With no limit, and no negative weight, the problem is
+            supermodular.
     """
 
     _power = 2

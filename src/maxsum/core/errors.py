@@ -27,7 +27,7 @@ class Located(Exception):
 
     @property
     def sample(self) -> int | None:
-        """The number of the sample that the message is about, if it is about one."""
+        """The number of the sample that the message is about, or `None`."""
         return None if self._place is None else int(self._place.sample)
 
 

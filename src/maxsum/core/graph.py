@@ -15,10 +15,12 @@ _MOST_NODES = 2**31 - 1
 
 
 class Graph:
-    """Nodes 0 to `n_nodes` - 1, and `edges`, an (m, 2) array of node pairs. Immutable.
+    """An undirected graph. Immutable.
 
-    The order within a pair says which node a table's rows belong to. A pair may be listed more
-    than once, in either direction.
+    Args:
+        n_nodes: The number of nodes. They are numbered from 0.
+        edges: An (m, 2) array of node pairs. The order within a pair says which node a table's
+            rows belong to. A pair may be listed more than once, in either direction.
     """
 
     def __init__(self, n_nodes: int, edges: ArrayLike = ()) -> None:
@@ -44,13 +46,16 @@ class Graph:
 
     @classmethod
     def chain(cls, n: int) -> "Graph":
-        """Edges (0, 1), (1, 2) and so on."""
+        """A path of `n` nodes, with the edges (0, 1), (1, 2) and so on."""
         nodes = np.arange(as_count(n, "n"))
         return cls(n, np.column_stack([nodes[:-1], nodes[1:]]))
 
     @classmethod
     def grid(cls, h: int, w: int) -> "Graph":
-        """Pixels numbered row by row: every (left, right) edge, then every (upper, lower) one."""
+        """A 4-connected grid of `h` rows and `w` columns, numbered row by row.
+
+        Every (left, right) edge comes first, and then every (upper, lower) one.
+        """
         graph = cls(as_count(h, "h") * as_count(w, "w"))
         if min(h, w) < 2:
             return cls.chain(graph.n_nodes)
@@ -62,39 +67,54 @@ class Graph:
 
     @classmethod
     def complete(cls, n: int) -> "Graph":
-        """Every pair (u, v) with u < v, in lexicographic order."""
+        """Every pair (u, v) of `n` nodes with u < v, in lexicographic order."""
         return cls(n, np.column_stack(np.triu_indices(as_count(n, "n"), 1)))
 
     @classmethod
     def from_parents(cls, parents: ArrayLike) -> "Graph":
-        """A forest with an edge (parent, child) for each child in turn. A root's parent is -1."""
+        """A forest with an edge (parent, child) for each child in turn.
+
+        Args:
+            parents: Each node's parent, or -1 for a root.
+        """
         return cls(*builders.parent_edges(parents))
 
     @classmethod
     def from_adjacency(cls, matrix: Any) -> "Graph":
-        """An edge (u, v), u < v, where a dense or sparse matrix has a non-zero either way round."""
+        """An edge (u, v), u < v, where the matrix has a non-zero either way round.
+
+        Args:
+            matrix: Square, and dense or sparse.
+        """
         return cls(*builders.adjacency_edges(matrix))
 
     @classmethod
     def from_networkx(cls, graph: Any) -> "Graph":
-        """Nodes in the order of `graph.nodes`, and edges in that of `graph.edges`."""
+        """A NetworkX `graph`, with its nodes and edges in the order that it lists them."""
         return cls(*builders.networkx_edges(graph))
 
     @classmethod
     def nearest_neighbours(cls, points: ArrayLike, k: int) -> "Graph":
-        """An edge (u, v), u < v, where either point is among the other's k nearest."""
+        """An edge (u, v), u < v, where either point is among the other's `k` nearest.
+
+        Args:
+            points: A row of coordinates for each node.
+        """
         return cls(*builders.neighbour_edges(points, k))
 
     @property
     def n_nodes(self) -> int:
+        """The number of nodes, n."""
         return self._n_nodes
 
     @property
     def n_edges(self) -> int:
+        """The number of edges, m."""
         return len(self._edges)
 
     @property
     def edges(self) -> Ints:
+        """The node pairs, as a read-only (m, 2) array."""
         return read_only(self._edges)
 
     def __eq__(self, other: object) -> bool:

@@ -47,7 +47,8 @@ class Problem:
     def from_costs(cls, graph: Graph, unary: Any, pairwise: Any = None) -> "Problem":
         """The problem of minimising these costs, in which +inf forbids.
 
-        Its scores are minus the costs, and `Potts` is still a penalty.
+        `graph`, `unary` and `pairwise` have the forms that `Problem` takes. Its scores are minus
+        the costs, and `Potts` is still a penalty.
         """
         problem = cls.__new__(cls)
         problem._packed = _pack(graph, unary, pairwise, sign=-1.0)
@@ -93,7 +94,7 @@ class Problem:
         return layout.weight[edge] * layout.pool[first:last].reshape(shape)
 
     def score(self, labels: ArrayLike) -> float:
-        """f(labels), which is -inf if the labelling is forbidden."""
+        """f(y) for `labels`, one for each variable. It is -inf if the labelling is forbidden."""
         own = self._packed
         if own.field:
             return evaluate(own.field, own.complete(labels))[1]
@@ -101,7 +102,11 @@ class Problem:
         return total if total > own.origin.cutoff else -np.inf
 
     def condition(self, evidence: Mapping[int, int]) -> "Problem":
-        """The same problem, with every other label forbidden at the nodes of `{node: label}`."""
+        """The same problem, with every other label forbidden at the observed nodes.
+
+        Args:
+            evidence: `{node: label}`.
+        """
         if not isinstance(evidence, Mapping):
             raise InputError(f"evidence must map nodes to labels, not be {type(evidence).__name__}")
         nodes, labels = as_integers(list(evidence.items()), "evidence").reshape(-1, 2).T
@@ -121,7 +126,7 @@ class Problem:
         )
 
     def with_unary(self, unary: Any) -> "Problem":
-        """The problem with other node scores. It shares this one's graph and tables.
+        """The problem with the node scores `unary`. It shares this one's graph and tables.
 
         Auxiliary nodes keep their scores, so their rows may be left out. A file's bound on the
         total cost belongs to the old scores, and is dropped.

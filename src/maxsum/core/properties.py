@@ -13,14 +13,15 @@ from maxsum.core.result import Finding
 
 
 def is_acyclic(graph: Graph | Problem) -> bool:
-    """Whether the graph is a forest. A pair listed twice makes no cycle."""
+    """Whether `graph`, or a `Problem`'s graph, is a forest. A pair listed twice makes no cycle."""
     return (graph.graph if isinstance(graph, Problem) else graph)._simple._adjacency.is_forest
 
 
 def is_supermodular(problem: Problem) -> bool:
-    """Whether g(a, b) + g(a', b') ≥ g(a, b') + g(a', b) for all a > a', b > b', on every edge.
+    """Whether every table of `problem` is supermodular, which is submodular in terms of costs.
 
-    A shortfall within the rounding of those four entries is forgiven.
+    That is, g(a, b) + g(a', b') ≥ g(a, b') + g(a', b) for all a > a' and b > b'. A shortfall
+    within the rounding of those four entries is forgiven.
     """
     if field := packed(problem).field:
         return is_convex(field)
@@ -28,7 +29,7 @@ def is_supermodular(problem: Problem) -> bool:
 
 
 def is_strictly_trivial(problem: Problem) -> Finding:
-    """Whether each node and edge has one maximal entry, and one labelling takes them all.
+    """Whether each factor of `problem` has one maximal entry, and one labelling takes them all.
 
     On "yes", `finding.labels` is that labelling. Ties are exact, with no tolerance.
     """

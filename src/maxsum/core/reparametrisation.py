@@ -17,19 +17,26 @@ _ROUNDING = 64 * EPSILON
 
 
 def reparametrise(problem: Problem, phi: Any) -> Problem:
-    """The equivalent problem (q^φ, g^φ). Forbidden entries stay forbidden.
+    """The equivalent (q^φ, g^φ) of `problem`. Forbidden entries stay forbidden.
 
         g^φ_uv(a, b) = g_uv(a, b) + φ_uv(a) + φ_vu(b)
         q^φ_v(a)     = q_v(a) − Σ_u φ_vu(a)
 
-    `phi[e][0]` is the vector at the first node of edge e, and `phi[e][1]` at its second.
+    Args:
+        phi: `phi[e][0]` is the vector at the first node of edge e, and `phi[e][1]` at its second.
     """
     moved = unshared(packed(problem).layout, flat_phi(problem, phi))
     return as_problem(PackedProblem(problem.graph, moved))
 
 
 def energy(problem: Problem, phi: Any = None) -> float:
-    """Σ_v max q_v + Σ_uv max g_uv, under `phi` if given. No labelling scores more."""
+    """The upper bound Σ_v max q_v + Σ_uv max g_uv on every score in `problem`.
+
+    This is the sum of every factor's maximum, and not the cost of a labelling.
+
+    Args:
+        phi: A reparametrisation to apply first, as in `reparametrise`.
+    """
     if phi is None:
         return float(reduce_factors(packed(problem).layout, np.maximum).sum())
     return float(factor_peaks(packed(problem).layout, flat_phi(problem, phi)).sum())
@@ -38,7 +45,7 @@ def energy(problem: Problem, phi: Any = None) -> float:
 def are_equivalent(first: Problem, second: Problem) -> Finding:
     """Whether two problems with finite scores, on one graph, score every labelling alike.
 
-    On "yes", `second` is `reparametrise(first, finding.phi)` with `finding.shift[v]` added to
+    On "yes", `second` is `first` reparametrised by `finding.phi`, with `finding.shift[v]` added to
     node v. The shifts add up to 0. They carry constants between components, which no φ can
     do, and are all 0 on a connected graph.
 

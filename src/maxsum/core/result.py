@@ -43,7 +43,7 @@ class Result:
             no such proof, and "unknown" means that none was found and none was ruled out.
         labels: The best labelling found, or `None`.
         score: Its score, or -inf.
-        bound: No labelling scores more than this.
+        bound: An upper bound: no labelling scores more than this.
         method: The solver that ran.
         stop_reason: "proved", "converged" (the method can do no more), "work_limit",
             "time_limit", "gap", or "interrupted" (by Ctrl-C or the callback). A callback sees
@@ -51,7 +51,7 @@ class Result:
         seconds: The time taken, compiling aside.
         phi: The reparametrisation that proves `bound`, or `None` where that rests on a search.
             `phi[e][0]` is the vector at the first node of edge e, and `phi[e][1]` at its second.
-        mu: From "lp" only: the relaxation's optimum, as (node vectors, edge tables).
+        mu: From "lp" only: the optimal pseudo-marginals, as (node vectors, edge tables).
     """
 
     status: Status

@@ -35,7 +35,14 @@ class Report:
 
 
 def verify(problem: Problem, result: Result) -> Report:
-    """Check a result's score, and its bound and status against its certificate φ."""
+    """Check a result's score, and its bound and status against its certificate φ.
+
+    It adds up the score itself, and runs no code of the solvers.
+
+    Args:
+        problem: The problem that was solved.
+        result: What `solve` returned for it.
+    """
     if not isinstance(problem, Problem) or not isinstance(result, Result):
         raise InputError("verify takes a Problem and the Result of solving it")
     given = packed(problem)

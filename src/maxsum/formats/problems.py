@@ -65,7 +65,7 @@ def _read_problem(path: PathLike) -> Problem:
 
 
 def write(problem: Problem, path: PathLike) -> None:
-    """Write a problem in the format of the suffix: .uai, .LG, .wcsp or .cfn.
+    """Write `problem` in the format of the suffix of `path`: .uai, .LG, .wcsp or .cfn.
 
     A further .gz, .xz or .bz2 compresses it. The file is written whole or not at all, and a
     format that cannot hold the scores is refused. UAI holds them to 15 digits, and the others

@@ -52,8 +52,15 @@ def solve_many(
 ) -> list[Result]:
     """Solve each problem as `solve` would, but far faster where they are small.
 
-    The limits apply to each problem. Where optima tie, the labels may not be `solve`'s, and a
-    small problem with cycles gets no φ. Ctrl-C raises as usual.
+    Where optima tie, the labels may not be `solve`'s, and a small problem with cycles gets no φ.
+    Ctrl-C raises as usual.
+
+    Args:
+        problems: They may differ in graph and in size. The results come in their order.
+        method: As in `solve`. Only "auto" solves small problems together.
+        time_limit: As in `solve`, for each problem.
+        work_limit: As in `solve`, for each problem.
+        n_jobs: Threads that share the problems, or -1 for all the cores that the process may use.
     """
     if not isinstance(problems, Iterable):
         raise InputError(f"problems must be a list of Problems, not {type(problems).__name__}")

@@ -48,12 +48,16 @@ def solve(
     callback: Callable[[Result], bool | None] | None = None,
     n_jobs: int | None = 1,
 ) -> Result:
-    """Find the best labelling, with a bound on what any labelling can score.
+    """Find the best labelling (MAP inference), with a bound on what any labelling can score.
+
+    At a limit, or on Ctrl-C, the result holds the best labelling so far and a true bound.
 
     Args:
-        method: "tree" (forests), "cut" (supermodular tables), "search" (any problem), or the
-            relaxations "lp" and "dual", which prove optimality only where they are tight.
-            "expansion" finds good labellings quickly where the penalties are distances.
+        problem: The scores to maximise.
+        method: "tree" (Viterbi, on forests), "cut" (a minimum cut, for supermodular tables),
+            "search" (branch and bound, on any problem), or the LP relaxation by "lp" (HiGHS) or
+            "dual" (message passing), which prove optimality only where it is tight. "expansion"
+            (α-expansion) finds good labellings quickly where the penalties are distances.
             "auto" takes the first of "tree", "cut" and "search" that applies.
         time_limit: In seconds, compiling aside.
         work_limit: In counted units of about a nanosecond, so that the result is repeatable.
@@ -63,10 +67,8 @@ def solve(
         start: A labelling to start from. The result is at least as good.
         callback: Gets a `Result` whenever the score or the bound improves, and may return
             `True` to stop.
-        n_jobs: Threads, or -1 for all cores, for the sweeps over a large problem with distance
-            penalties. They change the time, never the result.
-
-    At a limit, or on Ctrl-C, the result holds the best labelling so far and a true bound.
+        n_jobs: Threads for message passing on a large problem with distance penalties, or -1 for
+            all the cores that the process may use. They change the time, never the result.
     """
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")

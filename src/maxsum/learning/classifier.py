@@ -25,12 +25,14 @@ class MaxSumClassifier(Predictor):
     Args:
         graph: "chain", "complete" or a `Graph`, for the samples that bring no edges. With
             "unknown" the graph is learned, and a sample's own edges are added to it.
-        learner: "margin" minimises α/2 ‖w‖² + the mean of a bound on the Hamming hinge loss,
-            and suits noisy data. "ste" makes every example strictly trivial. Neither runs
-            inference. "perceptron" asks `solve` for each example's best rival. "pseudolikelihood"
-            predicts each label from the true labels of its neighbours.
+        learner: "margin" is a structured SVM on the LP relaxation: it minimises α/2 ‖w‖² + the
+            mean of a bound on the Hamming hinge loss, and suits noisy data. "ste" (strictly
+            trivial equivalent) seeks weights under which a reparametrisation φ proves each true
+            labelling the only best. Neither runs inference. "perceptron" is the structured
+            perceptron, which calls `solve`. "pseudolikelihood" predicts each label from the true
+            labels of its neighbours.
         candidates: The edges among which graph="unknown" chooses. By default, all pairs.
-        sparsity: Scales its penalty on each edge. At 1, an edge has to stand out from chance.
+        sparsity: Scales the penalty on each candidate. At 1, an edge has to stand out from chance.
         unary: "linear" in the features, a "table" q(x, y) of discrete inputs, or a
             "table_per_node"; "auto" picks one of the first two. "window" and "window+spelling"
             make word-window features from raw tokens.
@@ -42,33 +44,37 @@ class MaxSumClassifier(Predictor):
             "potts"), `TruncatedLinear(limit=...)` or `TruncatedQuadratic(limit=...)`, whose
             distances follow the order of `classes`.
         table_per_edge: Learn a table for each edge of the graph that all samples share.
-        symmetric_edge_features, antisymmetric_edge_features: The edge features, by column or
-            name, that keep or change their sign when an edge is reversed.
+        symmetric_edge_features: The edge features, by column or name, that stay the same when
+            an edge is reversed.
+        antisymmetric_edge_features: Those that change their sign.
         supermodular: Keep the tables supermodular in the order of `classes`, so that
             prediction is one minimum cut.
         forbidden: Pairs of labels that no edge may have, or "bio" or "bioes".
         classes: The labels, in order. By default, those of `Y`, sorted.
         class_weight: `{label: cost}` of a mistake at a node with that label, or "balanced".
-        alpha: The penalty of "margin". `None` sets one for each feature from its size and the
-            number of samples, so that rescaling a feature changes nothing.
+        alpha: The L2 penalty α of "margin" and "pseudolikelihood". `None` sets one for each
+            feature from its size and the number of samples, so that rescaling a feature changes
+            nothing.
         smoothing: The temperature at which "margin" softens each max, in units of one mistake.
         tol: "margin" stops once its objective per node has moved by less than this over the
-            last third of its epochs.
+            last third of its epochs. It also decides when "pseudolikelihood" has levelled off.
         gap_tol: If set, "margin" stops instead at this relative duality gap.
         patience: With a validation set, stop after this many epochs without a better score.
-        ste_solver: "lbfgs", or the textbook "perceptron".
+        ste_solver: How "ste" solves its inequalities: "lbfgs", or the far slower "perceptron" of
+            Franc and Savchynskyy.
         average: Whether "perceptron" returns the average of its iterates.
         max_epochs: The most passes over the examples. `None` suits the learner and the data.
         warm_start: Make `fit` start from the current weights.
-        work_limit: As in `solve`, for each sample in prediction and in the oracle. `None` gives
-            a search about 30 ms, or more on a large graph.
-        n_jobs: Threads. They change the time, never the result.
+        work_limit: As in `solve`, for each sample in prediction and in "perceptron". `None`
+            gives a search about 30 ms, or more on a large graph.
+        n_jobs: Threads, or -1 for all the cores that the process may use. They change the time,
+            never the result.
         random_state: Seeds the order in which examples are visited.
         verbose: Show a progress bar if standard error is a terminal.
 
     Attributes:
-        phi_: After "ste", each example's φ. It is not saved, nor kept from a fit with
-            `memory` or `client`.
+        phi_: After "ste", each example's reparametrisation φ. It is not saved, nor kept from a
+            fit with `memory` or `client`.
     """
 
     def __init__(
@@ -151,9 +157,10 @@ class MaxSumClassifier(Predictor):
     ) -> Self:
         """Learn the weights. Once epochs have begun, Ctrl-C stops early and keeps the model so far.
 
-        `X` and `Y` may be any sequences, such as ones that load their items on demand.
-
         Args:
+            X: The samples. Any sequence will do, such as one that loads its items on demand.
+            Y: A sequence of labels for each sample. It too may load them on demand.
+            sample_weight: A factor on each sample's loss. "ste" has no use for it.
             validation: `(X, Y)`. The epoch that labels it best is kept, and `calibrate` is run.
             memory: A budget in bytes, or such as "2GB". Samples and φ then stay on disk.
             scratch: The folder for that. By default, the system's temporary one.
@@ -177,9 +184,13 @@ class MaxSumClassifier(Predictor):
         classes: Iterable[Any] | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """One epoch on these samples. They may bring new features, but no new labels.
+        """One epoch on the samples `X`, labelled `Y`. They may bring new features, but no new labels.
 
-        Give `classes` in the first call if its samples lack some.
+        It is for the learners "margin" and "perceptron".
+
+        Args:
+            classes: All the labels. Give them in the first call if its samples lack some.
+            sample_weight: A factor on each sample's loss.
         """
         own, changes = self._options(), dict[str, Any](max_epochs=1, gap_tol=None)
         if not own.learner.has_partial_fit:

@@ -29,23 +29,29 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     _model: Model
 
     def save(self, path: PathLike) -> None:
-        """Write the model to one file, atomically. `maxsum.load` reads it."""
+        """Write the model to the file `path`, atomically. `maxsum.load` reads it."""
         self._options()
         write_model(as_path(path, "path"), self.get_params(deep=False), self._fitted)
 
     @property
     def weights_(self) -> Floats:
-        """w, as one vector."""
+        """All the learned weights w, as one vector."""
         return self._fitted.weights
 
     @property
     def stop_reason_(self) -> Ending:
-        """One of "converged", "early_stopping", "stalled", "max_epochs" and "interrupted"."""
+        """Why the fit ended.
+
+        One of "converged", "early_stopping", "stalled", "max_epochs" and "interrupted".
+        """
         return self._fitted.ending
 
     @property
     def converged_(self) -> bool:
-        """For "ste" and "perceptron", this means that the weights were checked to separate."""
+        """Whether the fit converged.
+
+        For "ste" and "perceptron", this means that the weights were checked to separate.
+        """
         return self._fitted.ending == "converged"
 
     @property

@@ -29,7 +29,7 @@ class FittedAttributes(Estimator):
 
     @property
     def unary_weights_(self) -> Floats:
-        """(features, labels), (inputs, labels) or (nodes, inputs, labels).
+        """The node weights: (features, labels), (inputs, labels) or (nodes, inputs, labels).
 
         Features by name come in the order of `feature_names_`.
         """
@@ -105,7 +105,7 @@ class FittedAttributes(Estimator):
 
     @property
     def temperature_(self) -> float:
-        """The T of `predict_marginals`: 1, until `calibrate` or a validation set fits it."""
+        """The temperature of `predict_marginals`: 1, until `calibrate` or a validation set fits it."""
         return self._fitted.temperature
 
     @property

@@ -12,7 +12,10 @@ from maxsum.learning.persistence.model_file import FORMAT, read_model
 
 
 def load(path: PathLike) -> Any:
-    """Read the `MaxSumClassifier` or `MultiLabelClassifier` that `save` wrote. It runs no code."""
+    """Read the `MaxSumClassifier` or `MultiLabelClassifier` that `save` wrote to `path`.
+
+    It runs no code from the file.
+    """
     given, model = read_model(path := as_path(path, "path"))
     is_multilabel = isinstance(model.parametrisation, MultiLabel)
     estimator = MultiLabelClassifier() if is_multilabel else MaxSumClassifier()

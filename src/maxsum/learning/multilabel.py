@@ -37,16 +37,27 @@ from maxsum.learning.training import learn
 
 
 class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """Predicts all the columns of `Y` together, from a plain matrix `X`.
+    """Predicts all the columns of `y` together, from a plain matrix `X`.
 
-    Each column has its own linear scores, and each edge of `graph` its own table. `Y` is usually
-    a matrix of 0 and 1, but columns may have any classes. The other options are those of
-    `MaxSumClassifier`.
+    Each column has its own linear scores, and each edge of `graph` its own table. `y` is usually
+    a matrix of 0 and 1, but columns may have any classes. `MaxSumClassifier` says more about the
+    options.
 
     Args:
         graph: "complete", "chain", or a `Graph` with a node for each column.
-        class_weight: `{label: cost}` of a mistake at an entry of `Y` with that label, such as
+        learner: "margin", "ste", "perceptron" or "pseudolikelihood".
+        pairwise: Learn "full" or "symmetric" tables, or only the weight of a distance penalty.
+        class_weight: `{label: cost}` of a mistake at an entry of `y` with that label, such as
             `{1: 3}`; or "balanced", which evens out the classes of each column.
+        alpha: The L2 penalty. `None` sets one for each feature from its size.
+        smoothing: The temperature at which "margin" softens each max, in units of one mistake.
+        tol: Stop once the objective per node has levelled off to within this.
+        patience: With a validation set, stop after this many epochs without a better score.
+        max_epochs: The most passes over the rows. `None` suits the learner and the data.
+        work_limit: As in `solve`, for each row. `None` gives a search about 30 ms.
+        n_jobs: Threads, or -1 for all the cores that the process may use.
+        random_state: Seeds the order in which rows are visited.
+        verbose: Show a progress bar if standard error is a terminal.
     """
 
     def __init__(
@@ -93,10 +104,18 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         checkpoint: PathLike | None = None,
         resume: bool = False,
     ) -> Self:
-        """Learn the weights. The arguments are those of `MaxSumClassifier.fit`.
+        """Learn the weights.
 
-        `X` itself is held in memory. With `validation`, the epoch that gets most of its entries
-        right is kept.
+        Args:
+            X: A dense or sparse (rows, features) matrix. It is itself held in memory.
+            y: A (rows, columns) matrix of labels, or a vector for one column.
+            sample_weight: A factor on each row's loss.
+            validation: `(X, y)`. The epoch that gets most of its entries right is kept.
+            memory: A budget in bytes, or such as "2GB". Encoded rows and φ then stay on disk.
+            scratch: The folder for that. By default, the system's temporary one.
+            client: A `dask.distributed.Client`, whose workers share the rows.
+            checkpoint: A file to keep up to date with all the state of the fit.
+            resume: Go on from `checkpoint`, if that exists.
         """
         options = self._options()
         # Checking X sets attributes, and a fit that fails must leave the old model as it was.
@@ -118,7 +137,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The best labelling of each row, in the form of the training `y`."""
+        """The best labelling of each row of `X`, in the form of the training `y`."""
         form = self._form
         query = self._query(X, form)
         numbers = query.labels(self.weights_).reshape(len(query.graphs), -1)
@@ -129,14 +148,18 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return y[:, 0] if form.target == "vector" else y
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows in which every column is right."""
+        """The share of the rows of `X` for which every column of `y` is predicted right.
+
+        Args:
+            sample_weight: How much each row counts.
+        """
         predicted = self.predict(X)
         truth = np.reshape(y.toarray() if sparse.issparse(y) else np.asarray(y), predicted.shape)
         is_right = (predicted == truth).reshape(len(predicted), -1).all(axis=1)
         return float(np.average(is_right, weights=sample_weight))
 
     def predict_results(self, X: Any) -> list[Result]:
-        """Each row's `Result`, with its bound and status."""
+        """The `Result` of each row of `X`, with its bound and status."""
         return self._query(X, self._form).each(self.weights_, lambda problem, solve: solve(problem))
 
     @property
@@ -150,7 +173,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def weights_(self) -> Floats:
-        """w, as one vector."""
+        """All the learned weights w, as one vector. It may be assigned to."""
         return self._fitted.weights
 
     @weights_.setter
@@ -162,7 +185,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def unary_weights_(self) -> Floats:
-        """(features, columns, classes)"""
+        """The node weights, of shape (features, columns, classes)."""
         keys, weights = self._form.index.keys, self._node_weights()
         by_feature = np.zeros((self.n_features_in_, *weights.shape[1:]))
         by_feature[keys[keys != INTERCEPT]] = weights[keys != INTERCEPT]
@@ -170,7 +193,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> Floats:
-        """(columns, classes)"""
+        """The constant scores, of shape (columns, classes)."""
         return self._node_weights()[self._form.index.keys == INTERCEPT].sum(axis=0)
 
     @property

@@ -30,7 +30,7 @@ from maxsum.learning.structure.rules import Rules
 
 class Predictor(FittedAttributes):
     def calibrate(self, X: Any, Y: Any) -> Self:
-        """Fit the temperature of `predict_marginals` to samples that training has not seen."""
+        """Fit `temperature_` to samples `X`, labelled `Y`, that training has not seen."""
         query, truth, _ = self._labelled_query(
             X, Y, self._fitted.parametrisation, self._fitted.classes
         )
@@ -40,9 +40,11 @@ class Predictor(FittedAttributes):
         return self
 
     def predict(self, X: Any, *, client: Any = None) -> list[NDArray[Any]]:
-        """The best labelling of each sample. Warns once if some are not proved optimal.
+        """The best labelling of each sample in `X`. Warns once if some are not proved optimal.
 
-        With a Dask `client`, its workers share the samples, and `X` may be a Dask collection.
+        Args:
+            client: A `dask.distributed.Client`, whose workers share the samples. `X` may then be
+                a Dask collection.
         """
         if client is not None:
             from maxsum.learning.shards.dask_predict import predict_on
@@ -57,7 +59,7 @@ class Predictor(FittedAttributes):
         return [labels[first:last] for first, last in neighbours(query.batch.node_start.tolist())]
 
     def score(self, X: Any, Y: Any) -> float:
-        """The share of labelled nodes that are labelled right."""
+        """The share of the nodes labelled in `Y` that the predictions for `X` get right."""
         query, truth, n = self._labelled_query(
             X, Y, self._fitted.parametrisation, self._fitted.classes
         )
@@ -66,17 +68,17 @@ class Predictor(FittedAttributes):
         return float(right / n)
 
     def problems(self, X: Any) -> list[Problem]:
-        """Each sample's scores. Label a of a problem is `classes_[a]`."""
+        """The scores of each sample in `X`. Label a of a problem is `classes_[a]`."""
         query = self._query(X)
         return query.each(self.weights_, lambda problem, _: problem) if query else []
 
     def predict_results(self, X: Any) -> list[Result]:
-        """The `Result` of each of `problems(X)`, with its bound and status."""
+        """The `Result` of each sample in `X`, with its bound and status. Labels index `classes_`."""
         query = self._query(X)
         return query.each(self.weights_, lambda problem, solve: solve(problem)) if query else []
 
     def predict_top(self, X: Any, k: int) -> list[list[tuple[NDArray[Any], float]]]:
-        """For each sample, up to `k` best labellings as (labels, score), best first."""
+        """For each sample in `X`, up to `k` best labellings as (labels, score), best first."""
         as_count(k, "k", least=1)
         if (query := self._query(X)) is None:
             return []
@@ -88,7 +90,7 @@ class Predictor(FittedAttributes):
         return [[(classes[labels], score) for labels, score in found] for found in ranked]
 
     def predict_max_marginals(self, X: Any) -> list[Floats]:
-        """For each sample, an (n, k) array: the best score with each label at each node."""
+        """For each sample in `X`, an (n, k) array: the best score with each label at each node."""
         if (query := self._query(X)) is None:
             return []
         scores = query.each(self.weights_, max_marginals)
@@ -96,9 +98,10 @@ class Predictor(FittedAttributes):
         return scores
 
     def predict_marginals(self, X: Any) -> list[Probabilities]:
-        """For each sample, an (n, k) array of marginals of p(y) ∝ exp(f(y) / `temperature_`).
+        """For each sample in `X`, an (n, k) array of marginals of p(y) ∝ exp(f(y) / `temperature_`).
 
-        They are exact on forests. Each array has an attribute `is_exact`.
+        They come from sum-product belief propagation, which is exact on every forest. Each array
+        has an attribute `is_exact`, which says whether its graph is one.
         """
         if (query := self._query(X)) is None:
             return []
@@ -109,7 +112,10 @@ class Predictor(FittedAttributes):
         )
 
     def rules(self, X: Any, Y: Any) -> Rules:
-        """What never happens in these examples, on the model's edges, though by chance it would."""
+        """Hard rules that the samples `X`, labelled `Y`, support on the model's edges.
+
+        A rule is something that never happens in them, though by chance it would.
+        """
         form, classes = self._fitted.parametrisation, self._fitted.classes
         query, truth, _ = self._labelled_query(X, Y, form, classes)
         return Rules(form, classes.values, query.batch, truth, copy(self)._query)

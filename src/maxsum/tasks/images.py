@@ -44,7 +44,7 @@ class LabelledImage:
 
     @cached_property
     def unproved(self) -> Flags:
-        """The pixels still in doubt. Some optimal labelling agrees with `labels` on all others."""
+        """True at the pixels in doubt. Some optimal labelling agrees with `labels` elsewhere."""
         image = np.zeros(self.labels.shape, dtype=bool)
         image[self.labels >= 0] = open_nodes(self.problem, self.result)
         return image
@@ -73,7 +73,7 @@ def label_image(
             penalty is multiplied by exp(−d² / (2 mean d²)), where d is the change in colour.
         mask: True at the pixels to label. The others play no part.
         scribbles: The label that a pixel must take, or -1 where it is free.
-        options: Those of `solve`, such as `method` and `time_limit`. `start` is a label image.
+        **options: Those of `solve`, such as `method` and `time_limit`. `start` is a label image.
     """
     if unknown := sorted(options.keys() - signature(solve).parameters.keys()):
         hint = '. It is spelled "neighbours"' * (unknown[0] == "neighbors")

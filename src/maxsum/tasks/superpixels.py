@@ -11,14 +11,17 @@ from maxsum.core.graph import Graph
 
 
 class Superpixels:
-    """A node for each region of a map of region numbers, in two or more dimensions.
+    """A node for each region of an image.
+
+    Args:
+        segments: A map of each pixel's region number, in two or more dimensions.
 
     Attributes:
         regions: The number that each node has in the map, ascending.
         graph: Joins the regions that share a pixel's side. An edge starts at the region whose
             first pixel comes first, so renumbering the regions changes no prediction.
-        areas: Each region's pixels.
-        boundary_lengths: The pixel sides that each edge's regions share.
+        areas: The number of pixels in each region.
+        boundary_lengths: The number of pixel sides that each edge's regions share.
     """
 
     def __init__(self, segments: ArrayLike) -> None:
@@ -42,7 +45,7 @@ class Superpixels:
         self.graph = Graph(n, by_position[np.column_stack(np.divmod(pairs, max(n, 1)))])
 
     def means(self, image: ArrayLike) -> Floats:
-        """Each region's mean of an image with the map's shape, and any channels after it."""
+        """Each region's mean of an `image` with the map's shape, and any channels after it."""
         values, shape = as_floats(image, "image"), self._nodes.shape
         if values.shape[: len(shape)] != shape:
             raise InputError(f"the image has shape {values.shape}, but the map has {shape}")
@@ -51,7 +54,7 @@ class Superpixels:
         return (sums / self.areas).T.reshape(len(self.areas), *values.shape[len(shape) :])
 
     def to_pixels(self, labels: ArrayLike) -> NDArray[Any]:
-        """An image in which each pixel has its region's label, or row of values."""
+        """An image in which each pixel has its region's item of `labels`: a value, or a row."""
         values = np.asarray(labels)
         if values.shape[:1] != self.areas.shape:
             raise InputError(

@@ -34,7 +34,8 @@ class MaxSumLoss(torch.nn.Module):
 
         L = min over φ of  Σ_v max_a [q^φ_v(a) + margin × (a ≠ y_v)] + Σ_uv max g^φ_uv  −  f(y)
 
-    L is at least the structured hinge loss. It has no parameters: the scores are the network's.
+    φ is a reparametrisation, so L is the structured hinge loss under the LP relaxation, and at
+    least the hinge loss itself. It has no parameters: the scores are the network's.
 
     Args:
         graph: A `Graph`, or "chain" for sequences of any length. A call may give its own.
@@ -42,8 +43,8 @@ class MaxSumLoss(torch.nn.Module):
         smoothing: The temperature at which each max is softened. On a forest, 0 gives the hinge
             itself, and 1 with `margin=0` gives a CRF's negative log-likelihood. A graph with
             cycles needs more than 0.
-        sweeps: How often a call sweeps each way to improve φ, in O(m k²) each time. The gradient
-            is that of the value once φ has converged, which on a forest takes only one.
+        sweeps: How often a call passes messages each way to improve φ, in O(m k²) each time. The
+            gradient is that of the value once φ has converged, which on a forest takes only one.
         reduction: "mean" or "sum" over the examples, or "none".
 
     The options are attributes, and may be changed between calls.
@@ -124,9 +125,14 @@ class MaxSumLoss(torch.nn.Module):
     ) -> Tensor:
         """The best labels, (batch, n), with -1 at padding.
 
-        An example with cycles goes to `solve`, with `work_limit` or a repeatable default.
-        `UnprovedWarning` says if any was not proved optimal, and `NoLabellingError` names an
-        example for which no allowed labelling was found.
+        `unary`, `pairwise`, `graph` and `mask` are as in `forward`. A forest is solved by the
+        Viterbi algorithm, and an example with cycles by `solve`. `UnprovedWarning` says if any was
+        not proved optimal, and `NoLabellingError` names an example for which no allowed labelling
+        was found.
+
+        Args:
+            work_limit: As in `solve`, for each example. `None` gives a repeatable default.
+            n_jobs: Threads, or -1 for all the cores that the process may use.
         """
         check_limit(work_limit, "work_limit")
         outputs = self._read(unary, pairwise, graph, mask)
@@ -141,7 +147,10 @@ class MaxSumLoss(torch.nn.Module):
     def problems(
         self, unary: Tensor, pairwise: Tensor, *, graph: _Graphs = None, mask: Tensor | None = None
     ) -> list[Problem]:
-        """Each example as a `Problem` on its real nodes, for `solve_many` and the rest."""
+        """Each example as a `Problem` on its real nodes, for `solve_many` and the rest.
+
+        `unary`, `pairwise`, `graph` and `mask` are as in `forward`.
+        """
         outputs = self._read(unary, pairwise, graph, mask)
         return [problem_of(outputs.batch, i, g, outputs.w) for i, g in enumerate(outputs.graphs)]
 

@@ -35,13 +35,15 @@ def solve_csp(
     time_limit: float | None = None,
     work_limit: float | None = None,
 ) -> Solutions:
-    """Find labellings that use no forbidden entry. Finite scores make no difference.
-
-    Args:
-        max_solutions: Stop after this many. `None` lists them all.
-        time_limit, work_limit: As in `solve`.
+    """Find labellings that use no forbidden entry, by backtracking with arc consistency.
 
     The problem is proved infeasible if the outcome has no labellings and is `complete`.
+
+    Args:
+        problem: Its scores of -inf are the constraints. Finite scores make no difference.
+        max_solutions: Stop after this many. `None` lists them all.
+        time_limit: In seconds, as in `solve`.
+        work_limit: As in `solve`. With neither limit, the search gets a few seconds' worth.
     """
     budget = Budget(time_limit, work_limit).set_default()
     found = list_solutions(normalised(packed(problem).layout), FINITE, max_solutions, budget)

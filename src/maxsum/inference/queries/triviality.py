@@ -26,9 +26,14 @@ def trivial_labellings(
     time_limit: float | None = None,
     work_limit: float | None = None,
 ) -> Solutions:
-    """The labellings that take a maximal entry of every node and edge. Ties are exact.
+    """The labellings that take a maximal entry of every node and edge of `problem`.
 
-    The options are those of `solve_csp`, but all labellings are listed by default.
+    Ties are exact, with no tolerance.
+
+    Args:
+        max_solutions: Stop after this many. `None` lists them all.
+        time_limit: In seconds, as in `solve`.
+        work_limit: As in `solve`. With neither limit, the search gets a few seconds' worth.
     """
     budget = Budget(time_limit, work_limit).set_default()
     found = list_solutions(normalised(packed(problem).layout), 0.0, max_solutions, budget)
@@ -38,10 +43,14 @@ def trivial_labellings(
 def is_trivial(
     problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
 ) -> Finding:
-    """Whether one labelling takes a maximal entry of every node and edge. Ties are exact.
+    """Whether one labelling takes a maximal entry of every node and edge of `problem`.
 
-    On "yes", `finding.labels` is such a labelling. The question is NP-complete, and the answer
-    is "unknown" at a limit.
+    On "yes", `finding.labels` is such a labelling. Ties are exact. The question is NP-complete,
+    and the answer is "unknown" at a limit.
+
+    Args:
+        time_limit: In seconds, as in `solve`.
+        work_limit: As in `solve`. With neither limit, the search gets a few seconds' worth.
     """
     found = trivial_labellings(
         problem, max_solutions=1, time_limit=time_limit, work_limit=work_limit
@@ -54,10 +63,15 @@ def is_trivial(
 def has_trivial_equivalent(
     problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
 ) -> Finding:
-    """Whether some φ makes the problem trivial, which is to say that its relaxation is tight.
+    """Whether some φ makes `problem` trivial, which is to say that its LP relaxation is tight.
 
-    On "yes", the energy under `finding.phi` is the score of `finding.labels`, to the relative
-    tolerance of "optimal". The question is NP-complete, and the answer is "unknown" at a limit.
+    On "yes", the upper bound `energy(problem, finding.phi)` is the score of `finding.labels`, to
+    the relative tolerance of "optimal". The question is NP-complete, and the answer is "unknown"
+    at a limit.
+
+    Args:
+        time_limit: In seconds, as in `solve`.
+        work_limit: As in `solve`. With neither limit, the search gets a few seconds' worth.
     """
     run = Run(packed(problem).layout, Budget(time_limit, work_limit))
     solve_lp(run)
@@ -82,11 +96,15 @@ def has_trivial_equivalent(
 def has_strictly_trivial_equivalent(
     problem: Problem, *, time_limit: float | None = None, work_limit: float | None = None
 ) -> Finding:
-    """Whether some φ makes the problem strictly trivial, by linear programming.
+    """Whether some φ makes `problem` strictly trivial, by linear programming.
 
     On "yes", `reparametrise(problem, finding.phi)` has been checked to be strictly trivial at
     `finding.labels`. On "no", the relaxation has a second optimum, or a fractional one. The
     answer is "unknown" at a limit, or if the margin is too thin for floating point.
+
+    Args:
+        time_limit: In seconds, as in `solve`.
+        work_limit: As in `solve`. With neither limit, it runs to its end.
     """
     run = Run(packed(problem).layout, Budget(time_limit, work_limit))
     solve_lp(run)

@@ -49,6 +49,7 @@ class JointFeatures:
 
     @property
     def graph(self) -> Graph:
+        """The sample's graph."""
         return self._graph
 
     def __repr__(self) -> str:

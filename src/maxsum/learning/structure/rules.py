@@ -35,7 +35,7 @@ _RELATIONS = {
 class Rules:
     """Hard rules that `MaxSumClassifier.rules` found. Printing them gives `sentences()`.
 
-    They are drawn from examples, so they are evidence and not proof. What the exact engine
+    They are drawn from examples, so they are evidence and not proof. What a solver
     derives from them is proved, given the rules.
     """
 
@@ -61,7 +61,7 @@ class Rules:
         self._at_nodes = np.vstack([_never_given(inputs, least), np.zeros(k, bool)])
 
     def problems(self, X: Any) -> list[Problem]:
-        """Each sample under the rules, as scores of 0 and -inf. Label a is `classes_[a]`.
+        """Each sample in `X` under the rules, as scores of 0 and -inf. Label a is `classes_[a]`.
 
         `solve_csp` then proves that it has no solution, one or several.
         """
@@ -82,7 +82,12 @@ class Rules:
         ]
 
     def sentences(self, *, noun: str = "node", names: Sequence[Any] | None = None) -> list[str]:
-        """One for each rule. A node is called by this noun, and its name or else its number."""
+        """A sentence for each rule.
+
+        Args:
+            noun: What to call a node, such as "cell".
+            names: A name for each node. By default, its number.
+        """
 
         def node(v: int) -> str:
             if names is not None and v >= len(names):

@@ -10,8 +10,10 @@ from maxsum.tasks.sudoku.models import BOX, DIGITS, solutions
 def generate(*, clues: int = 30, random_state: Seed = None) -> tuple[Ints, Ints]:
     """A puzzle in which every digit is a clue somewhere, and its only solution.
 
-    Cells are blanked in random order until `clues` are left, or until none can be spared, which
-    usually happens at about 24.
+    Args:
+        clues: Cells are blanked in random order until this many are left, or until none can be
+            spared, which usually happens at about 24.
+        random_state: A seed or a NumPy generator. `None` gives a new puzzle each time.
     """
     as_count(clues, "clues")
     rng = make_rng(random_state)

@@ -17,16 +17,22 @@ BOX = ROW // 3 * 3 + COLUMN // 3
 
 _share_a_unit = np.any([unit[:, None] == unit for unit in (ROW, COLUMN, BOX)], axis=0)
 GRAPH = ms.Graph(81, np.argwhere(np.triu(_share_a_unit, 1)))
+"""The 81 cells, and 810 edges between those that share a row, a column or a box."""
 
 
 def problem(puzzle: ArrayLike) -> ms.Problem:
-    """The rules, as scores of 0 and -inf. Label a stands for the digit a + 1."""
+    """A `puzzle` under the rules, as scores of 0 and -inf. Label a stands for the digit a + 1."""
     clues = _as_grid(puzzle, "the puzzle", least=0)
     return _empty_grid().condition({cell: clue - 1 for cell, clue in enumerate(clues) if clue})
 
 
 def solutions(puzzle: ArrayLike, *, max_solutions: int | None = 2) -> Ints:
-    """A puzzle's solutions, a row each. The default tells none from one from several."""
+    """The solutions of `puzzle`, a row each.
+
+    Args:
+        max_solutions: Stop after this many. 2 tells none from one from several, and `None` lists
+            them all.
+    """
     found = ms.solve_csp(problem(puzzle), max_solutions=max_solutions, work_limit=np.inf)
     return found.labellings + 1
 
@@ -36,7 +42,11 @@ def learn(
 ) -> ms.MaxSumClassifier:
     """Learn from solved puzzles. The learner is told which cells interact, but not how.
 
-    With `graph="unknown"` it is told neither, and needs 100 examples or more instead of one.
+    Args:
+        puzzles: The clues of each example.
+        answers: The solution of each.
+        graph: Which cells interact. With "unknown" that is learned too, from 100 examples or more
+            instead of one.
     """
     X = [_as_grid(grid, f"puzzle {i}", least=0) for i, grid in enumerate(puzzles)]
     Y = [_as_grid(grid, f"solution {i}", least=1) for i, grid in enumerate(answers)]

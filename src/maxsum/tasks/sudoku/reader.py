@@ -21,7 +21,13 @@ _BLANKS_AS_ZERO = str.maketrans("._*", "000")
 
 @dataclass(frozen=True, eq=False)
 class Puzzle:
-    """A puzzle's 81 digits, its solution if the file gives one, and the line where it starts."""
+    """A puzzle from a file.
+
+    Attributes:
+        clues: Its 81 digits, with 0 for a blank.
+        solution: Its solution, if the file gives one.
+        line: The number of the line where it starts.
+    """
 
     clues: Ints
     solution: Ints | None
@@ -29,7 +35,7 @@ class Puzzle:
 
 
 def read(path: PathLike) -> list[Puzzle]:
-    """Read a file of puzzles, plain or compressed, or standard input for "-".
+    """Read the puzzles in the file `path`, plain or compressed, or standard input for "-".
 
     A blank is `.`, `0`, `_` or `*`. Titles, headers, rules between rows, `#` comments and
     further columns are skipped.
