@@ -10,8 +10,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import maxsum as ms
 
 
+def stochastic_steps(estimator):
+    reason = "as with SGDClassifier, a weight and a repeated row give different steps"
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([ms.MultiLabelClassifier()])
+@parametrize_with_checks([ms.MultiLabelClassifier()], expected_failed_checks=stochastic_steps)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

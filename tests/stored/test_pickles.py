@@ -9,6 +9,7 @@ from stored import pickled
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning",
     "ignore::sklearn.exceptions.InconsistentVersionWarning",
+    "ignore::maxsum.UnseenInputWarning",
 )
 CASES = pickled.cases()
 FILES = sorted(pickled.FOLDER.glob("*/*.pickle"))

@@ -27,7 +27,7 @@ from maxsum.learning.estimator import Estimator
 from maxsum.learning.features.keys import INTERCEPT
 from maxsum.learning.features.matrices import Columns
 from maxsum.learning.features.vocabulary import Vocabulary
-from maxsum.learning.inputs.samples import NAMED_GRAPHS, Sample, read_samples
+from maxsum.learning.inputs.samples import NAMED_GRAPHS, Sample, read_samples, read_weights
 from maxsum.learning.model import Model
 from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Parametrisation
@@ -129,6 +129,8 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         labels = _numbers(y, form)
         if options.class_weight:
             costs = _costs(options.class_weight, labels, form)
+            if options.learner.has_loss:
+                sample_weight = _move_to_rows(costs, sample_weight)
             samples = [
                 Sample(row, node_weight=own) for row, own in zip(samples, costs, strict=True)
             ]
@@ -275,6 +277,18 @@ def _numbers(y: NDArray[Any], form: MultiLabel) -> Ints:
         for a, label in enumerate(classes):
             own[column == label] = a
     return numbers.T
+
+
+def _move_to_rows(costs: Floats, sample_weight: ArrayLike | None) -> Floats:
+    """Take each row's mean cost out of `costs`, in place, and into its sample weight.
+
+    The loss bounds the same weighted error, and a factor on it does more than a wider margin.
+    """
+    means = costs.mean(axis=1)
+    costs /= np.where(means > 0, means, 1.0)[:, None]
+    if sample_weight is None:
+        return means
+    return means * read_weights(sample_weight, len(means), "sample_weight")
 
 
 def _costs(class_weight: Mapping[Any, float] | str, labels: Ints, form: MultiLabel) -> Floats:

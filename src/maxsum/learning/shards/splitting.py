@@ -73,7 +73,9 @@ def _importance(sample_weight: Any, n: int, may_be_zero: bool) -> Floats:
     if sample_weight is None:
         return np.ones(n)
     weights = read_weights(sample_weight, n, "sample_weight")
-    if not weights.all() and not (may_be_zero and weights.any()):
+    if n and not weights.any():
+        raise InputError("every sample_weight is zero, so there is nothing to learn from")
+    if not weights.all() and not may_be_zero:
         raise InputError(f"sample_weight[{np.argmin(weights)}] is 0: leave the sample out instead")
     return weights
 
