@@ -19,6 +19,8 @@ plugins:
           paths: [src]
           options:
             extensions: [docs/reference/signatures.py]
+            # The extension hides the type `Any`.
+            docstring_options: {warn_missing_types: false}
             docstring_section_style: list
             # Private names, and the hooks that PyTorch calls.
             filters: ["!^_", "!^[gs]et_extra_state$", "!^extra_repr$"]

@@ -9,6 +9,7 @@ from dataclasses import fields, is_dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Literal, get_args, get_origin, get_type_hints
 
 import pytest
@@ -22,6 +23,8 @@ from maxsum.learning.decoding.marginals import Probabilities
 from maxsum.learning.learners.base import Ending
 
 TESTS = Path(__file__).resolve().parent
+PINNED = (TESTS / "surface.txt").read_text(encoding="utf-8")
+REFERENCE = TESTS.parent / "docs/reference"
 NEEDS = {
     "maxsum": "numpy",
     "maxsum.metrics": "numpy",
@@ -102,22 +105,45 @@ def words():
 
 def test_the_surface_is_the_pinned_one():
     absent = tuple(module for module, needed in NEEDS.items() if not find_spec(needed))
-    pinned = (TESTS / "surface.txt").read_text(encoding="utf-8").splitlines()
     found = [line for module in NEEDS if module not in absent for line in names_of(module)]
     assert [*found, *commands(), *words()] == [
-        line for line in pinned if not line.startswith(absent)
+        line for line in PINNED.splitlines() if not line.startswith(absent)
     ]
 
 
-def test_all_of_it_is_in_the_reference():
-    reference = (TESTS.parent / "docs/reference.md").read_text(encoding="utf-8")
-    pinned = (TESTS / "surface.txt").read_text(encoding="utf-8")
-    names = re.findall(r"^maxsum[\w.]*\.(\w+)", pinned, re.MULTILINE)
-    flags = re.findall(r"^\$ .* (-[\w/-]+)", pinned, re.MULTILINE)
-    arguments = re.findall(r"(?:\(|, )(\w+)(?=[=,)])", pinned)
-    code = " ".join(re.findall(r"`+([^`]+)`+", reference))
-    listed = set(re.findall(r"[\w-]+", code))
-    assert [name for name in names + arguments + flags if listed.isdisjoint(name.split("/"))] == []
+def test_each_name_is_in_the_reference():
+    pages = "\n".join(page.read_text(encoding="utf-8") for page in REFERENCE.glob("*.md"))
+    entries = set(re.findall(r"^::: (\S+)$", pages, re.MULTILINE))
+    names = re.findall(r"^maxsum[\w.]*", PINNED, re.MULTILINE)
+    # The entry of a class shows its members.
+    assert [name for name in names if entries.isdisjoint({name, name.rpartition(".")[0]})] == []
+
+
+@pytest.mark.parametrize("module", NEEDS)
+def test_each_argument_is_in_its_docstring(module):
+    pytest.importorskip(NEEDS[module])
+    missing = []
+    for line in names_of(module):
+        name, _, arguments = line.partition("(")
+        if arguments:
+            docstring = inspect.getdoc(resolve_name(name)) or ""
+            named = {*re.findall(r"`\**(\w+)[^`]*`", docstring)}
+            named |= {*re.findall(r"^    \**(\w+):", docstring, re.MULTILINE)}
+            given = inspect.signature(resolve_name(name)).parameters
+            missing += [f"{name}: {word}" for word in given if word not in {*named, "self"}]
+    assert missing == []
+
+
+def test_each_flag_is_in_its_commands_section():
+    page = (REFERENCE / "commands.md").read_text(encoding="utf-8")
+    sections = dict(re.findall(r"^## `(.+?)`$(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL))
+    missing = [
+        f"{command} {flag}"
+        for command, flags in re.findall(r"^\$ ([a-z ]+) (-[\w/-]+)", PINNED, re.MULTILINE)
+        for flag in flags.split("/")
+        if not re.search(rf"^\|[^|]*`{flag}[ `]", sections.get(command, ""), re.MULTILINE)
+    ]
+    assert missing == []
 
 
 @pytest.mark.parametrize("name", import_module("maxsum").__all__)

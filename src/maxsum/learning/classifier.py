@@ -184,7 +184,7 @@ class MaxSumClassifier(Predictor):
         classes: Iterable[Any] | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """One epoch on the samples `X`, labelled `Y`. They may bring new features, but no new labels.
+        """One epoch on samples `X`, labelled `Y`. They may bring new features, but no new labels.
 
         It is for the learners "margin" and "perceptron".
 

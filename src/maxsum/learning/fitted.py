@@ -105,7 +105,7 @@ class FittedAttributes(Estimator):
 
     @property
     def temperature_(self) -> float:
-        """The temperature of `predict_marginals`: 1, until `calibrate` or a validation set fits it."""
+        """The temperature of `predict_marginals`: 1, until `calibrate` or `validation` fits it."""
         return self._fitted.temperature
 
     @property

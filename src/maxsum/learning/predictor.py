@@ -73,7 +73,7 @@ class Predictor(FittedAttributes):
         return query.each(self.weights_, lambda problem, _: problem) if query else []
 
     def predict_results(self, X: Any) -> list[Result]:
-        """The `Result` of each sample in `X`, with its bound and status. Labels index `classes_`."""
+        """The `Result` of each sample in `X`, with bound and status. Labels index `classes_`."""
         query = self._query(X)
         return query.each(self.weights_, lambda problem, solve: solve(problem)) if query else []
 
@@ -98,7 +98,7 @@ class Predictor(FittedAttributes):
         return scores
 
     def predict_marginals(self, X: Any) -> list[Probabilities]:
-        """For each sample in `X`, an (n, k) array of marginals of p(y) ∝ exp(f(y) / `temperature_`).
+        """For each sample in `X`, the (n, k) marginals of p(y) ∝ exp(f(y) / `temperature_`).
 
         They come from sum-product belief propagation, which is exact on every forest. Each array
         has an attribute `is_exact`, which says whether its graph is one.
