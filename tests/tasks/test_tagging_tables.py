@@ -193,3 +193,11 @@ def test_a_table_comes_back_as_a_table(maxsum):
 def test_quotation_marks_that_open_no_cell_are_tokens(read):
     rows = [["he", "X"], ['"', "Q"], ["said", "X"], ['"', "Q"], ["so", "X"]]
     assert rows_of(read("".join(f"{word},{tag}\n" for word, tag in rows))) == [rows]
+
+
+@pytest.mark.parametrize(
+    ("top", "bottom"), [('"Corpus" v2\n', ""), ('# he said,"hi" there\n', ""), ("", '",UH\n')]
+)
+def test_one_line_with_loose_quotes_does_not_unquote_the_others(read, top, bottom):
+    text = top + '"word","tag"\n' + pairs('"{}","{}"'.format) + bottom
+    assert rows_of(read(text))[:4] == [list(map(list, PAIRS))] * 4

@@ -75,12 +75,14 @@ def as_row(line: str, separator: str) -> str:
 
 
 def _rows(lines: list[str], separator: str, has_quotes: bool = True) -> list[list[str]]:
-    """A row for each line. In a table whose quotes do not close on their lines, they are tokens."""
+    """A row for each line. On a line whose quotes are not valid CSV, they are tokens."""
     rows: list[list[str]] = []
     if has_quotes:
         with suppress(csv.Error):
             rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
     if len(rows) != len(lines):
+        if has_quotes and len(lines) > 1:  # one such line must not unquote the others
+            return [row for line in lines for row in _rows([line], separator)]
         rows = [line.split(separator) for line in lines]
     return [[cell.strip(" ") for cell in row] for row in rows]
 

@@ -36,8 +36,9 @@ PACKERS: dict[str, Callable[[BinaryIO], Any]] = {
 # Only the wide encodings have zero bytes. Left to choose among all, the library takes short files
 # for UTF-16, and some valid UTF-8 for Windows-1252; so the narrow ones rank in this order.
 _NARROW = ["utf_8", "cp1252", "latin_1"]
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_WIDE, _MARKED = ["utf_16_le", "utf_16_be"], ["utf_16", "utf_32"]
 _RANKS = {encoding: rank for rank, encoding in enumerate(_NARROW)}
+_SPACED = re.compile(r"[ \t\r\n]|\A[!-~]+\Z")
 
 
 def name_of(path: PathLike) -> str:
@@ -119,16 +120,21 @@ def _read_at_most(file: BinaryIO, limit: int, expected: int = 0) -> bytes | None
 def _decode(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    is_wide = b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Data files are not prose, so none is too untidy to be text.
-    readings = from_bytes(data, cp_isolation=_WIDE if is_wide else _NARROW, threshold=math.inf)
+    has_mark = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    allowed = _MARKED if has_mark else _WIDE if b"\0" in data else _NARROW
+    # Data files are not prose, so none is too untidy to be text, and none declares its encoding.
+    readings = from_bytes(
+        data, cp_isolation=allowed, threshold=math.inf, preemptive_behaviour=False
+    )
     found = min(readings, key=lambda reading: _RANKS.get(reading.encoding, 0), default=None)
-    if found is None or "\0" in str(found):
+    text = "" if found is None else str(found)
+    # Nearly any bytes are valid UTF-16, but those that are not meant so have no spaces or lines.
+    if found is None or "\0" in text or (allowed is _WIDE and not _SPACED.search(text)):
         hint = ": if it is a spreadsheet, save it as CSV" if data.startswith(b"PK") else ""
         raise InputError(f"{name} is not a text file{hint}")
     if found.encoding in _NARROW[1:]:
         _refuse_damaged_utf8(data, name)
-    return str(found)
+    return text
 
 
 def _refuse_damaged_utf8(data: bytes, name: str) -> None:
