@@ -62,7 +62,6 @@ def objective(classifier, X, Y):
     preconditioner = precondition(shards, options.settings.alpha, len(Y))
     passes = MarginPass(shards.local(), NO_CONSTRAINTS, PassSettings(1, True, False, 1), IN_MEMORY)
     w = preconditioner.learned_weights(classifier.weights_.copy())
-    losses = [
-        passes.loss(w, options["smoothing"]) for _ in range(8 if passes.state()["phi"].size else 1)
-    ]
+    n_passes = 8 if passes.state()["phi"].size else 1
+    losses = [passes.loss(w, options.settings.smoothing) for _ in range(n_passes)]
     return losses[-1] / len(Y) + preconditioner.penalty_per_weight() @ np.square(w) / 2

@@ -21,9 +21,8 @@ _WATCHED = (
     "maxsum.core.graph",
     *(
         f"maxsum.learning.{name}"
-        for name in ("checkpoint", "features", "modelfile", "options", "soundness")
+        for name in ("features", "loading", "options", "parametrisation", "persistence")
     ),
-    *(f"maxsum.learning.{name}" for name in ("parametrisation", "tables", "vocabulary")),
 )
 # The real limit lets a few bytes ask for a table of 1 GiB, which takes seconds to fill.
 _MOST_ENTRIES = 1 << 16

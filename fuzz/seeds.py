@@ -62,6 +62,7 @@ FITS = {
     "unknown": ([[0] * 3] * 60, [[a % 3] * 3 for a in range(60)], {"graph": "unknown"}),
     "joint": ([_JOINT], _Y[:1], {}),
 }
+MULTILABEL = np.vstack(_DENSE), np.column_stack([np.ravel(_Y), np.arange(12) % 2])
 # name: options, for fits of "dense" that are cut short
 CUT_FITS = {
     "margin": {},
@@ -93,6 +94,7 @@ def models(folder):
     fitted = {name: tagger(name, folder) for name in TAGGERS}
     for name, (X, Y, options) in FITS.items():
         fitted[name] = ms.MaxSumClassifier(max_epochs=2, **options).fit(X, Y)
+    fitted["multilabel"] = ms.MultiLabelClassifier(max_epochs=2).fit(*MULTILABEL)
     for name, classifier in fitted.items():
         classifier._fitted.notes["seed"] = name
         classifier.save(folder / "seed")

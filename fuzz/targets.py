@@ -81,6 +81,11 @@ def puzzles(data, folder):
 def model(data, folder):
     path = _saved(folder / "model", data)
     classifier = ms.load(path)
+    if isinstance(classifier, ms.MultiLabelClassifier):
+        if classifier.n_features_in_ == len(seeds.MULTILABEL[0][0]):
+            classifier.predict(seeds.MULTILABEL[0])
+        classifier.save(folder / "again")
+        return
     _inspect(classifier)
     name = str(classifier._fitted.notes.get("seed"))
     if name in seeds.TAGGERS:

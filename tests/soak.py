@@ -137,7 +137,7 @@ def frustrated(rng, shape):
     density, rate = pick(rng, 0.5, 0.8, 1), pick(rng, 0, 0, 0.03, 0.1, 0.2, 0.4)
     edges = [pair for pair in itertools.combinations(range(n), 2) if rng.random() < density]
     if rng.random() < 0.3:
-        # A knot with a tail, for confinement, or two knots, which are solved apart.
+        # A knot with a tail, for CombiLP, or two knots, which are solved apart.
         tail = pick(rng, [(v - 1, v) for v in range(4, n)], itertools.combinations(range(4, n), 2))
         edges = [*itertools.combinations(range(4), 2), *tail]
     unary = draw(n, k) * pick(rng, 0, 0.25, 1)

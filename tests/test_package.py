@@ -1,8 +1,12 @@
+import ast
 import re
 import subprocess
 import sys
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
+from pkgutil import resolve_name
+from runpy import run_path
 
 import pytest
 
@@ -45,3 +49,20 @@ def test_each_class_has_a_name_of_its_own():
     sources = [file.read_text(encoding="utf-8") for file in (ROOT / "src").rglob("*.py")]
     names = Counter(re.findall(r"^class _*(\w+)", "\n".join(sources), re.MULTILINE))
     assert [name for name, count in names.items() if count > 1] == []
+
+
+@pytest.mark.parametrize("folder", ["benchmarks", "examples", "fuzz"])
+def test_scripts_import_only_what_exists(folder):
+    """Most of them need data or peers, so no test runs them."""
+    for script in (ROOT / folder).glob("*.py"):
+        for node in ast.walk(ast.parse(script.read_text(encoding="utf-8"))):
+            module = node.module if isinstance(node, ast.ImportFrom) else ""
+            if module.startswith("maxsum") and (module != "maxsum.torch" or find_spec("torch")):
+                for alias in node.names:
+                    resolve_name(f"{module}.{alias.name}")
+
+
+def test_the_fuzzers_watch_modules_that_exist():
+    watched = run_path(ROOT / "fuzz/run.py")["_WATCHED"]
+    stems = [ROOT / "src" / name.replace(".", "/") for name in watched]
+    assert [stem for stem in stems if not (stem.is_dir() or stem.with_suffix(".py").exists())] == []
