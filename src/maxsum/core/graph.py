@@ -1,5 +1,6 @@
 """Undirected graphs."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from maxsum.core import builders
 from maxsum.core.adjacency import Adjacency, build_adjacency, grid_adjacency, has_parallel_edges
 from maxsum.core.arrays import Ints, as_count, as_integers, read_only
 from maxsum.core.errors import InputError
+from maxsum.core.grids import grid_edges, grid_steps
 
 _MOST_NODES = 2**31 - 1
 
@@ -51,15 +53,26 @@ class Graph:
         return cls(n, np.column_stack([nodes[:-1], nodes[1:]]))
 
     @classmethod
-    def grid(cls, h: int, w: int) -> "Graph":
-        """A 4-connected grid of `h` rows and `w` columns, numbered row by row.
+    def grid(
+        cls, h: int, w: int, d: int | None = None, *, neighbours: int | None = None
+    ) -> "Graph":
+        """A grid of `h` rows and `w` columns, numbered row by row.
 
-        Every (left, right) edge comes first, and then every (upper, lower) one.
+        Every (left, right) edge comes first, and then every (upper, lower) one. With 8 neighbours,
+        those that go down to the right follow, and then those that go down to the left.
+
+        Args:
+            d: A third size. `Graph.grid(*volume.shape)` numbers the voxels as `volume.ravel()`
+                does, and lists the edges along the last axis first.
+            neighbours: 4 (the default) or 8 with two sizes, and 6 with three.
         """
-        graph = cls(as_count(h, "h") * as_count(w, "w"))
-        if min(h, w) < 2:
+        shape = as_count(h, "h"), as_count(w, "w"), *([] if d is None else [as_count(d, "d")])
+        graph, steps = cls(math.prod(shape)), grid_steps(shape, neighbours)
+        if graph.n_nodes in (0, max(shape)):
             return cls.chain(graph.n_nodes)
-        _check_edge_count(2 * graph.n_nodes)
+        _check_edge_count(len(steps) * graph.n_nodes)
+        if len(steps) > 2:
+            return cls(graph.n_nodes, np.concatenate(grid_edges(np.ones(shape, bool), steps)))
         adjacency = grid_adjacency(int(h), int(w))
         graph._edges = adjacency.ends.reshape(-1, 2)
         vars(graph).update(_adjacency=adjacency, _merged=None)

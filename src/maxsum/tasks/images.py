@@ -14,17 +14,13 @@ from maxsum.core.arrays import Flags, Floats, Ints, as_floats, as_integers
 from maxsum.core.distances import Distance, Potts
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
+from maxsum.core.grids import STEPS, Shape, Step, grid_edges, grid_steps
 from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result
 from maxsum.inference.queries.persistency import open_nodes
 from maxsum.inference.solve import solve
 
-# For each number of axes and of neighbours, the steps to the later half of those neighbours.
-_STEPS: dict[int, dict[int, list[tuple[int, ...]]]] = {
-    2: {4: [(0, 1), (1, 0)], 8: [(0, 1), (1, 0), (1, 1), (1, -1)]},
-    3: {6: [(0, 0, 1), (0, 1, 0), (1, 0, 0)]},
-}
 _POTTS = Potts()
 
 
@@ -56,6 +52,7 @@ def label_image(
     *,
     neighbours: int | None = None,
     guide: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     scribbles: ArrayLike | None = None,
     **options: Any,
@@ -71,6 +68,10 @@ def label_image(
             has 1/√2 of the weight.
         guide: An image, with or without channels, along whose edges labels change cheaply. A
             penalty is multiplied by exp(−d² / (2 mean d²)), where d is the change in colour.
+        weights: Factors on the penalties, of at least 0. With one for each pixel, an edge takes
+            the mean of its two ends. With a last axis of `neighbours` / 2, each is for the edge
+            from its pixel to the right, down, down-right and down-left; in a volume, to the
+            right, down and to the next slice.
         mask: True at the pixels to label. The others play no part.
         scribbles: The label that a pixel must take, or -1 where it is free.
         **options: Those of `solve`, such as `method` and `time_limit`. `start` is a label image.
@@ -85,22 +86,22 @@ def label_image(
     if not (isinstance(costs, np.ndarray) and costs.dtype.kind in "biuf"):
         costs = as_floats(costs, "costs")
     costs, shape = np.asarray(costs), costs.shape[:-1]
-    if len(shape) not in _STEPS or not costs.shape[-1]:
+    if len(shape) not in STEPS or not costs.shape[-1]:
         raise InputError(f"costs must have shape (H, W, K) or (D, H, W, K), not {costs.shape}")
-    choices = _STEPS[len(shape)]
-    if neighbours not in (None, *choices):
-        raise InputError(
-            f"neighbours must be one of {list(choices)} with costs of shape {costs.shape}, "
-            f"not {neighbours!r}"
-        )
+    steps = grid_steps(shape, neighbours)
     inside = None if mask is None else _as_mask(mask, shape)
 
     def per_node(image: Any) -> Any:
         return image.reshape(-1, *image.shape[len(shape) :]) if inside is None else image[inside]
 
-    graph, factors = _pixel_graph(shape, choices[neighbours or min(choices)], inside)
+    graph, counts = _pixel_graph(shape, steps, inside)
+    lengths = np.linalg.norm(steps, axis=1)
+    factors: Any = 1.0 if lengths.max() == 1 else np.repeat(1 / lengths, counts)
     if guide is not None:
         factors = factors * _contrast(graph, per_node(_as_guide(guide, shape, inside)))
+    if weights is not None:
+        given = per_node(_as_weights(weights, shape, len(steps), inside))
+        factors = factors * _on_edges(given, graph, counts)
     try:
         problem = _weighted(graph, per_node(costs), pairwise, factors)
     except InputError:
@@ -166,6 +167,24 @@ def _as_guide(values: ArrayLike, shape: tuple[int, ...], inside: Flags | None) -
     return guide
 
 
+def _as_weights(values: ArrayLike, shape: Shape, n_steps: int, inside: Flags | None) -> Floats:
+    weights = as_floats(values, "weights")
+    if weights.shape not in (shape, (*shape, n_steps)):
+        raise InputError(
+            f"weights must have the shape {shape} for pixels, or {(*shape, n_steps)} for edges, "
+            f"not {weights.shape}"
+        )
+    is_bad = ~((weights >= 0) & (weights < 1e100))
+    if inside is not None:
+        is_bad[~inside] = False
+    if place := _first_place(is_bad):
+        raise InputError(
+            f"weights has {weights[place]} at pixel {place[: len(shape)]}: "
+            "use finite numbers of at least 0"
+        )
+    return weights
+
+
 def _blame_pixel(costs: Any, inside: Flags | None) -> None:
     """Name a bad cost by its pixel, not by its node."""
     is_bad = ~(costs > -np.inf) if inside is None else ~(costs > -np.inf) & inside[..., None]
@@ -176,22 +195,22 @@ def _blame_pixel(costs: Any, inside: Flags | None) -> None:
         ) from None
 
 
-def _pixel_graph(
-    shape: tuple[int, ...], steps: list[tuple[int, ...]], inside: Flags | None
-) -> tuple[Graph, Any]:
-    """The graph, and one over each edge's length."""
+def _pixel_graph(shape: Shape, steps: list[Step], inside: Flags | None) -> tuple[Graph, list[int]]:
+    """The graph, and how many of its edges each step has."""
     if len(steps) == 2 and inside is None:
-        return Graph.grid(*shape), 1.0
+        h, w = shape
+        return Graph.grid(h, w), [h * max(w - 1, 0), max(h - 1, 0) * w]
     inside = np.ones(shape, dtype=bool) if inside is None else inside
-    node = np.where(inside, np.cumsum(inside, dtype=np.int32).reshape(shape) - 1, -1)
-    window = {-1: slice(1, None), 0: slice(None), 1: slice(-1)}
-    groups = []
-    for step in steps:
-        first, second = (node[tuple(window[way * s] for s in step)] for way in (1, -1))
-        is_edge = (first >= 0) & (second >= 0)
-        groups.append(np.column_stack([first[is_edge], second[is_edge]]))
-    graph, lengths = Graph(int(inside.sum()), np.concatenate(groups)), np.linalg.norm(steps, axis=1)
-    return graph, 1.0 if lengths.max() == 1 else np.repeat(1 / lengths, list(map(len, groups)))
+    groups = grid_edges(inside, steps)
+    return Graph(int(inside.sum()), np.concatenate(groups)), list(map(len, groups))
+
+
+def _on_edges(weights: Floats, graph: Graph, counts: list[int]) -> Floats:
+    """From a weight for each node, or for each node and step."""
+    first, second = graph.edges.T
+    if weights.ndim == 1:
+        return (weights[first] + weights[second]) / 2
+    return weights[first, np.repeat(np.arange(len(counts)), counts)]
 
 
 def _contrast(graph: Graph, colours: Floats) -> Floats:
@@ -208,15 +227,24 @@ def _weighted(graph: Graph, costs: Any, pairwise: Any, factors: Any) -> Problem:
         weight = as_floats(pairwise.weight, "the weight")
         if weight.ndim:
             raise InputError(f"label_image takes one weight, not an array of shape {weight.shape}")
+        graph, factors = _without_lifted_bans(graph, factors, weight)
         return Problem.from_costs(graph, costs, replace(pairwise, weight=weight * factors))
     table, k = as_floats(pairwise, "pairwise"), costs.shape[1]
     if table.shape != (k, k):
         raise InputError(
             f"pairwise must be a distance penalty or a ({k}, {k}) table, not of shape {table.shape}"
         )
+    graph, factors = _without_lifted_bans(graph, factors, table)
     # Scaling the edges' weights keeps the one table shared.
     layout = packed(Problem.from_costs(graph, costs, table)).layout
     return as_problem(PackedProblem(graph, layout._replace(weight=layout.weight * factors)))
+
+
+def _without_lifted_bans(graph: Graph, factors: Any, penalty: Floats) -> tuple[Graph, Any]:
+    """A factor of 0 lifts an infinite penalty too. Their product is NaN, so the edge has to go."""
+    if np.isfinite(penalty).all() or np.all(factors):
+        return graph, factors
+    return Graph(graph.n_nodes, graph.edges[factors > 0]), factors[factors > 0]
 
 
 def _scribbled(problem: Problem, labels: Ints) -> Problem:

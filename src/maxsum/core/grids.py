@@ -1,0 +1,43 @@
+"""The neighbourhoods of pixels and voxels."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Flags, Ints
+from maxsum.core.errors import InputError
+
+Shape = tuple[int, ...]
+Step = tuple[int, ...]
+
+# For each number of axes and of neighbours, the steps to the later half of those neighbours.
+STEPS: dict[int, dict[int, list[Step]]] = {
+    2: {4: [(0, 1), (1, 0)], 8: [(0, 1), (1, 0), (1, 1), (1, -1)]},
+    3: {6: [(0, 0, 1), (0, 1, 0), (1, 0, 0)]},
+}
+_WINDOWS = {-1: slice(1, None), 0: slice(None), 1: slice(-1)}
+
+
+def grid_steps(shape: Shape, neighbours: Any) -> list[Step]:
+    """`None` stands for the fewest neighbours."""
+    choices = STEPS[len(shape)]
+    if neighbours is None:
+        return choices[min(choices)]
+    if not isinstance(neighbours, Integral | float) or neighbours not in choices:
+        raise InputError(
+            f"neighbours must be one of {list(choices)} on a grid of shape {shape}, "
+            f"not {neighbours!r}"
+        )
+    return choices[int(neighbours)]
+
+
+def grid_edges(inside: Flags, steps: list[Step]) -> list[Ints]:
+    """For each step, its edges between the pixels inside, which are numbered row by row."""
+    node = np.where(inside, np.cumsum(inside, dtype=np.int32).reshape(inside.shape) - 1, -1)
+    groups = []
+    for step in steps:
+        first, second = (node[tuple(_WINDOWS[way * s] for s in step)] for way in (1, -1))
+        is_edge = (first >= 0) & (second >= 0)
+        groups.append(np.column_stack([first[is_edge], second[is_edge]]))
+    return groups
