@@ -64,6 +64,11 @@ def model_state(state: dict[str, Any]) -> dict[str, Any]:
     return {"partial_fit_state" if name == "momentum" else name: x for name, x in state.items()}
 
 
+def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A `MaxSumClassifier` once had fewer options."""
+    return {"neighbours": None, "contrast": False} | state
+
+
 def multilabel_state(state: dict[str, Any]) -> dict[str, Any]:
     """A `MultiLabelClassifier` once had fewer options, and held the parts of a `Model` itself."""
     state = {"class_weight": None, "patience": 5} | state

@@ -1,4 +1,4 @@
-"""Scores for lists of label sequences, and the same as scorers for scikit-learn's `scoring=`.
+"""Scores for lists of label sequences or label images, and scorers for scikit-learn's `scoring=`.
 
 Nodes whose true label is `None` are left out.
 """
@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from sklearn.metrics import make_scorer
 
-from maxsum.core.errors import InputError, located
+from maxsum.core.errors import InputError, in_sample, located
 from maxsum.learning.features.vocabulary import Sequences
 from maxsum.learning.inputs.constraints import is_chunk_label
+from maxsum.learning.inputs.images import flattened
 from maxsum.learning.inputs.samples import as_list
 
 __all__ = [
@@ -114,6 +115,10 @@ def _read(Y_true: Any, Y_pred: Any) -> tuple[Sequences, Sequences]:
         raise InputError(f"there are {len(truth)} true samples, but {len(predicted)} predicted")
     if any(isinstance(labels, str) for labels in predicted):
         raise InputError("Y_pred must have a list of labels for each sample, but has a string")
+    for i, pair in enumerate(zip(truth, predicted, strict=True)):
+        (truth[i], shape), (predicted[i], other) = (in_sample(i, flattened, y) for y in pair)
+        if shape and other and shape != other:
+            raise located(i, f"its true labels have shape {shape}, but those predicted {other}")
     sequences = Sequences(truth, "label", allow_none=True), Sequences(predicted, "label")
     for i, (a, b) in enumerate(zip(truth, predicted, strict=True)):
         if len(a) != len(b):

@@ -1,11 +1,11 @@
-"""The neighbourhoods of pixels and voxels."""
+"""The neighbourhoods of pixels and voxels, and the contrast between neighbours."""
 
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Flags, Ints
+from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.errors import InputError
 
 Shape = tuple[int, ...]
@@ -41,3 +41,12 @@ def grid_edges(inside: Flags, steps: list[Step]) -> list[Ints]:
         is_edge = (first >= 0) & (second >= 0)
         groups.append(np.column_stack([first[is_edge], second[is_edge]]))
     return groups
+
+
+def relative_contrast(edges: Ints, colours: Floats) -> Floats:
+    """d² / mean d² for each edge, where d is the distance between the colours of its ends."""
+    first, second = edges.T
+    squares = np.zeros(len(edges))
+    for channel in (colours / (np.abs(colours).max(initial=0) or 1)).T:
+        squares += (channel[first] - channel[second]) ** 2
+    return squares / (squares.sum() or 1) * len(edges)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from maxsum._compat import classifier_state
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
@@ -20,11 +21,13 @@ class MaxSumClassifier(Predictor):
 
     `X` is a list of samples. Each is a `Sample`, its node features alone, a tuple
     `(features, edges[, edge_features])`, or a `JointFeatures`. `Y` is a list of label sequences,
-    in which `None` means unlabelled.
+    in which `None` means unlabelled. Features may also be an image, of shape (H, W, C) or
+    (D, H, W, C). Its labels and predictions then have the shape (H, W) or (D, H, W).
 
     Args:
         graph: "chain", "complete" or a `Graph`, for the samples that bring no edges. With
-            "unknown" the graph is learned, and a sample's own edges are added to it.
+            "unknown" the graph is learned, and a sample's own edges are added to it. For an
+            image, its grid takes the place of the chain.
         learner: "margin" is a structured SVM on the LP relaxation: it minimises α/2 ‖w‖² + the
             mean of a bound on the Hamming hinge loss, and suits noisy data. "ste" (strictly
             trivial equivalent) seeks weights under which a reparametrisation φ proves each true
@@ -33,6 +36,9 @@ class MaxSumClassifier(Predictor):
             labels of its neighbours.
         candidates: The edges among which graph="unknown" chooses. By default, all pairs.
         sparsity: Scales the penalty on each candidate. At 1, an edge has to stand out from chance.
+        neighbours: Of a pixel in an image's grid: 4 (the default) or 8, and 6 in a volume.
+        contrast: Give each edge of an image the features exp(−β d² / mean d²) for β = 0, ½ and 4,
+            where d is the distance between its ends' channels, and the mean is over the image.
         unary: "linear" in the features, a "table" q(x, y) of discrete inputs, or a
             "table_per_node"; "auto" picks one of the first two. "window" and "window+spelling"
             make word-window features from raw tokens.
@@ -84,6 +90,8 @@ class MaxSumClassifier(Predictor):
         *,
         candidates: Graph | None = None,
         sparsity: float = 1.0,
+        neighbours: int | None = None,
+        contrast: bool = False,
         unary: str = "auto",
         transformer: Any = None,
         fit_intercept: bool = True,
@@ -115,6 +123,8 @@ class MaxSumClassifier(Predictor):
         self.learner = learner
         self.candidates = candidates
         self.sparsity = sparsity
+        self.neighbours = neighbours
+        self.contrast = contrast
         self.unary = unary
         self.transformer = transformer
         self.fit_intercept = fit_intercept
@@ -205,3 +215,6 @@ class MaxSumClassifier(Predictor):
         if self.stop_reason_ == "interrupted":
             raise KeyboardInterrupt  # the caller's loop is what should stop
         return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(classifier_state(state))

@@ -19,6 +19,7 @@ from maxsum.core.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.features.choice import UNARY_KINDS
 from maxsum.learning.inputs.constraints import SCHEMES
+from maxsum.learning.inputs.images import ImageSettings, check_image_options
 from maxsum.learning.inputs.samples import NAMED_GRAPHS
 from maxsum.learning.learners import LEARNERS
 from maxsum.learning.learners.base import Learner, LearnerSettings
@@ -39,6 +40,7 @@ _SWITCHES = (
     "seen_pairs_only",
     "table_per_edge",
     "warm_start",
+    "contrast",
 )
 _AMOUNTS = ("alpha", "smoothing", "tol", "gap_tol", "sparsity")
 _LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "forbidden")
@@ -51,6 +53,7 @@ class Options:
     learner: type[Learner]
     settings: LearnerSettings
     graph: Graph | str
+    images: ImageSettings
     candidates: Graph | None
     sparsity: float
     min_count: int
@@ -83,6 +86,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     if settings.supermodular and not learner.keeps_supermodular:
         raise InputError(f'"{settings.name}" cannot keep tables supermodular: use learner="margin"')
     parts = {"model": _filled(ModelSettings, values), "settings": settings, "learner": learner}
+    parts["images"] = _filled(ImageSettings, values)
     return _filled(Options, values | parts | {"given": given})
 
 
@@ -130,6 +134,7 @@ def _check(options: Mapping[str, Any]) -> None:
     for name in ("min_count", "patience"):
         as_count(options[name], name, least=1)
     _check_collections(options)
+    check_image_options(options)
     if options["gap_tol"] is not None and options["alpha"] == 0:
         raise InputError("a duality gap needs alpha above 0")
     transformer = options["transformer"]

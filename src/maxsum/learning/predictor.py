@@ -2,10 +2,8 @@
 
 from copy import copy
 from dataclasses import replace
-from itertools import pairwise as neighbours
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import NDArray
 
 from maxsum.core.arrays import Floats, Ints, as_count
@@ -21,6 +19,7 @@ from maxsum.learning.estimator import require_known
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.fitted import FittedAttributes
 from maxsum.learning.inputs.constraints import allowed_labels, constrain, read_forbidden
+from maxsum.learning.inputs.images import refuse_lone_image
 from maxsum.learning.inputs.samples import Samples, read_labels, read_samples
 from maxsum.learning.model import Model
 from maxsum.learning.options import Options, parse_options
@@ -42,6 +41,8 @@ class Predictor(FittedAttributes):
     def predict(self, X: Any, *, client: Any = None) -> list[NDArray[Any]]:
         """The best labelling of each sample in `X`. Warns once if some are not proved optimal.
 
+        The labels of an image have its shape.
+
         Args:
             client: A `dask.distributed.Client`, whose workers share the samples. `X` may then be
                 a Dask collection.
@@ -49,6 +50,7 @@ class Predictor(FittedAttributes):
         if client is not None:
             from maxsum.learning.shards.dask_predict import predict_on
 
+            refuse_lone_image(X, self._fitted.parametrisation.image_axes)
             lean = copy(self)
             lean._keep(replace(self._fitted, partial_fit_state=None))
             return predict_on(client, X, lean._query, self.weights_, self.classes_)
@@ -56,7 +58,7 @@ class Predictor(FittedAttributes):
             return []
         labels = self.classes_[query.labels(self.weights_)]
         query.warn_if_unproved()
-        return [labels[first:last] for first, last in neighbours(query.batch.node_start.tolist())]
+        return query.split(labels)
 
     def score(self, X: Any, Y: Any) -> float:
         """The share of the nodes labelled in `Y` that the predictions for `X` get right."""
@@ -87,29 +89,34 @@ class Predictor(FittedAttributes):
         )
         query.warn_if_unproved()
         classes = self.classes_
-        return [[(classes[labels], score) for labels, score in found] for found in ranked]
+        return [
+            [(query.shaped(i, classes[labels]), score) for labels, score in found]
+            for i, found in enumerate(ranked)
+        ]
 
     def predict_max_marginals(self, X: Any) -> list[Floats]:
-        """For each sample in `X`, an (n, k) array: the best score with each label at each node."""
+        """For each sample in `X`, an (n, k) array: the best score with each label at each node.
+
+        For an image it is (H, W, k).
+        """
         if (query := self._query(X)) is None:
             return []
         scores = query.each(self.weights_, max_marginals)
         query.warn_if_unproved()
-        return scores
+        return [query.shaped(i, own) for i, own in enumerate(scores)]
 
     def predict_marginals(self, X: Any) -> list[Probabilities]:
         """For each sample in `X`, the (n, k) marginals of p(y) ∝ exp(f(y) / `temperature_`).
 
         They come from sum-product belief propagation, which is exact on every forest. Each array
-        has an attribute `is_exact`, which says whether its graph is one.
+        has an attribute `is_exact`, which says whether its graph is one. For an image it is
+        (H, W, k).
         """
         if (query := self._query(X)) is None:
             return []
         query.require_labellings()
         rows = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
-        return list(
-            map(marked, np.split(rows, query.batch.node_start[1:-1]), is_forest(query.batch))
-        )
+        return list(map(marked, query.split(rows), is_forest(query.batch)))
 
     def rules(self, X: Any, Y: Any) -> Rules:
         """Hard rules that the samples `X`, labelled `Y`, support on the model's edges.
@@ -129,14 +136,20 @@ class Predictor(FittedAttributes):
         if phi is not None:
             self.phi_ = phi
 
+    def _samples(self, X: Any, parametrisation: Parametrisation) -> Samples:
+        refuse_lone_image(X, parametrisation.image_axes)
+        options = self._options()
+        return read_samples(X, options.graph, options.images)
+
     def _query(self, X: Any) -> Query | None:
-        model, samples = self._fitted, read_samples(X, self._options().graph)
+        model = self._fitted
+        samples = self._samples(X, model.parametrisation)
         return self._ask(samples, model.parametrisation, model.classes) if samples.graphs else None
 
     def _labelled_query(
         self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary
     ) -> tuple[Query, Ints, int]:
-        samples = read_samples(X, self._options().graph)
+        samples = self._samples(X, parametrisation)
         labels = read_labels(Y, samples)
         if not labels.distinct:
             raise InputError("there is nothing to score: no node has a label")
@@ -150,5 +163,5 @@ class Predictor(FittedAttributes):
         rules = read_forbidden(self.forbidden, classes)
         if (allowed := allowed_labels(samples, classes, rules)) is not None:
             batch, ruled_out = constrain(batch, rules, allowed)
-        graphs = parametrisation.graphs(samples)
-        return Query(batch, graphs, self.work_limit, count_threads(self.n_jobs), ruled_out)
+        graphs, n_threads = parametrisation.graphs(samples), count_threads(self.n_jobs)
+        return Query(batch, graphs, self.work_limit, n_threads, ruled_out, samples.shapes)

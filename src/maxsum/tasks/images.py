@@ -14,7 +14,7 @@ from maxsum.core.arrays import Flags, Floats, Ints, as_floats, as_integers
 from maxsum.core.distances import Distance, Potts
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
-from maxsum.core.grids import STEPS, Shape, Step, grid_edges, grid_steps
+from maxsum.core.grids import STEPS, Shape, Step, grid_edges, grid_steps, relative_contrast
 from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result
@@ -214,12 +214,8 @@ def _on_edges(weights: Floats, graph: Graph, counts: list[int]) -> Floats:
 
 
 def _contrast(graph: Graph, colours: Floats) -> Floats:
-    first, second = graph.edges.T
-    squares = np.zeros(graph.n_edges)
-    for channel in (colours / (np.abs(colours).max(initial=0) or 1)).T:
-        squares += (channel[first] - channel[second]) ** 2
     # The floor keeps an infinite penalty infinite.
-    return np.exp(np.maximum(squares * (-0.5 * graph.n_edges / (squares.sum() or 1)), -100))
+    return np.exp(np.maximum(-0.5 * relative_contrast(graph.edges, colours), -100))
 
 
 def _weighted(graph: Graph, costs: Any, pairwise: Any, factors: Any) -> Problem:

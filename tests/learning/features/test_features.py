@@ -254,5 +254,3 @@ def test_pystructs_other_shapes():
     for X in ([[features, edges]], packed):
         (problem,) = ms.MaxSumClassifier().fit(X, [[0, 1, 1]]).problems(X)
         assert problem.graph == ms.Graph(3, edges)
-    with pytest.raises(ms.InputError, match=r"sample 0: .* pass x.reshape"):
-        ms.MaxSumClassifier().fit([np.ones((2, 3, 4))], [np.ones((2, 3), int)])

@@ -196,3 +196,13 @@ def test_ste_starts_its_search_again_after_losing_a_worker(client, monkeypatch):
 def test_a_multilabel_model_learns_on_a_cluster(client):
     X = np.random.default_rng(0).normal(size=(400, 3))
     assert ms.MultiLabelClassifier().fit(X, X > 0, client=client).score(X, X > 0) > 0.9
+
+
+def test_images_keep_their_shapes_on_a_cluster(client):
+    rng = np.random.default_rng(0)
+    Y = [np.indices((3, 4 + i % 3))[1] > i % 3 for i in range(12)]
+    X = [y[..., None] + rng.normal(scale=0.3, size=(*y.shape, 2)) for y in Y]
+    clf = ms.MaxSumClassifier(neighbours=8, contrast=True).fit(X, Y, client=client)
+    assert clf.score(X, Y) > 0.9
+    for found, expected in zip(clf.predict(X, client=client), clf.predict(X), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)

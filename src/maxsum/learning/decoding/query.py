@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints
+from maxsum.core.arrays import Floats, Ints, split_at
 from maxsum.core.errors import NoLabellingError, UnprovedWarning, located
 from maxsum.core.graph import Graph
+from maxsum.core.grids import Shape
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 from maxsum.core.threads import in_threads
@@ -30,7 +31,17 @@ class Query:
     work_limit: float | None
     n_threads: int
     ruled_out: int | None = None  # a sample whose constraints contradict each other
+    shapes: list[Shape | None] = field(default_factory=list)  # of the samples that are images
     unproved: set[int] = field(default_factory=set)
+
+    def shaped(self, i: int, rows: Any) -> Any:
+        """An array with a row for each node of sample i, in the shape of its image if it is one."""
+        shape = self.shapes[i] if self.shapes else None
+        return rows if shape is None else rows.reshape(*shape, *rows.shape[1:])
+
+    def split(self, rows: Any) -> list[Any]:
+        """An array with a row for each node of the batch, as one for each sample."""
+        return [self.shaped(i, own) for i, own in enumerate(split_at(rows, self.batch.node_start))]
 
     def each(
         self, w: Floats, ask: Callable[[Problem, Solver], _Value], samples: list[int] | None = None

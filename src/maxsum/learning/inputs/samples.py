@@ -12,8 +12,19 @@ from scipy import sparse
 from maxsum.core.arrays import Floats, Ints, as_floats, first_true, starts_of
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.core.graph import Graph
+from maxsum.core.grids import Shape
 from maxsum.learning.features.encoder import count_rows, is_frame
 from maxsum.learning.features.vocabulary import Sequences
+from maxsum.learning.inputs.images import (
+    ImageSettings,
+    contrast_features,
+    flat_allowed,
+    flat_like,
+    grid_of,
+    image_shape,
+    pixel_rows,
+    refuse_transposed_grid,
+)
 from maxsum.learning.inputs.joint import JointFeatures
 
 # Until the graph is learned, "unknown" has no edges.
@@ -23,6 +34,7 @@ NAMED_GRAPHS: dict[str, Callable[[int], Graph]] = {
     "unknown": Graph,
 }
 _MOST_KEPT_EDGES = 100
+_PLAIN = ImageSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +43,13 @@ class Sample:
 
     Args:
         features: For each node, a row of a matrix (dense, sparse or a data frame), a dict or a
-            list of feature names, or a discrete input.
+            list of feature names, or a discrete input. Or an image, of shape (H, W, C) or
+            (D, H, W, C), whose nodes are its pixels, row by row.
         edges: Its own graph, as a `Graph` or an (m, 2) array. It overrides the classifier's.
         edge_features: The same for each edge. A discrete input is the edge's type.
         allowed: For each node, the labels that it may take, or `None` for all. Or a boolean
-            (nodes, classes) array.
-        node_weight: What a mistake costs at each node, in training.
+            (nodes, classes) array, which for an image may be (H, W, classes).
+        node_weight: What a mistake costs at each node, in training. For an image it may be (H, W).
     """
 
     features: Any
@@ -55,6 +68,7 @@ class Samples(NamedTuple):
     edge_features: list[Any]
     allowed: list[Any]
     node_weight: list[Any]
+    shapes: list[Shape | None]  # of those that came as images, without the channels
     node_start: Ints
     edge_start: Ints
 
@@ -103,13 +117,13 @@ def loads_on_demand(items: Any) -> bool:
     return is_indexed and not (is_known or is_other or is_stream)
 
 
-def read_samples(X: Any, graph: Graph | str) -> Samples:
+def read_samples(X: Any, graph: Graph | str, images: ImageSettings = _PLAIN) -> Samples:
     # The list keeps every edge array alive, so that their ids stay distinct.
-    given, own_graphs = as_list(X, "X"), dict[tuple[int, int], Graph]()
-    rows = [in_sample(i, _read, sample, graph, own_graphs) for i, sample in enumerate(given)]
-    features, graphs, edge_features, allowed, weights = ([row[j] for row in rows] for j in range(5))
+    given, own_graphs = as_list(X, "X"), dict[Any, Graph]()
+    rows = [in_sample(i, _read, x, graph, images, own_graphs) for i, x in enumerate(given)]
+    features, graphs, on_edges, allowed, weights, shapes = ([r[j] for r in rows] for j in range(6))
     starts = starts_of([g.n_nodes for g in graphs]), starts_of([g.n_edges for g in graphs])
-    return Samples(features, graphs, edge_features, allowed, weights, *starts)
+    return Samples(features, graphs, on_edges, allowed, weights, shapes, *starts)
 
 
 def require_same_length(n_samples: int, n_labellings: int) -> None:
@@ -120,10 +134,19 @@ def require_same_length(n_samples: int, n_labellings: int) -> None:
 def read_labels(Y: Any, samples: Samples) -> Sequences:
     sequences = as_list(Y, "Y")
     require_same_length(len(samples.graphs), len(sequences))
+    for i, shape in enumerate(samples.shapes):
+        if shape is not None:
+            sequences[i] = in_sample(i, flat_like, sequences[i], shape, "labels")
+        elif getattr(sequences[i], "ndim", 1) > 1:
+            raise located(
+                i,
+                f"it needs one label for each node, but has shape {tuple(sequences[i].shape)}. "
+                "Flatten it with ravel(), or if it is a grey image, pass x[..., None]",
+            )
     labels = Sequences(sequences, "label", allow_none=True)
     nodes, lengths = np.diff(samples.node_start), np.diff(labels.start)
-    if (i := first_true(nodes != lengths)) is not None:
-        raise located(i, f"it has {nodes[i]} nodes, but {lengths[i]} labels")
+    if (bad := first_true(nodes != lengths)) is not None:
+        raise located(bad, f"it has {nodes[bad]} nodes, but {lengths[bad]} labels")
     return labels
 
 
@@ -137,7 +160,7 @@ def read_weights(values: Any, count: int, what: str) -> Floats:
 
 
 def _read(
-    sample: Any, default: Graph | str, own_graphs: dict[tuple[int, int], Graph]
+    sample: Any, default: Graph | str, images: ImageSettings, own_graphs: dict[Any, Graph]
 ) -> tuple[Any, ...]:
     edges = edge_features = allowed = node_weight = None
     if isinstance(sample, Sample):
@@ -147,14 +170,14 @@ def _read(
         features, edges, edge_features = (*sample, None)[:3]
     else:
         features = sample
+    shape = image_shape(features, images)
     if isinstance(features, JointFeatures):
-        return features, features.graph, edge_features, allowed, node_weight
+        return features, features.graph, edge_features, allowed, node_weight, None
 
-    if getattr(features, "ndim", 0) > 2:
-        raise InputError(
-            f"its features have shape {features.shape}, not (nodes, features). For a grid, pass "
-            "x.reshape(h * w, d) and y.ravel(), with graph=Graph.grid(h, w)"
-        )
+    if shape is not None:
+        features, allowed = pixel_rows(features, len(shape)), flat_allowed(allowed, shape)
+        node_weight = flat_like(node_weight, shape, "node weights")
+        edges = _image_edges(shape, edges, default, images.neighbours, own_graphs)
     n = _count(
         features, "features for each of its nodes. A single sample goes in a list of its own"
     )
@@ -166,10 +189,29 @@ def _read(
         edges = own_graphs[id(edges), n]
     if edges.n_nodes != n:
         raise InputError(f"it has features for {n} nodes, but its graph has {edges.n_nodes}")
+    if shape is not None and images.contrast:
+        if edge_features is not None:
+            raise InputError("contrast makes the edge features, but it has some of its own")
+        edge_features = contrast_features(features, shape, edges)
     if edge_features is not None and _count(edge_features, "edge features") != edges.n_edges:
         found = count_rows(edge_features)
         raise InputError(f"it has {edges.n_edges} edges, but edge features for {found}")
-    return features, edges, edge_features, allowed, node_weight
+    return features, edges, edge_features, allowed, node_weight, shape
+
+
+def _image_edges(
+    shape: Shape, own: Any, default: Graph | str, neighbours: int | None, known: dict[Any, Graph]
+) -> Any:
+    """A grid takes the place of the chain. Any other graph is one over the pixels."""
+    if own is None and default == "chain":
+        if ("grid", shape) not in known:
+            known["grid", shape] = grid_of(shape, neighbours)
+        return known["grid", shape]
+    if neighbours is not None:
+        raise InputError("neighbours chooses its grid, but it has edges of its own")
+    if isinstance(graph := default if own is None else own, Graph):
+        refuse_transposed_grid(graph, shape)
+    return own
 
 
 def _has_edges(sample: Any) -> bool:

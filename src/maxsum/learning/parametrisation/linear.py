@@ -34,6 +34,7 @@ class Factored:
     tables: TableModel
     index: KeyIndex = field(default_factory=KeyIndex)
     pairs: Ints | None = None  # if set, the only entries j × k + a of W that exist, ascending
+    image_axes: int = 0  # 2 or 3 if the first training sample was an image or a volume
 
     @property
     def group_width(self) -> int:
@@ -126,7 +127,7 @@ class Joint:
     k: int
     n_weights: int
 
-    n_node_groups = 0
+    n_node_groups = image_axes = 0
     shares_tables = False
 
     def extend(self, samples: Samples) -> Batch:
@@ -194,7 +195,8 @@ def choose_parametrisation(
     intercept = settings.fit_intercept and not isinstance(encoder, Discrete)
     pairs = np.empty(0, np.int64) if settings.seen_pairs_only else None
     tables = choose_tables(samples, settings, learns_graph)
-    return Factored(k, encoder, intercept, tables, pairs=pairs)
+    image_axes = len(samples.shapes[0] or ())
+    return Factored(k, encoder, intercept, tables, pairs=pairs, image_axes=image_axes)
 
 
 @kernel

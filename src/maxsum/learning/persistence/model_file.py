@@ -34,6 +34,8 @@ from maxsum.learning.persistence.check_model import check_model
 FORMAT = "maxsum model"
 # A file has the lowest version that can hold it, so that older releases read all that they can.
 _VERSION, _MULTILABEL_VERSION = 1, 2
+# Releases refuse options that they lack, so these are left out at their defaults.
+_LATER_OPTIONS = {"neighbours": None, "contrast": False}
 _LABEL_TYPES = {"O", "U", *(np.dtype(code).name for code in "?bhiqBHIQefd")}
 _TABLE_FIELDS = ("pairwise", "supermodular", "graph", "symmetric", "antisymmetric")
 _DISTANCES = {kind.__name__: kind for kind in get_args(Distance)}
@@ -48,7 +50,11 @@ def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> Non
     header = {
         "format": FORMAT,
         "version": _MULTILABEL_VERSION if "columns" in fields else _VERSION,
-        "options": {name: _encode(name, value) for name, value in options.items()},
+        "options": {
+            name: _encode(name, value)
+            for name, value in options.items()
+            if name not in _LATER_OPTIONS or value != _LATER_OPTIONS[name]
+        },
         "classes": model.classes.values,
         "parametrisation": fields,
         "ending": model.ending,
@@ -137,6 +143,8 @@ def _describe(form: Parametrisation) -> tuple[dict[str, Any], dict[str, Any]]:
         "tables": {name: _encode(name, getattr(form.tables, name)) for name in _TABLE_FIELDS},
     }
     arrays: dict[str, Any] = {"node_keys": form.index.keys, "edge_keys": form.tables.index.keys}
+    if form.image_axes:
+        fields["image_axes"] = form.image_axes
     if isinstance(form, MultiLabel):
         fields["columns"] = _describe_columns(form)
     if (learned := form.tables.structure) is not None:
@@ -174,6 +182,7 @@ def _rebuild(fields: Mapping[str, Any], k: int, archive: zipfile.ZipFile) -> Par
     form = Factored(
         k, _rebuild_encoder(fields["nodes"]), bool(fields["intercept"]), tables, nodes, pairs
     )
+    form.image_axes = as_count(fields.get("image_axes", 0), "image_axes")
     if (columns := fields.get("columns")) is None:
         return form
     if columns["type"] not in _LABEL_TYPES:

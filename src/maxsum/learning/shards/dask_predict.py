@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from maxsum.core.arrays import Floats, Ints, split_at
+from maxsum.core.arrays import Floats, Ints
 from maxsum.core.errors import renumber
 from maxsum.learning.batch.shard_group import per_shard
 from maxsum.learning.decoding.query import Query, warn_of_unproved
@@ -45,9 +45,7 @@ def _predict(data: list[Any], numbers: Ints, ask: Ask, w: Floats) -> _Prediction
             query = ask([X[first + i] for i in range(len(some))])
             assert query is not None
             labels = query.labels(w)
-        answer.labels.update(
-            zip(some.tolist(), split_at(labels, query.batch.node_start), strict=True)
-        )
+        answer.labels.update(zip(some.tolist(), query.split(labels), strict=True))
         answer.unproved.extend(some[list(query.unproved)].tolist())
         for warning in caught:
             assert isinstance(warning.message, Warning)

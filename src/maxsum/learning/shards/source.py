@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
-from maxsum.core.errors import Located, renumber
+from maxsum.core.errors import Located, in_sample, renumber
 from maxsum.core.graph import Graph
 from maxsum.learning.features.vocabulary import Sequences
+from maxsum.learning.inputs.images import ImageSettings, flattened
 from maxsum.learning.inputs.samples import (
     Samples,
     as_list,
@@ -69,6 +70,7 @@ class Source:
     Y: Sequence[Any]
     numbers: Ints  # each sample's place in the whole training set
     graph: Graph | str
+    images: ImageSettings
     is_whole: bool  # whether to read all samples as one piece
     importance: Floats  # of each sample, with a mean of 1 over the whole training set
     counts_labels: bool
@@ -103,13 +105,13 @@ class Source:
     def _read(self, first: int, last: int) -> tuple[Samples, Sequences]:
         X, Y = ([items[i] for i in range(first, last)] for items in (self.X, self.Y))
         with numbering(self.numbers[first:]):
-            samples = read_samples(X, self.graph)
+            samples = read_samples(X, self.graph, self.images)
             return samples, read_labels(Y, samples)
 
     def _label_pieces(self) -> Iterator[Sequences]:
         some, size = [], 0
         for i in range(len(self.Y)):
-            some.append(self.Y[i])
+            some.append(in_sample(self.numbers[i], flattened, self.Y[i])[0])
             size += len(some[-1]) if getattr(some[-1], "ndim", hasattr(some[-1], "__len__")) else 0
             if size >= _LABELS_AT_ONCE or i + 1 == len(self.Y):
                 with numbering(self.numbers[i + 1 - len(some) :]):
