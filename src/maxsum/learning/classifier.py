@@ -11,6 +11,7 @@ from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.core.seeds import Seed
+from maxsum.learning.inputs.labels import either_name
 from maxsum.learning.options import parse_options
 from maxsum.learning.predictor import Predictor
 from maxsum.learning.training import Job, learn
@@ -155,8 +156,9 @@ class MaxSumClassifier(Predictor):
     def fit(
         self,
         X: Any,
-        Y: Any,
+        Y: Any = None,
         *,
+        y: Any = None,
         sample_weight: ArrayLike | None = None,
         validation: tuple[Any, Any] | None = None,
         memory: float | str | None = None,
@@ -170,6 +172,7 @@ class MaxSumClassifier(Predictor):
         Args:
             X: The samples. Any sequence will do, such as one that loads its items on demand.
             Y: A sequence of labels for each sample. It too may load them on demand.
+            y: scikit-learn's name for `Y`.
             sample_weight: A factor on each sample's loss. "ste" has no use for it.
             validation: `(X, Y)`. The epoch that labels it best is kept, and `calibrate` is run.
             memory: A budget in bytes, or such as "2GB". Samples and φ then stay on disk.
@@ -179,7 +182,7 @@ class MaxSumClassifier(Predictor):
             checkpoint: A file to keep up to date with all the state of the fit.
             resume: Go on from `checkpoint`, if that exists.
         """
-        options = self._options()
+        options, Y = self._options(), either_name(Y, y)
         job = self._job(options, validation, memory, scratch, client, checkpoint, resume)
         self._keep(*learn(X, Y, sample_weight, options, job))
         if validation is None or self.stop_reason_ == "interrupted":
@@ -189,8 +192,9 @@ class MaxSumClassifier(Predictor):
     def partial_fit(
         self,
         X: Any,
-        Y: Any,
+        Y: Any = None,
         *,
+        y: Any = None,
         classes: Iterable[Any] | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
@@ -199,6 +203,7 @@ class MaxSumClassifier(Predictor):
         It is for the learners "margin" and "perceptron".
 
         Args:
+            y: scikit-learn's name for `Y`.
             classes: All the labels. Give them in the first call if its samples lack some.
             sample_weight: A factor on each sample's loss.
         """
@@ -209,7 +214,7 @@ class MaxSumClassifier(Predictor):
             )
         if classes is not None and not self.__sklearn_is_fitted__():
             changes["classes"] = list(classes)
-        options = parse_options({**own.given, **changes})
+        options, Y = parse_options({**own.given, **changes}), either_name(Y, y)
         self._keep(*learn(X, Y, sample_weight, options, Job(vars(self).get("_model"), True)))
         self._model.notes["shape"] = own.shape
         if self.stop_reason_ == "interrupted":

@@ -21,6 +21,16 @@ class FittedAttributes(Estimator):
         return self._fitted.classes.as_array()
 
     @property
+    def n_features_in_(self) -> int:
+        """The columns of a node's features, or an image's channels, before any transformer.
+
+        As in scikit-learn, a model of input without columns, such as dicts, lacks it.
+        """
+        if (count := self._factored.encoder.n_input_columns) is None:
+            raise AttributeError("only a model whose features come in columns has n_features_in_")
+        return count
+
+    @property
     def graph_(self) -> Graph:
         """The edges that graph="unknown" kept."""
         if (learned := self._factored.tables.structure) is None:

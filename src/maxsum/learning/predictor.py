@@ -4,7 +4,8 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from maxsum.core.arrays import Floats, Ints, as_count
 from maxsum.core.errors import InputError
@@ -16,11 +17,12 @@ from maxsum.learning.decoding.forests import is_forest
 from maxsum.learning.decoding.marginals import Probabilities, fit_temperature, marginals, marked
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.estimator import require_known
-from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.features.vocabulary import Sequences, Vocabulary
 from maxsum.learning.fitted import FittedAttributes
 from maxsum.learning.inputs.constraints import allowed_labels, constrain, read_forbidden
 from maxsum.learning.inputs.images import refuse_lone_image
-from maxsum.learning.inputs.samples import Samples, read_labels, read_samples
+from maxsum.learning.inputs.labels import either_name
+from maxsum.learning.inputs.samples import Samples, read_labels, read_samples, read_weights
 from maxsum.learning.model import Model
 from maxsum.learning.options import Options, parse_options
 from maxsum.learning.parametrisation.linear import Parametrisation
@@ -60,14 +62,27 @@ class Predictor(FittedAttributes):
         query.warn_if_unproved()
         return query.split(labels)
 
-    def score(self, X: Any, Y: Any) -> float:
-        """The share of the nodes labelled in `Y` that the predictions for `X` get right."""
-        query, truth, n = self._labelled_query(
-            X, Y, self._fitted.parametrisation, self._fitted.classes
-        )
-        right = (query.labels(self.weights_) == truth).sum()
+    def score(
+        self, X: Any, Y: Any = None, *, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The share of the nodes labelled in `Y` that the predictions for `X` get right.
+
+        Args:
+            y: scikit-learn's name for `Y`.
+            sample_weight: How much each node of each sample counts, as one number a sample.
+        """
+        form, classes = self._fitted.parametrisation, self._fitted.classes
+        samples, labels = self._labelled_samples(X, either_name(Y, y), form)
+        weights = np.array([label is not None for label in labels.items], float)
+        if sample_weight is not None:
+            given = read_weights(sample_weight, len(samples.graphs), "sample_weight")
+            weights *= np.repeat(given, np.diff(samples.node_start))
+        if not weights.any():
+            raise InputError("there is nothing to score: sample_weight is 0 at every labelled node")
+        query = self._ask(samples, form, classes)
+        is_right = query.labels(self.weights_) == classes.encode(labels)
         query.warn_if_unproved()
-        return float(right / n)
+        return float(np.average(is_right, weights=weights))
 
     def problems(self, X: Any) -> list[Problem]:
         """The scores of each sample in `X`. Label a of a problem is `classes_[a]`."""
@@ -146,13 +161,19 @@ class Predictor(FittedAttributes):
         samples = self._samples(X, model.parametrisation)
         return self._ask(samples, model.parametrisation, model.classes) if samples.graphs else None
 
-    def _labelled_query(
-        self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary
-    ) -> tuple[Query, Ints, int]:
+    def _labelled_samples(
+        self, X: Any, Y: Any, parametrisation: Parametrisation
+    ) -> tuple[Samples, Sequences]:
         samples = self._samples(X, parametrisation)
         labels = read_labels(Y, samples)
         if not labels.distinct:
             raise InputError("there is nothing to score: no node has a label")
+        return samples, labels
+
+    def _labelled_query(
+        self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary
+    ) -> tuple[Query, Ints, int]:
+        samples, labels = self._labelled_samples(X, Y, parametrisation)
         n_labelled = len(labels.items) - (labels.items.count(None) if labels.has_none else 0)
         return self._ask(samples, parametrisation, classes), classes.encode(labels), n_labelled
 

@@ -22,6 +22,11 @@ class Encoder(ABC):
     def names(self, keys: list[int]) -> list[Any]:
         """What users call these features."""
 
+    @property
+    def n_input_columns(self) -> int | None:
+        """How many columns the features have, if they come as a table."""
+        return None
+
     def absorb(self, other: Any, keys: Ints) -> Ints:
         """Take in the names that a twin has met, and return this one's keys for the twin's."""
         return keys

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, get_tags
 
 from maxsum.core.arrays import Floats, as_count, as_floats, starts_of
 from maxsum.core.errors import InputError, in_sample
@@ -20,6 +19,7 @@ from maxsum.learning.features.encoder import (
     with_columns,
 )
 from maxsum.learning.features.keys import Chunk
+from maxsum.learning.features.transforming import fit_transformer
 
 _ENTRIES_AT_ONCE = 1 << 18
 _ROWS_AT_ONCE = 4096
@@ -64,12 +64,19 @@ class Columns(Encoder):
     def names(self, keys: list[int]) -> list[Any]:
         return keys if self.columns is None else [self.columns[key] for key in keys]
 
+    @property
+    def n_input_columns(self) -> int | None:
+        return self.width
+
     def describe(self) -> dict[str, Any]:
         return {"width": self.width, "columns": self.columns}
 
 
 class Transformed(Columns):
     """The columns that a scikit-learn transformer makes of all the training rows together."""
+
+    # What `fit_transform` made of them, from the fit until they are read, if `transform` differs.
+    _training_rows: Any = None
 
     def __init__(self, transformer: Any, samples: list[Any], labels: Any) -> None:
         first = next(sample for sample in samples if count_rows(sample))
@@ -80,17 +87,29 @@ class Transformed(Columns):
         )
         self._frame_columns = columns_of(first)
         rows = self._stack(samples, range(len(samples)))
-        if (labels < 0).any() and get_tags(transformer).target_tags.required:
-            rows, labels = _safe_indexing(rows, np.flatnonzero(labels >= 0)), labels[labels >= 0]
-        self._transformer = clone(transformer).fit(rows, None if (labels < 0).any() else labels)
+        self._transformer = clone(transformer)
+        self._training_rows = fit_transformer(self._transformer, rows, labels)
         super().__init__(self._transformer.transform(first).shape[1])
 
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
+        if grow and self._training_rows is not None:
+            rows, self._training_rows = self._training_rows, None
+            assert rows.shape[0] == sum(map(count_rows, samples))
+            yield from super().chunks([rows], grow)
+            return
         for run in runs(samples, _ROWS_AT_ONCE):
             if any(count_rows(samples[i]) for i in run):
                 yield from super().chunks(
                     [self._transformer.transform(self._stack(samples, run))], grow
                 )
+
+    @property
+    def n_input_columns(self) -> int | None:
+        if self._frame_columns is not None:
+            return len(self._frame_columns)
+        if self._input is not None:
+            return self._input.width
+        return getattr(self._transformer, "n_features_in_", None)
 
     def _stack(self, samples: list[Any], run: range) -> Any:
         run_of_rows = [i for i in run if count_rows(samples[i])]

@@ -47,6 +47,10 @@ class Named(Encoder):
     def absorb(self, other: "Named", keys: Ints) -> Ints:
         return self._numbering.encode(other._numbering.names, grow=True)[keys]
 
+    @property
+    def n_input_columns(self) -> int | None:
+        return None if self._columns is None else len(self._columns)
+
     def describe(self) -> dict[str, Any]:
         return {"known": self._numbering.names, "columns": self._columns}
 

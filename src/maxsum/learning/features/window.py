@@ -114,6 +114,10 @@ class Window(Encoder):
                 translated[places] |= np.where(tokens < 1 << bits, tokens << bits * j, NO_KEY)
         return translated
 
+    @property
+    def n_input_columns(self) -> int | None:
+        return self.n_columns
+
     def describe(self) -> dict[str, Any]:
         known = [numbering.names for numbering in self._numberings]
         return {

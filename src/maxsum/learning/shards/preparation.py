@@ -16,6 +16,7 @@ from maxsum.learning.batch.storage import Store
 from maxsum.learning.features.keys import INTERCEPT, NO_KEY, KeyIndex
 from maxsum.learning.features.vocabulary import Vocabulary, in_order
 from maxsum.learning.inputs.joint import JointFeatures
+from maxsum.learning.inputs.labels import minus_one_looks_unlabelled
 from maxsum.learning.inputs.samples import read_weights
 from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation, choose_parametrisation
@@ -40,6 +41,12 @@ def plan_reading(
             classes, base, has_edges = shards.one(shard, _choose, distinct, options)
             if has_edges:
                 break
+        if options.model.classes is None and minus_one_looks_unlabelled(classes.values):
+            warnings.warn(
+                "the label -1 is learned as a class. If it means unlabelled, use None instead; "
+                "if it is a class, list it in classes=",
+                stacklevel=4,
+            )
     else:
         classes, base = known
     costs, counts = np.ones(len(classes)), sum((own for _, own in label_counts), Counter[Any]())

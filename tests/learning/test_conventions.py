@@ -1,0 +1,100 @@
+"""What scikit-learn's tools and users expect of an estimator."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from training import noisy_chains
+
+import maxsum as ms
+
+X, Y = noisy_chains(0, 30)
+ROWS = np.random.default_rng(0).normal(size=(60, 3))
+TAGS = (ROWS[:, :2] + ROWS[:, 2:] > 0).astype(int)
+both_estimators = pytest.mark.parametrize(
+    ("estimator", "X", "y"),
+    [(ms.MaxSumClassifier(), X, Y), (ms.MultiLabelClassifier(), ROWS, TAGS)],
+    ids=["maxsum", "multilabel"],
+)
+
+
+@both_estimators
+def test_a_pipeline_scores_with_metadata_routing(estimator, X, y):
+    alone, weights = clone(estimator).fit(X, y), np.arange(len(y))
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(FunctionTransformer(), clone(estimator)).fit(X, y)
+        assert pipeline.score(X, y) == alone.score(X, y)
+        pipeline[-1].set_score_request(sample_weight=True)
+        weighted = pipeline.score(X, y, sample_weight=weights)
+    assert weighted == alone.score(X, y, sample_weight=weights)
+
+
+@both_estimators
+def test_labels_may_be_called_y_and_features_are_counted(estimator, X, y, tmp_path):
+    assert not hasattr(estimator, "n_features_in_")
+    named, plain = clone(estimator).fit(X, y=y), clone(estimator).fit(X, y)
+    assert named.score(X, y=y) == plain.score(X, y)
+    named.save(tmp_path / "model")
+    assert named.n_features_in_ == ms.load(tmp_path / "model").n_features_in_ == 3
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit", "score"])
+def test_labels_have_two_names_and_need_one(method):
+    def outcome(**labels):
+        found = getattr(ms.MaxSumClassifier().fit(X, Y), method)(X, **labels)
+        return found if method == "score" else found.weights_.tolist()
+
+    assert outcome(Y=Y) == outcome(y=Y)
+    with pytest.raises(ms.InputError, match="give only one"):
+        outcome(Y=Y, y=Y)
+    with pytest.raises(ms.InputError, match="labels are missing"):
+        outcome()
+
+
+def test_a_samples_weight_counts_for_each_labelled_node():
+    clf = ms.MaxSumClassifier(ms.Graph(3)).fit([["a", "b", "b"]], [[0, 1, 1]])
+    inputs, labels = [["a", "b", "b"]] * 2, [[0, 1, 7], [0, None, 0]]
+    # Two of three right, and one of two.
+    assert clf.score(inputs, labels, sample_weight=[1, 3]) == pytest.approx((2 + 3) / (3 + 6))
+    with pytest.raises(ms.InputError, match="nothing to score"):
+        clf.score(inputs, labels, sample_weight=[0, 0])
+    with pytest.raises(ms.InputError, match=r"sample_weight must have shape \(2,\)"):
+        clf.score(inputs, labels, sample_weight=[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "sample", "count"),
+    [
+        ({"transformer": PCA(1)}, np.eye(2, 4), 4),
+        ({"transformer": PCA(1)}, np.eye(2, 4).tolist(), 4),
+        ({}, np.eye(2, 4)[None], 4),
+        ({}, pd.DataFrame({"word": ["a", "b"], "length": [1, 2]}), 2),
+        ({"unary": "window"}, [("a", "DT"), ("cat", "NN")], 2),
+        ({}, [{"w": "a"}, {"w": "b"}], None),
+        ({}, ["a", "b"], None),
+    ],
+)
+def test_n_features_in_counts_the_columns_as_given(options, sample, count):
+    clf = ms.MaxSumClassifier(**options).fit([sample], [[0, 1]])
+    assert getattr(clf, "n_features_in_", None) == count
+
+
+@pytest.mark.parametrize("labels", [[-1, 0, 1], [-1, 0, 1, 3], [-1.0, 0.0, 1.0]])
+def test_minus_one_among_counts_is_a_class_and_warns(labels):
+    inputs = np.eye(len(labels))
+    with pytest.warns(UserWarning, match="-1 is learned as a class.* None") as caught:
+        clf = ms.MaxSumClassifier().fit([inputs], [labels])
+    assert [warning.filename for warning in caught] == [__file__]
+    assert clf.predict([inputs])[0].tolist() == labels
+    ms.MaxSumClassifier(classes=labels).fit([inputs], [labels])
+    with pytest.warns(UserWarning, match="-1 in column 1 is learned as a class"):
+        ms.MultiLabelClassifier().fit(inputs, np.column_stack([np.abs(labels), labels]))
+
+
+@pytest.mark.parametrize("labels", [[-1, 1], [-2, -1, 0, 1], [-1, 0, 0.5], [-1, 0, "a"], [0, 1]])
+def test_other_labels_do_not_warn(labels):
+    ms.MaxSumClassifier().fit([np.eye(len(labels))], [labels])
