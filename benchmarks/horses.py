@@ -54,6 +54,16 @@ def pixels(images, masks):
             )
 
 
+def whole_images(images, masks):
+    for neighbours, contrast in [(4, False), (8, False), (4, True), (8, True)]:
+        classifier = ms.MaxSumClassifier(
+            neighbours=neighbours, contrast=contrast, supermodular=True, class_weight=CLASS_WEIGHT
+        )
+        seconds = fitted(classifier, images[:N_TRAINING], masks[:N_TRAINING])
+        score = iou(classifier.predict(images[N_TRAINING:]), masks)
+        print(f"{neighbours} neighbours, contrast={contrast}: IoU {score:.3f} in {seconds:.1f} s")
+
+
 def superpixels(images, masks):
     maps = [ms.Superpixels(slic(image[..., :3], 150, compactness=10)) for image in images]
     Y, scores = [regions.means(mask) > 0.5 for regions, mask in zip(maps, masks, strict=True)], []
@@ -88,4 +98,5 @@ def superpixels(images, masks):
 if __name__ == "__main__":
     data = datasets.horses(arguments(__doc__).data, 64)
     pixels(*data)
+    whole_images(*data)
     superpixels(*data)
