@@ -40,6 +40,7 @@ _RENAMED = {
         "Joint": "learning.parametrisation.linear.Joint",
     },
 }
+_PENALTIES = {"unary_penalty": None, "pairwise_penalty": None}
 
 
 def register_old_modules() -> None:
@@ -66,12 +67,12 @@ def model_state(state: dict[str, Any]) -> dict[str, Any]:
 
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
     """A `MaxSumClassifier` once had fewer options."""
-    return {"neighbours": None, "contrast": False} | state
+    return _PENALTIES | {"neighbours": None, "contrast": False} | state
 
 
 def multilabel_state(state: dict[str, Any]) -> dict[str, Any]:
     """A `MultiLabelClassifier` once had fewer options, and held the parts of a `Model` itself."""
-    state = {"class_weight": None, "patience": 5} | state
+    state = _PENALTIES | {"class_weight": None, "patience": 5} | state
     if "weights_" not in state:
         return state
     names = "_classes _graph _index _is_vector classes_ weights_ stop_reason_ history_ converged_"

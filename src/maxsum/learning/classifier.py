@@ -49,7 +49,8 @@ class MaxSumClassifier(Predictor):
         seen_pairs_only: Keep weights only for the feature-label pairs seen in training.
         pairwise: Learn "full" or "symmetric" tables, or only the weight of `Potts()` (also
             "potts"), `TruncatedLinear(limit=...)` or `TruncatedQuadratic(limit=...)`, whose
-            distances follow the order of `classes`.
+            distances follow the order of `classes`. "auto" gives full tables, which "margin"
+            holds to the Potts or symmetric form unless the labels support more.
         table_per_edge: Learn a table for each edge of the graph that all samples share.
         symmetric_edge_features: The edge features, by column or name, that stay the same when
             an edge is reversed.
@@ -59,12 +60,18 @@ class MaxSumClassifier(Predictor):
         forbidden: Pairs of labels that no edge may have, or "bio" or "bioes".
         classes: The labels, in order. By default, those of `Y`, sorted.
         class_weight: `{label: cost}` of a mistake at a node with that label, or "balanced".
+            With `None`, "margin" may give rare labels wider margins; `{}` keeps them all at 1.
         alpha: The L2 penalty α of "margin" and "pseudolikelihood". `None` sets one for each
             feature from its size and the number of samples, so that rescaling a feature changes
-            nothing.
+            nothing. A number states the objective, so the fit then chooses no form or margins.
+        unary_penalty: A factor on the penalty of the node weights. With `None`, "margin" chooses
+            it on held-out samples if the data is scarce, and otherwise it is 1.
+        pairwise_penalty: The same for the tables. It starts from how dependent the labels are.
         smoothing: The temperature at which "margin" softens each max, in units of one mistake.
+            `None` is 0.3, divided on a graph with cycles by the number of chains through a node.
         tol: "margin" stops once its objective per node has moved by less than this over the
             last third of its epochs. It also decides when "pseudolikelihood" has levelled off.
+            `None` is 0.02, which "margin" lowers to as little as 0.008 on large data.
         gap_tol: If set, "margin" stops instead at this relative duality gap.
         patience: With a validation set, stop after this many epochs without a better score.
         ste_solver: How "ste" solves its inequalities: "lbfgs", or the far slower "perceptron" of
@@ -98,7 +105,7 @@ class MaxSumClassifier(Predictor):
         fit_intercept: bool = True,
         min_count: int = 1,
         seen_pairs_only: bool = False,
-        pairwise: str | Distance = "full",
+        pairwise: str | Distance = "auto",
         table_per_edge: bool = False,
         symmetric_edge_features: Iterable[Any] | None = None,
         antisymmetric_edge_features: Iterable[Any] | None = None,
@@ -107,8 +114,10 @@ class MaxSumClassifier(Predictor):
         classes: Iterable[Any] | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         alpha: float | None = None,
-        smoothing: float = 0.3,
-        tol: float = 0.02,
+        unary_penalty: float | None = None,
+        pairwise_penalty: float | None = None,
+        smoothing: float | None = None,
+        tol: float | None = None,
         gap_tol: float | None = None,
         patience: int = 5,
         ste_solver: str = "lbfgs",
@@ -140,6 +149,8 @@ class MaxSumClassifier(Predictor):
         self.classes = classes
         self.class_weight = class_weight
         self.alpha = alpha
+        self.unary_penalty = unary_penalty
+        self.pairwise_penalty = pairwise_penalty
         self.smoothing = smoothing
         self.tol = tol
         self.gap_tol = gap_tol
@@ -184,6 +195,7 @@ class MaxSumClassifier(Predictor):
         """
         options, Y = self._options(), either_name(Y, y)
         job = self._job(options, validation, memory, scratch, client, checkpoint, resume)
+        options = job.checkpoint.options if job.checkpoint else options
         self._keep(*learn(X, Y, sample_weight, options, job))
         if validation is None or self.stop_reason_ == "interrupted":
             return self

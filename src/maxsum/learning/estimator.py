@@ -1,23 +1,26 @@
 """What both estimators share: the fitted model, how a fit is run, and saving."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from maxsum.core.arrays import Floats, Ints
+from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.files import PathLike, as_path
+from maxsum.learning.decoding.marginals import fit_temperature
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.learners.base import Ending, Record
 from maxsum.learning.learners.loop import Validation
 from maxsum.learning.model import Model
 from maxsum.learning.options import Options
-from maxsum.learning.parametrisation.linear import Parametrisation
+from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.persistence.checkpoint import Checkpoint
 from maxsum.learning.persistence.model_file import write_model
 from maxsum.learning.shards.memory import make_store
@@ -32,6 +35,21 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         """Write the model to the file `path`, atomically. `maxsum.load` reads it."""
         self._options()
         write_model(as_path(path, "path"), self.get_params(deep=False), self._fitted)
+
+    def calibrate(self, X: Any, Y: Any) -> Self:
+        """Fit `temperature_` to samples `X`, labelled `Y`, that training has not seen."""
+        query, truth, _ = self._labelled_query(
+            X, Y, self._fitted.parametrisation, self._fitted.classes
+        )
+        require_known(truth)
+        temperature = fit_temperature(query.batch, self.weights_, truth, query.n_threads)
+        self._model = replace(self._model, temperature=temperature)
+        return self
+
+    @property
+    def temperature_(self) -> float:
+        """The temperature of the probabilities, which `calibrate` or `validation` fits."""
+        return self._fitted.temperature
 
     @property
     def weights_(self) -> Floats:
@@ -58,6 +76,31 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     def history_(self) -> list[Record]:
         """A dict for each epoch, with its number, the seconds so far and the learner's figures."""
         return self._fitted.history
+
+    @property
+    def pairwise_(self) -> str | Distance:
+        """The form of the tables that was learned: `pairwise`, or what "auto" chose."""
+        form = self._fitted.parametrisation
+        layout = form.tables.pairwise if isinstance(form, Factored) else "full"
+        return self._chosen("pairwise") if layout == "full" else layout
+
+    @property
+    def unary_penalty_(self) -> float:
+        """`unary_penalty`, or what was chosen for it."""
+        return self._chosen("unary_penalty")
+
+    @property
+    def pairwise_penalty_(self) -> float:
+        """`pairwise_penalty`, or what was chosen for it."""
+        return self._chosen("pairwise_penalty")
+
+    @property
+    def smoothing_(self) -> float | None:
+        """`smoothing`, or what the default came to on an average sample. Only "margin" has one."""
+        return self._fitted.notes.get("chosen", {}).get("smoothing", self.smoothing)
+
+    def _chosen(self, name: str) -> Any:
+        return getattr(self._fitted.choice, name)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

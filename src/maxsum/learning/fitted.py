@@ -114,11 +114,6 @@ class FittedAttributes(Estimator):
         }
 
     @property
-    def temperature_(self) -> float:
-        """The temperature of `predict_marginals`: 1, until `calibrate` or `validation` fits it."""
-        return self._fitted.temperature
-
-    @property
     def _factored(self) -> Factored:
         if not isinstance(form := self._fitted.parametrisation, Factored):
             raise AttributeError("a model of JointFeatures has only weights_")

@@ -8,6 +8,7 @@ from maxsum.core.arrays import Floats
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.learners.base import Ending, PartialFitState, Record
 from maxsum.learning.parametrisation.linear import Parametrisation
+from maxsum.learning.tuning.choice import Choice
 
 __getattr__ = old_names(__name__)
 
@@ -20,9 +21,13 @@ class Model:
     ending: Ending
     history: list[Record]
     temperature: float = 1.0
-    # As JSON: what shaped it, and a task's settings.
+    # As JSON: what shaped it, what its fit chose, and a task's settings.
     notes: dict[str, Any] = field(default_factory=dict)
     partial_fit_state: PartialFitState | None = None
+
+    @property
+    def choice(self) -> Choice:
+        return Choice.read(self.notes["chosen"]) if "chosen" in self.notes else Choice()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(model_state(state))

@@ -23,6 +23,7 @@ from maxsum.core.result import Result
 from maxsum.core.seeds import Seed
 from maxsum.core.threads import count_threads
 from maxsum.learning.classifier import MaxSumClassifier
+from maxsum.learning.decoding.marginals import marginals
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.estimator import Estimator
 from maxsum.learning.features.keys import INTERCEPT
@@ -36,6 +37,7 @@ from maxsum.learning.parametrisation.linear import Parametrisation
 from maxsum.learning.parametrisation.multilabel import MultiLabel, Target, new_multilabel
 from maxsum.learning.shards.preparation import class_costs
 from maxsum.learning.training import learn
+from maxsum.learning.tuning.label_graph import dependent_edges
 
 
 class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -49,11 +51,17 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         graph: "complete", "chain", or a `Graph` with a node for each column.
         learner: "margin", "ste", "perceptron" or "pseudolikelihood".
         pairwise: Learn "full" or "symmetric" tables, or only the weight of a distance penalty.
+            "auto" gives full tables. If `graph` has cycles, "margin" keeps them at zero except
+            between columns that depend on each other.
         class_weight: `{label: cost}` of a mistake at an entry of `y` with that label, such as
             `{1: 3}`; or "balanced", which evens out the classes of each column.
         alpha: The L2 penalty. `None` sets one for each feature from its size.
-        smoothing: The temperature at which "margin" softens each max, in units of one mistake.
-        tol: Stop once the objective per node has levelled off to within this.
+        unary_penalty: A factor on the penalty of the node weights. `None` chooses it on held-out
+            rows.
+        pairwise_penalty: The same for the tables.
+        smoothing: The temperature at which "margin" softens each max. `None` suits the graph.
+        tol: Stop once the objective per node has levelled off to within this. `None` suits the
+            amount of data.
         patience: With a validation set, stop after this many epochs without a better score.
         max_epochs: The most passes over the rows. `None` suits the learner and the data.
         work_limit: As in `solve`, for each row. `None` gives a search about 30 ms.
@@ -67,11 +75,13 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         graph: Graph | str = "complete",
         learner: str = "margin",
         *,
-        pairwise: str | Distance = "full",
+        pairwise: str | Distance = "auto",
         class_weight: Mapping[Any, float] | str | None = None,
         alpha: float | None = None,
-        smoothing: float = 0.3,
-        tol: float = 0.02,
+        unary_penalty: float | None = None,
+        pairwise_penalty: float | None = None,
+        smoothing: float | None = None,
+        tol: float | None = None,
         patience: int = 5,
         max_epochs: int | None = None,
         work_limit: float | None = None,
@@ -84,6 +94,8 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.pairwise = pairwise
         self.class_weight = class_weight
         self.alpha = alpha
+        self.unary_penalty = unary_penalty
+        self.pairwise_penalty = pairwise_penalty
         self.smoothing = smoothing
         self.tol = tol
         self.patience = patience
@@ -112,7 +124,8 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             X: A dense or sparse (rows, features) matrix. It is itself held in memory.
             y: A (rows, columns) matrix of labels, or a vector for one column.
             sample_weight: A factor on each row's loss.
-            validation: `(X, y)`. The epoch that gets most of its entries right is kept.
+            validation: `(X, y)`. The epoch that gets most of its entries right is kept, and
+                `calibrate` is run.
             memory: A budget in bytes, or such as "2GB". Encoded rows and φ then stay on disk.
             scratch: The folder for that. By default, the system's temporary one.
             client: A `dask.distributed.Client`, whose workers share the rows.
@@ -127,8 +140,13 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         y = y.toarray() if sparse.issparse(y) else y
         check_classification_targets(y)
         form = draft._parametrisation(y, options)
-        samples: list[Any] = form.as_samples(X)
         labels = _numbers(y, form)
+        whole, notes = form.graph, {}
+        if options.adapts and options.chooses_form and not whole._adjacency.is_forest:
+            kept = dependent_edges(whole, labels, _row_weights(sample_weight, len(y)))
+            form.tables.graph = Graph(whole.n_nodes, whole.edges[kept])
+            notes = {"kept_edges": kept.tolist(), "n_edges": whole.n_edges}
+        samples: list[Any] = form.as_samples(X)
         if options.class_weight:
             costs = _costs(options.class_weight, labels, form)
             if options.learner.has_loss:
@@ -136,9 +154,13 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             samples = [
                 Sample(row, node_weight=own) for row, own in zip(samples, costs, strict=True)
             ]
-        options = replace(options, graph=form.graph, class_weight=None)
-        self._keep(learn(samples, labels, sample_weight, options, job._replace(base=form))[0])
-        return self
+        uncosted: Any = None if options.class_weight is None else {}  # the samples carry the costs
+        options = replace(options, graph=form.graph, class_weight=uncosted, chooses_form=False)
+        model = learn(samples, labels, sample_weight, options, job._replace(base=form))[0]
+        self._keep(replace(model, notes=model.notes | notes))
+        if validation is None or self.stop_reason_ == "interrupted":
+            return self
+        return self.calibrate(*validation)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The best labelling of each row of `X`, in the form of the training `y`."""
@@ -150,6 +172,26 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
             [own[column] for own, column in zip(form.classes, numbers.T, strict=True)]
         )
         return y[:, 0] if form.target == "vector" else y
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each label in each row of `X`, from p(y) ∝ exp(f(y) / `temperature_`).
+
+        For a 0/1 matrix it is (rows, columns), the probability of 1. For a vector it is
+        (rows, classes), and otherwise a list of those. They come from belief propagation, which is
+        exact if `graph_` has no cycle.
+        """
+        columns, target = self._marginals(X), self._form.target
+        if target == "indicators":
+            return np.column_stack([own[:, 1] for own in columns])
+        return columns[0] if len(columns) == 1 else columns
+
+    def decision_function(self, X: Any) -> Any:
+        """As `predict_proba`, but log-odds for two classes and log-probabilities for more."""
+        logs = [np.log(np.maximum(own, np.finfo(float).tiny)) for own in self._marginals(X)]
+        scores = [own[:, 1] - own[:, 0] if own.shape[1] == 2 else own for own in logs]
+        if self._form.target == "indicators":
+            return np.column_stack(scores)
+        return scores[0] if len(scores) == 1 else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows of `X` for which every column of `y` is predicted right.
@@ -202,10 +244,21 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @property
     def pairwise_weights_(self) -> Floats:
-        """A table for each edge of the graph, or the weight of its distance penalty."""
-        form = self._form
-        at_edges = self.weights_[form.n_unary_weights :]
-        return at_edges if form.tables.distance else at_edges.reshape(-1, form.k, form.k)
+        """A table for each edge of `graph`, or the weight of its distance penalty.
+
+        Those of the edges outside `graph_` are zeros.
+        """
+        form, notes = self._form, self._fitted.notes
+        tables = self.weights_[form.n_unary_weights :].reshape(-1, form.tables.width(form.k))
+        if "kept_edges" in notes:
+            kept, tables = tables, np.zeros((notes["n_edges"], tables.shape[1]))
+            tables[notes["kept_edges"]] = kept
+        return tables[:, 0] if form.tables.distance else tables.reshape(-1, form.k, form.k)
+
+    @property
+    def graph_(self) -> Graph:
+        """The edges that have a table: `graph`, or those that pairwise="auto" kept."""
+        return self._form.graph
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -219,6 +272,14 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     @property
     def _form(self) -> MultiLabel:
         return cast(MultiLabel, self._fitted.parametrisation)
+
+    def _marginals(self, X: Any) -> list[Floats]:
+        """A (rows, classes) array for each column."""
+        form = self._form
+        query = self._query(X, form)
+        rows = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
+        rows = rows.reshape(len(query.graphs), -1, form.k)
+        return [rows[:, j, : len(own)] for j, own in enumerate(form.classes)]
 
     def _node_weights(self) -> Floats:
         form = self._form
@@ -282,6 +343,14 @@ def _numbers(y: NDArray[Any], form: MultiLabel) -> Ints:
         for a, label in enumerate(classes):
             own[column == label] = a
     return numbers.T
+
+
+def _row_weights(sample_weight: ArrayLike | None, n: int) -> Floats:
+    """With a mean of 1, unless all are 0."""
+    weights = (
+        np.ones(n) if sample_weight is None else read_weights(sample_weight, n, "sample_weight")
+    )
+    return weights / (weights.mean() or 1.0)
 
 
 def _move_to_rows(costs: Floats, sample_weight: ArrayLike | None) -> Floats:

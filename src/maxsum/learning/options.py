@@ -4,7 +4,7 @@ import math
 import re
 import zlib
 from collections.abc import Collection, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -42,7 +42,8 @@ _SWITCHES = (
     "warm_start",
     "contrast",
 )
-_AMOUNTS = ("alpha", "smoothing", "tol", "gap_tol", "sparsity")
+_OPTIONAL_AMOUNTS = ("alpha", "unary_penalty", "pairwise_penalty", "smoothing", "tol", "gap_tol")
+_AMOUNTS = (*_OPTIONAL_AMOUNTS, "sparsity")
 _LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "forbidden")
 
 
@@ -50,6 +51,7 @@ _LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "
 class Options:
     given: Mapping[str, Any]  # by name, as model files and checkpoints store them
     model: ModelSettings
+    chooses_form: bool  # whether tables may be held to a simpler form than that of `model`
     learner: type[Learner]
     settings: LearnerSettings
     graph: Graph | str
@@ -69,9 +71,22 @@ class Options:
         return self.graph == "unknown"
 
     @property
+    def adapts(self) -> bool:
+        """Whether the fit may choose its objective. A given `alpha` states one."""
+        return self.learner.adapts and self.settings.alpha is None and self.settings.is_robust
+
+    def as_first_released(self) -> "Options":
+        """With what the defaults meant when checkpoints had format version 1."""
+        was = {"smoothing": 0.3, "tol": 0.02}
+        changes = {name: value for name, value in was.items() if self.given[name] is None}
+        options = parse_options({**self.given, **changes, "pairwise": self.model.pairwise})
+        return replace(options, settings=replace(options.settings, is_robust=False))
+
+    @property
     def shape(self) -> dict[str, str]:
         """What decides which weights a model has, as text."""
-        shape = {name: as_text(self.given[name]) for name in vars(self.model)}
+        given = {**self.given, "pairwise": self.model.pairwise}
+        shape = {name: as_text(given[name]) for name in vars(self.model)}
         return shape | {'graph="unknown"': str(self.learns_graph)}
 
 
@@ -81,6 +96,8 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     values = {**given, "name": given["learner"], "n_threads": count_threads(given["n_jobs"])}
     values |= {name: bool(given[name]) for name in _SWITCHES}
     values |= {name: float(given[name]) for name in _AMOUNTS if given[name] is not None}
+    values |= {"is_robust": True, "chooses_form": given["pairwise"] == "auto"}
+    values["pairwise"] = _layout(given["pairwise"])
     settings = _filled(LearnerSettings, values)
     learner = resolve_name(LEARNERS[settings.name]).variant(settings)
     if settings.supermodular and not learner.keeps_supermodular:
@@ -88,6 +105,10 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     parts = {"model": _filled(ModelSettings, values), "settings": settings, "learner": learner}
     parts["images"] = _filled(ImageSettings, values)
     return _filled(Options, values | parts | {"given": given})
+
+
+def _layout(pairwise: str | Distance) -> str | Distance:
+    return "full" if pairwise == "auto" else pairwise
 
 
 def _filled(kind: type[_Settings], values: Mapping[str, Any]) -> _Settings:
@@ -126,7 +147,7 @@ def _check(options: Mapping[str, Any]) -> None:
     for name in _AMOUNTS:
         value = options[name]
         is_amount = isinstance(value, Real) and 0 <= float(value) < math.inf
-        if not is_amount and not (name in ("alpha", "gap_tol") and value is None):
+        if not is_amount and not (name in _OPTIONAL_AMOUNTS and value is None):
             raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
     if options["max_epochs"] is not None:
         as_count(options["max_epochs"], "max_epochs", least=1)

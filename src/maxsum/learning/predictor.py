@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,9 +14,8 @@ from maxsum.core.result import Result
 from maxsum.core.threads import count_threads
 from maxsum.inference.queries.k_best import best_labellings, max_marginals
 from maxsum.learning.decoding.forests import is_forest
-from maxsum.learning.decoding.marginals import Probabilities, fit_temperature, marginals, marked
+from maxsum.learning.decoding.marginals import Probabilities, marginals, marked
 from maxsum.learning.decoding.query import Query
-from maxsum.learning.estimator import require_known
 from maxsum.learning.features.vocabulary import Sequences, Vocabulary
 from maxsum.learning.fitted import FittedAttributes
 from maxsum.learning.inputs.constraints import allowed_labels, constrain, read_forbidden
@@ -30,16 +29,6 @@ from maxsum.learning.structure.rules import Rules
 
 
 class Predictor(FittedAttributes):
-    def calibrate(self, X: Any, Y: Any) -> Self:
-        """Fit `temperature_` to samples `X`, labelled `Y`, that training has not seen."""
-        query, truth, _ = self._labelled_query(
-            X, Y, self._fitted.parametrisation, self._fitted.classes
-        )
-        require_known(truth)
-        temperature = fit_temperature(query.batch, self.weights_, truth, query.n_threads)
-        self._model = replace(self._model, temperature=temperature)
-        return self
-
     def predict(self, X: Any, *, client: Any = None) -> list[NDArray[Any]]:
         """The best labelling of each sample in `X`. Warns once if some are not proved optimal.
 

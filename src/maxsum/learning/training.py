@@ -21,12 +21,18 @@ from maxsum.learning.model import Model
 from maxsum.learning.optim.adagrad import moved, new_adagrad
 from maxsum.learning.optim.feature_stats import weight_layout_of
 from maxsum.learning.options import Options
-from maxsum.learning.parametrisation.linear import Parametrisation
+from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.persistence.checkpoint import Checkpoint
 from maxsum.learning.shards.preparation import plan_reading, read
 from maxsum.learning.shards.reading import fingerprint_examples
 from maxsum.learning.shards.splitting import split_into_shards
 from maxsum.learning.structure.discovery import with_learned_graph
+from maxsum.learning.tuning.choice import Choice
+from maxsum.learning.tuning.chooser import choose
+from maxsum.learning.tuning.diagnosis import warn_if_edges_harm
+from maxsum.learning.tuning.margins import with_margins
+from maxsum.learning.tuning.pieces import in_pieces
+from maxsum.learning.tuning.restriction import Restriction
 
 
 class Job(NamedTuple):
@@ -39,6 +45,10 @@ class Job(NamedTuple):
     client: Any = None
     checkpoint: Checkpoint | None = None
     base: Parametrisation | None = None  # for a caller whose labels are numbers already
+
+    @property
+    def is_in_memory(self) -> bool:
+        return not self.client and not self.store.budget
 
 
 def learn(
@@ -57,26 +67,39 @@ def learn(
         validation = job.validate(form, plan.classes) if job.validate else None
         if checkpoint:
             checkpoint.require_data(split, form, shards.each(fingerprint_examples), validation)
-        learner = options.learner(_setup(shards, form, split.size, options.settings, job))
+        size = split.size * _cut(shards, form, options, job)
+        choice = _choose(shards, form, size, options, job)
+        restriction = Restriction(choice.pairwise, form.k, form.n_tables)
+        shards.convert(restriction.examples).convert(with_margins, choice, store)
+        setup = _setup(shards, form, restriction, size, choice.into(options.settings), job)
+        validation = validation and _restricted(validation, restriction)
+        examples = shards.local() if _is_diagnosed(shards, options, job) else None
+        learner = options.learner(setup)
 
         history, after_epoch = [], lambda is_last: None
         if checkpoint:
             extra = {"best": validation.best} if validation else {}
-            history = checkpoint.restore(learner, shards, extra)
+            history = checkpoint.restore(learner, shards, extra, choice)
             after_epoch = partial(checkpoint.save_if_due, learner, shards, extra, history)
         max_epochs = options.max_epochs or learner.default_epochs
         weights, ending, history = train(
             learner, max_epochs, options.verbose, validation, history, after_epoch
         )
-        phi = learner.phi() if len(shards) == 1 and not job.client and not store.budget else None
+        phi = learner.phi() if len(shards) == 1 and job.is_in_memory else None
 
     if not job.is_partial and ending not in ("converged", "early_stopping"):
         advice = "The model so far is kept." if ending == "interrupted" else learner.advice
         outcome = f"did not converge ({ending} after {len(history)} epochs). {advice}"
         warnings.warn(f'"{options.settings.name}" {outcome}', ConvergenceWarning, stacklevel=3)
-    notes = (previous.notes if previous else {}) | {"shape": options.shape}
+    elif examples is not None:
+        warn_if_edges_harm(examples, weights, setup.settings, size, form.n_tables)
+    chosen = choice._asdict() | {"smoothing": learner.smoothing}
+    notes = (previous.notes if previous else {}) | {"shape": options.shape, "chosen": chosen}
     state = learner.partial_fit_state() if job.is_partial else None
-    return Model(plan.classes, form, weights, ending, history, 1.0, notes, state), phi
+    weights = restriction.model_weights(weights)
+    return Model(
+        plan.classes, form, weights, ending, history, choice.temperature, notes, state
+    ), phi
 
 
 def _require_same_shape(previous: Model | None, options: Options) -> None:
@@ -94,22 +117,68 @@ def _known(job: Job) -> tuple[Vocabulary, Parametrisation] | None:
     return None if job.base is None else (Vocabulary(range(job.base.k), "label"), job.base)
 
 
+def _cut(shards: ShardGroup[Examples], form: Parametrisation, options: Options, job: Job) -> float:
+    """Cut large samples where that only speeds the fit up. Returns how many each became."""
+    if not options.adapts or options.settings.gap_tol is not None or job.is_partial:
+        return 1.0
+    if type(form) is not Factored or form.tables.graph or form.tables.structure:
+        return 1.0
+    if len(shards) > 1 or not job.is_in_memory:
+        return 1.0
+    before = len(shards.local().importance)
+    return len(shards.convert(in_pieces, form.shares_tables).local().importance) / before
+
+
+def _choose(
+    shards: ShardGroup[Examples], form: Parametrisation, size: float, options: Options, job: Job
+) -> Choice:
+    """A fit that goes on from another keeps its choice. A first batch is too little to go by."""
+    if job.checkpoint and job.checkpoint.choice:
+        return job.checkpoint.choice
+    if not options.adapts or (job.is_partial and not job.previous):
+        return Choice().under(options.settings)
+    if job.previous is None:
+        return choose(shards, form, options, size)
+    choice = job.previous.choice.under(options.settings)
+    choice = choice if options.class_weight is None else choice._replace(margin_shift=0.0)
+    return choice if options.chooses_form else choice._replace(pairwise="full")
+
+
+def _is_diagnosed(shards: ShardGroup[Examples], options: Options, job: Job) -> bool:
+    is_whole = job.is_in_memory and len(shards) == 1 and not job.is_partial
+    return options.learner.adapts and is_whole and not shards.local().batch.graphs.is_forest.all()
+
+
+def _restricted(validation: Validation, restriction: Restriction) -> Validation:
+    return validation._replace(
+        score=lambda w: validation.score(restriction.model_weights(w)),
+        best=restriction.learned_weights(validation.best),
+    )
+
+
 def _setup(
     shards: ShardGroup[Examples],
     form: Parametrisation,
+    restriction: Restriction,
     size: float,
     settings: LearnerSettings,
     job: Job,
 ) -> Setup:
     """From zero, or the previous model. Only `partial_fit` also takes the optimiser's state."""
-    n_groups = len(shards.one(0, weight_layout_of).group_start) - 1
-    start, previous, earlier = new_adagrad(np.zeros(form.n_weights), n_groups), job.previous, None
+    starts, previous, earlier = shards.one(0, weight_layout_of).group_start, job.previous, None
+    start = new_adagrad(np.zeros(starts[-1]), len(starts) - 1)
     if previous is not None:
         weights, groups = previous.parametrisation.places_in(form)  # type: ignore[arg-type]
-        state = previous.partial_fit_state
-        if job.is_partial and state and state.learner == settings.name:
+        state, is_alike = previous.partial_fit_state, previous.choice.pairwise == restriction.form
+        if job.is_partial and state and state.learner == settings.name and is_alike:
+            # Tables come last, so those of fewer weights take the first of their places.
+            weights = weights[: len(state.adagrad.w)]
             start, earlier = moved(state.adagrad, weights, groups, start), state
         else:
-            start.w[weights] = previous.weights
+            whole = np.zeros(form.n_weights)
+            whole[weights] = previous.weights
+            start.w[:] = restriction.learned_weights(whole)
     basis = job.checkpoint.basis() if job.checkpoint else None
-    return Setup(shards, settings, start, size, job.store, job.is_partial, earlier, basis)
+    return Setup(
+        shards, settings, start, size, form.n_tables, job.store, job.is_partial, earlier, basis
+    )

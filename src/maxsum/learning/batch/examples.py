@@ -50,6 +50,7 @@ class Summary(NamedTuple):
     """What the driver knows of the examples."""
 
     n_samples: int
+    n_nodes: int
     cost: float  # of a mistake at every node
     n_edges: int
     n_cyclic: int  # distinct graphs with cycles
@@ -62,7 +63,13 @@ def summarise(shards: ShardGroup[Examples]) -> Summary:
 def _summary(examples: Examples) -> Summary:
     batch = examples.batch
     n_cyclic = int(np.count_nonzero(~batch.graphs.is_forest))
-    return Summary(len(batch.graph), examples.costs.sum(), int(batch.edge_start[-1]), n_cyclic)
+    return Summary(
+        len(batch.graph),
+        len(examples.labels),
+        examples.costs.sum(),
+        int(batch.edge_start[-1]),
+        n_cyclic,
+    )
 
 
 def split_phi(batch: Batch, phi: Floats) -> list[Floats]:

@@ -55,28 +55,40 @@ def marked(values: Floats, is_exact: bool) -> Probabilities:
     return probabilities
 
 
-def marginals(batch: Batch, w: Floats, temperature: float, n_threads: int) -> Floats:
-    """A row for each node."""
-    n, step = len(batch.graph), samples_per_call(batch)
-    out = np.empty(batch.node_start[-1] * batch.k)
+def marginals(
+    batch: Batch,
+    w: Floats,
+    temperature: float,
+    n_threads: int,
+    samples: Ints | None = None,
+    most_sweeps: int = _MOST_SWEEPS,
+) -> Floats:
+    """A row for each node. If `samples` are given, the rows of all others are 0."""
+    samples = np.arange(len(batch.graph)) if samples is None else samples
+    step = samples_per_call(batch)
+    out = np.zeros(batch.node_start[-1] * batch.k)
 
     def fill_some(first: int) -> None:
         scores = new_scores(batch)
         work = sum_product_buffers_for(batch.pairs, len(scores.unary), len(scores.pool), batch.k)
         phi = np.empty(2 * batch.k * len(scores.ones))
-        bethe, last = work._replace(is_bethe=True), min(first + step, n)
-        _fill(batch, first, last, w, temperature, scores, bethe, phi, out)
+        bethe, some = work._replace(is_bethe=True), samples[first : first + step]
+        _fill(batch, some, w, temperature, most_sweeps, scores, bethe, phi, out)
 
-    in_threads(fill_some, range(0, n, step), n_threads)
+    in_threads(fill_some, range(0, len(samples), step), n_threads)
     return out.reshape(-1, batch.k)
 
 
-def fit_temperature(batch: Batch, w: Floats, labels: Ints, n_threads: int) -> float:
+def fit_temperature(
+    batch: Batch, w: Floats, labels: Ints, n_threads: int, samples: Ints | None = None
+) -> float:
     """The temperature with the least log-loss at the nodes whose label is not negative."""
-    nodes = np.flatnonzero(labels >= 0)
+    is_used = np.zeros(len(batch.graph), bool)
+    is_used[slice(None) if samples is None else samples] = True
+    nodes = np.flatnonzero((labels >= 0) & np.repeat(is_used, np.diff(batch.node_start)))
 
     def log_loss(log_temperature: float) -> float:
-        rows = marginals(batch, w, float(np.exp(log_temperature)), n_threads)
+        rows = marginals(batch, w, float(np.exp(log_temperature)), n_threads, samples)
         truth = rows[nodes, labels[nodes]]
         return -float(np.log(np.maximum(truth, _LEAST_PROBABILITY)).mean())
 
@@ -91,26 +103,25 @@ def fit_temperature(batch: Batch, w: Floats, labels: Ints, n_threads: int) -> fl
 @kernel
 def _fill(
     batch: Batch,
-    first: int,
-    last: int,
+    samples: Ints,
     w: Floats,
     temperature: float,
+    most_sweeps: int,
     scores: Scores,
     work: SumProductBuffers,
     phi: Floats,
     out: Floats,
 ) -> None:
     """Sweep each sample both ways until its marginals settle."""
-    for i in range(first, last):
+    for place, i in enumerate(samples):
         layout = layout_of(batch, i, scores)
         score_nodes(batch, i, w, scores.unary)
-        if i == first or not share_tables(batch, i, i - 1):
+        if place == 0 or not share_tables(batch, i, samples[place - 1]):
             score_tables(batch, i, w, scores.pool)
             prepare_pairs(layout, temperature, work)
         own = out[batch.node_start[i] * batch.k : batch.node_start[i + 1] * batch.k]
         fill(phi, 0, layout.slot_start[-1], 0.0)
-        fill(own, 0, len(own), 0.0)
-        for _ in range(1 if layout.graph.is_forest else _MOST_SWEEPS):
+        for _ in range(1 if layout.graph.is_forest else most_sweeps):
             for forward in (True, False):
                 sum_product_sweep(layout, phi, forward, temperature, not forward, work)
             change = 0.0

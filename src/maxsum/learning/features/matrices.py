@@ -76,7 +76,7 @@ class Transformed(Columns):
     """The columns that a scikit-learn transformer makes of all the training rows together."""
 
     # What `fit_transform` made of them, from the fit until they are read, if `transform` differs.
-    _training_rows: Any = None
+    training_rows: Any = None
 
     def __init__(self, transformer: Any, samples: list[Any], labels: Any) -> None:
         first = next(sample for sample in samples if count_rows(sample))
@@ -88,12 +88,12 @@ class Transformed(Columns):
         self._frame_columns = columns_of(first)
         rows = self._stack(samples, range(len(samples)))
         self._transformer = clone(transformer)
-        self._training_rows = fit_transformer(self._transformer, rows, labels)
+        self.training_rows = fit_transformer(self._transformer, rows, labels)
         super().__init__(self._transformer.transform(first).shape[1])
 
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
-        if grow and self._training_rows is not None:
-            rows, self._training_rows = self._training_rows, None
+        if grow and self.training_rows is not None:
+            rows, self.training_rows = self.training_rows, None
             assert rows.shape[0] == sum(map(count_rows, samples))
             yield from super().chunks([rows], grow)
             return

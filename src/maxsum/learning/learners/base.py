@@ -10,12 +10,13 @@ from maxsum.core.seeds import Seed
 from maxsum.learning.batch.batch import SparseRows
 from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.shard_group import ShardGroup
-from maxsum.learning.batch.storage import Store
+from maxsum.learning.batch.storage import IN_MEMORY, Store
 from maxsum.learning.optim.adagrad import AdaGrad
 from maxsum.learning.optim.centring import Centring
 from maxsum.learning.optim.preconditioning import Preconditioner, precondition
 from maxsum.learning.optim.supermodular import NO_CONSTRAINTS, supermodular_constraints
 
+TOL = 0.02
 Record = dict[str, float]
 Ending = Literal["converged", "early_stopping", "stalled", "max_epochs", "interrupted"]
 # Arrays, generators, and dataclasses of arrays and numbers. A checkpoint is restored into them.
@@ -29,14 +30,17 @@ class LearnerSettings:
     name: str
     supermodular: bool
     alpha: float | None
-    smoothing: float
-    tol: float
+    unary_penalty: float | None
+    pairwise_penalty: float | None
+    smoothing: float | None
+    tol: float | None
     gap_tol: float | None
     ste_solver: str
     average: bool
     work_limit: float | None
     n_threads: int
     random_state: Seed
+    is_robust: bool  # see `precondition`
 
 
 class PartialFitState(NamedTuple):
@@ -56,10 +60,12 @@ class Setup:
     settings: LearnerSettings
     start: AdaGrad  # zero, an earlier model's weights, or all the state of `earlier`
     size: float  # the total of the sample weights
-    store: Store
-    is_partial: bool
-    earlier: PartialFitState | None
-    basis: Floats | None  # of a checkpoint that is being resumed
+    n_tables: int  # how many of the groups, at the end, are tables
+    store: Store = IN_MEMORY
+    is_partial: bool = False
+    earlier: PartialFitState | None = None
+    basis: Floats | None = None  # of a checkpoint that is being resumed
+    ready: Preconditioner | None = None  # if the shards are in its basis already
 
     @property
     def n_seen(self) -> float:
@@ -73,18 +79,20 @@ class Setup:
 
     def precondition(self) -> Preconditioner:
         """Put the examples, and the weights of a warm start, in a basis that suits descent."""
-        found = precondition(
+        found = self.ready or precondition(
             self.shards,
             self.settings.alpha,
             self.n_seen,
             self.store,
+            is_robust=self.settings.is_robust and not self.is_partial,
             may_whiten=not self.is_partial,
             centring=self.earlier.centring if self.earlier else None,
             basis=self.basis,
         )
         if self.is_warm:
             found.learned_weights(self.start.w)
-        return found
+        factors = self.settings.unary_penalty, self.settings.pairwise_penalty
+        return found.scaled(self.n_tables, *(1.0 if x is None else x for x in factors))
 
     @property
     def is_warm(self) -> bool:
@@ -110,6 +118,7 @@ class Learner(ABC):
 
     # Whether it minimises a loss, to which costs and unlabelled nodes mean something.
     has_loss: ClassVar[bool] = False
+    adapts: ClassVar[bool] = False  # whether `tuning` may choose its settings
     has_partial_fit: ClassVar[bool] = False
     keeps_supermodular: ClassVar[bool] = True
     why_no_cluster: ClassVar[str | None] = None
@@ -117,6 +126,7 @@ class Learner(ABC):
 
     ending: Ending | None = None  # set by `epochs` if it stops by itself
     default_epochs: int
+    smoothing: float | None = None  # the mean temperature of its chains, if it has one
     advice: ClassVar[str]  # what to tell the user if it does not converge
     reads: ClassVar[tuple[str, ...]] = ()  # the figures of earlier epochs that `epochs` looks at
 

@@ -9,22 +9,45 @@ from maxsum.core.arrays import Floats
 from maxsum.core.seeds import make_rng
 from maxsum.learning.batch.examples import summarise
 from maxsum.learning.batch.shard_group import per_shard
-from maxsum.learning.learners.base import Footprint, Learner, PartialFitState, Record, Setup, State
+from maxsum.learning.learners.base import (
+    TOL,
+    Footprint,
+    Learner,
+    PartialFitState,
+    Record,
+    Setup,
+    State,
+)
 from maxsum.learning.learners.margin_pass import MarginPass, PassSettings
 from maxsum.learning.optim.adagrad import RECENCY, average, iterate_mass, set_schedule
 from maxsum.learning.optim.mixing import BlockMomentum, mixed, own_generators
 from maxsum.learning.optim.supermodular import make_supermodular
 
+SMOOTHING = 0.3
 _LARGEST_BLOCK = 16
 _STEPS_PER_EPOCH = 50
 _FEWEST_STEPS = 300
 _FEWEST_EPOCHS = 5
 # From good weights, the first steps should not be as bold as from zero.
 _WARM_RATE = 0.3
+# With more nodes, smaller differences in the objective show on new samples.
+_NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.4
+
+
+def _block(n_samples: int) -> int:
+    return min(max(n_samples // _STEPS_PER_EPOCH, 1), _LARGEST_BLOCK)
+
+
+def fewest_epochs(n_samples: int) -> int:
+    return max(_FEWEST_EPOCHS, _FEWEST_STEPS * _block(n_samples) // n_samples)
+
+
+def _default_tol(n_nodes: int) -> float:
+    return TOL * min(max(math.sqrt(_NODES_AT_TOL / max(n_nodes, 1)), _LEAST_SHARE_OF_TOL), 1.0)
 
 
 class Margin(Learner):
-    has_loss = has_partial_fit = True
+    has_loss = has_partial_fit = adapts = True
     footprint, reads = Footprint(cyclic_phi=1), ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
@@ -33,11 +56,15 @@ class Margin(Learner):
         self._preconditioner = setup.precondition()
         self._summary = summary = summarise(setup.shards)
         self._constraints, self._n_seen = setup.constraints(), setup.n_seen
-        self._smoothing, self._gap_tol = settings.smoothing, settings.gap_tol
+        is_per_node, self._gap_tol = settings.smoothing is None, settings.gap_tol
+        self._smoothing = SMOOTHING if settings.smoothing is None else settings.smoothing
         n, has_gap = max(summary.n_samples // n_shards, 1), settings.gap_tol is not None
-        self._block = min(max(n // _STEPS_PER_EPOCH, 1), _LARGEST_BLOCK)
-        passes = PassSettings(self._block, bool(self._smoothing), has_gap, settings.n_threads)
+        self._block = _block(n)
+        passes = PassSettings(
+            self._block, bool(self._smoothing), is_per_node, has_gap, settings.n_threads
+        )
         self._shards = setup.shards.convert(MarginPass, self._constraints, passes, setup.store)
+        self.smoothing = self._smoothing / float(np.mean(self._shards.each(MarginPass.dilution)))
         self._adagrad, self._rngs = start, own_generators(make_rng(settings.random_state), n_shards)
         self._momentum = BlockMomentum.of(n_shards, len(start.w))
         rates = self._preconditioner.rates * (_WARM_RATE if setup.is_warm else 1)
@@ -47,8 +74,9 @@ class Margin(Learner):
         kept_share = share_seen if settings.alpha is None else 1.0
         set_schedule(start, rates, self._preconditioner.penalties, kept_share)
         self._best_plane = np.zeros(len(start.w) + 1 if has_gap else 0)
-        self._least_progress = settings.tol * summary.cost / summary.n_samples
-        self._fewest_epochs = max(_FEWEST_EPOCHS, _FEWEST_STEPS * self._block // n)
+        tol = _default_tol(summary.n_nodes) if settings.tol is None else settings.tol
+        self._least_progress = tol * summary.cost / summary.n_samples
+        self._fewest_epochs = fewest_epochs(n)
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
 
     def weights(self) -> Floats:

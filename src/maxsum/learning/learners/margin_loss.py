@@ -49,6 +49,7 @@ class Targets(NamedTuple):
     is_partial: Flags  # (samples,) whether some nodes are unlabelled
     phi: Floats  # one for each example with cycles, and a second if it is partial
     phi_start: Ints  # (samples + 1,)
+    dilution: Floats  # (graphs,) by what each one's temperature is divided
     sweeps: int = 1  # each way, at each visit to an example with cycles
 
 
@@ -80,7 +81,24 @@ def new_targets(examples: Examples, store: Store = IN_MEMORY) -> Targets:
         is_partial,
         store.zeros(start[-1]),
         start,
+        np.ones(len(batch.graphs.is_forest)),
     )
+
+
+def chains_per_node(batch: Batch) -> Floats:
+    """For each distinct graph, how many chains pass through a node at which some meet.
+
+    A sweep counts a node's entropy once for each chain through it, so this is the factor by which
+    smoothing would grow with the degree.
+    """
+    graphs, n_graphs = batch.graphs, len(batch.graphs.is_forest)
+    counts = np.ones(n_graphs)
+    for g in np.flatnonzero(~graphs.is_forest).tolist():
+        first, last = graphs.node_start[g : g + 2]
+        start, split = graphs.start[first + g : last + g + 1], graphs.split[first:last]
+        chains = np.maximum(split - start[:-1], start[1:] - split)
+        counts[g] = chains[chains > 1].mean()
+    return counts
 
 
 def new_workspace(examples: Examples) -> LossWorkspace:
@@ -112,6 +130,7 @@ def differentiate(
         layout_of(batch, i, workspace.scores),
         targets.labels[first : batch.node_start[i + 1]],
     )
+    temperature /= targets.dilution[batch.graph[i]]
     if not has_tables:
         score_tables(batch, i, w, layout.pool)
         if temperature:

@@ -26,6 +26,7 @@ from maxsum.learning.learners.base import State
 from maxsum.learning.learners.margin_loss import (
     LossWorkspace,
     Targets,
+    chains_per_node,
     differentiate,
     new_targets,
     new_workspace,
@@ -36,11 +37,14 @@ from maxsum.learning.optim.supermodular import make_supermodular
 _DIFFERENTIATE, _GATHER, _STEP = 1, 2, 4
 # Handing an example to a thread pays only if it takes this much work.
 _LEAST_THREADED_WORK = 1e5
+# Colder chains take longer to follow a change in the weights.
+_COLD_SWEEPS = 2
 
 
 class PassSettings(NamedTuple):
     block: int
     is_smooth: bool
+    is_per_node: bool  # whether the temperature is that of a node, and not of each chain through it
     has_plane: bool
     n_threads: int
 
@@ -72,6 +76,8 @@ class MarginPass:
     ) -> None:
         batch, block = examples.batch, settings.block
         targets, idle = new_targets(examples, store), new_adagrad(np.empty(0), 0)
+        if settings.is_per_node:
+            targets = targets._replace(dilution=chains_per_node(batch), sweeps=_COLD_SWEEPS)
         plane = np.zeros((batch.group_start[-1] + 1) * settings.has_plane)
         self._plan = _EpochInputs(
             batch, targets, examples.gradient, idle, constraints, plane, block, 0.0
@@ -85,6 +91,10 @@ class MarginPass:
 
     def state(self) -> State:
         return {"phi": self._plan.targets.phi}
+
+    def dilution(self) -> float:
+        """By what the temperature of an average sample is divided."""
+        return float(self._plan.targets.dilution[self._plan.batch.graph].mean())
 
     def epoch(self, adagrad: AdaGrad, rng: np.random.Generator, temperature: float) -> Epoch:
         plan = self._plan._replace(adagrad=adagrad, temperature=temperature)
@@ -141,7 +151,9 @@ def _visit(
     batch, targets, gradient, adagrad = plan.batch, plan.targets, plan.gradient, plan.adagrad
     for place, i in enumerate(samples):
         if stages & _DIFFERENTIATE:
-            has_tables = place % plan.block > 0 and share_tables(batch, i, samples[place - 1])
+            last = samples[max(place - 1, 0)]
+            has_tables = place % plan.block > 0 and share_tables(batch, i, last)
+            has_tables &= targets.dilution[batch.graph[i]] == targets.dilution[batch.graph[last]]
             loss += differentiate(
                 batch, targets, i, w, plan.temperature, forest, has_tables, workspace
             )

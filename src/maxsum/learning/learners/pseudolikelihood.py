@@ -18,7 +18,7 @@ from maxsum.learning.batch.batch import samples_per_call, score_nodes, score_tab
 from maxsum.learning.batch.examples import Examples, example, summarise
 from maxsum.learning.batch.gradient import drain, gather_nodes, gather_tables
 from maxsum.learning.batch.pairs import Pairs, pair_entry, pair_row, take_entry, take_row
-from maxsum.learning.learners.base import Footprint, Learner, Record, Setup, State
+from maxsum.learning.learners.base import TOL, Footprint, Learner, Record, Setup, State
 from maxsum.learning.optim.feature_stats import curvatures
 from maxsum.learning.optim.lbfgs import N_VECTORS, Lbfgs, Segment
 
@@ -42,7 +42,8 @@ class Pseudolikelihood(Learner):
         roots = (curvatures(self._shards) / self._n + self._penalties) ** -0.5
         self._segment = Segment(len(roots), roots)
         self._segment.x[:] = setup.start.w
-        self._least_progress = _SHARE_OF_TOL * setup.settings.tol * summary.cost / self._n
+        tol = TOL if setup.settings.tol is None else setup.settings.tol
+        self._least_progress = _SHARE_OF_TOL * tol * summary.cost / self._n
 
     def weights(self) -> Floats:
         return self._preconditioner.model_weights(self._segment.point(self._lbfgs.keep).copy())

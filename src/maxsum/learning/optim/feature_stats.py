@@ -33,7 +33,7 @@ def weight_layout_of(examples: Examples) -> WeightLayout:
 class FeatureStats(NamedTuple):
     at_nodes: Floats  # (groups, 3) with the columns above
     at_edges: Floats
-    extremes: Floats  # (groups, 2) at nodes, the highest value and minus the lowest
+    extremes: Floats  # (groups, 2) the highest value and minus the lowest
     n_rows: int
     n_table_rows: int
     n_tables: int
@@ -54,7 +54,7 @@ def _shard_stats(examples: Examples) -> FeatureStats:
     nodes, edges, n_groups = batch.unary_rows, batch.table_rows, len(batch.tie)
     sums, extremes = np.zeros((2, n_groups, 3)), np.full((n_groups, 2), -np.inf)
     _add_up(nodes, sums[0], extremes)
-    _add_up(edges, sums[1], extremes[:0])
+    _add_up(edges, sums[1], extremes)
     n_rows, n_table_rows = len(nodes.start) - 1, len(edges.start) - 1
     n_tables, n_edges = count_tables(batch, n_table_rows), int(batch.edge_start[-1])
     return FeatureStats(sums[0], sums[1], extremes, n_rows, n_table_rows, n_tables, n_edges)
@@ -67,9 +67,8 @@ def _add_up(rows: SparseRows, sums: Floats, extremes: Floats) -> None:
         sums[group, COUNT] += 1
         sums[group, SUM] += value
         sums[group, SQUARES] += value**2
-        if len(extremes):
-            extremes[group, 0] = max(extremes[group, 0], value)
-            extremes[group, 1] = max(extremes[group, 1], -value)
+        extremes[group, 0] = max(extremes[group, 0], value)
+        extremes[group, 1] = max(extremes[group, 1], -value)
 
 
 def curvatures(shards: ShardGroup[Examples]) -> Floats:

@@ -9,6 +9,7 @@ from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.batch.storage import IN_MEMORY, Store
 from maxsum.learning.optim.centring import NO_CENTRING, Centring, centred, find_centring
+from maxsum.learning.optim.clipping import clip_outliers
 from maxsum.learning.optim.feature_stats import (
     COUNT,
     SQUARES,
@@ -46,6 +47,11 @@ class Preconditioner(NamedTuple):
         head[:] = np.linalg.solve(self.basis, head)
         return w
 
+    def scaled(self, n_tables: int, at_nodes: float, at_edges: float) -> "Preconditioner":
+        """With factors on the penalties of the last `n_tables` groups, and of the others."""
+        factors = np.repeat([at_nodes, at_edges], [len(self.penalties) - n_tables, n_tables])
+        return self._replace(penalties=self.penalties * factors)
+
     def penalty_per_weight(self) -> Floats:
         return np.repeat(self.penalties, np.diff(self.frame.group_start))
 
@@ -59,6 +65,7 @@ def precondition(
     n: float,
     store: Store = IN_MEMORY,
     *,
+    is_robust: bool = False,
     may_whiten: bool = True,
     centring: Centring | None = None,
     basis: Floats | None = None,
@@ -67,8 +74,11 @@ def precondition(
 
     The shards' `Examples` are put in the new basis. `n` is the number of examples that the model
     is to be learned from. A `centring` or `basis` is given if it must be that of an earlier run.
+    If `is_robust`, neither outliers nor noise that features share count towards their sizes.
     """
-    frame, sums = shards.one(0, weight_layout_of), feature_stats(shards)
+    is_robust &= alpha is None
+    frame = shards.one(0, weight_layout_of)
+    sums = clip_outliers(shards, store) if is_robust else feature_stats(shards)
     d = int(np.flatnonzero(sums.at_nodes[:, COUNT]).max(initial=-1)) + 1
     is_apart = not len(frame.position) and not sums.at_edges[:d, COUNT].any()
     is_dense = 1 < d <= MOST_WHITENED and sums.at_nodes[:, COUNT].sum() > d * sums.n_rows / 2
@@ -92,7 +102,7 @@ def precondition(
     )
     if not whitens:
         return Preconditioner(frame, rates, penalties, np.empty((0, 0)), centring)
-    found, spreads = find_axes(shards, sums, d, alpha is None, store)
+    found, spreads = find_axes(shards, sums, d, alpha is None, is_robust, store)
     basis = basis.reshape(d, d) if basis is not None and basis.size == d * d else found
     shards.convert(whitened, basis, store)
     rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from maxsum.core.arrays import Floats
+from maxsum.core.arrays import Flags, Floats
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.vectors import fill
 from maxsum.learning.batch.batch import SparseRows, value_at
@@ -19,29 +19,54 @@ from maxsum.learning.optim.feature_stats import COUNT, SUM, FeatureStats
 
 MOST_WHITENED = 1024
 _LEAST_VARIANCE = 0.1
+_WIDE_GAP, _ROUNDING = 20.0, 1e-11
 _MOST_ROWS, _FEWEST_ROWS = 4096, 16
 
 
 def find_axes(
-    shards: ShardGroup[Examples], profile: FeatureStats, d: int, standardise: bool, store: Store
+    shards: ShardGroup[Examples],
+    profile: FeatureStats,
+    d: int,
+    standardise: bool,
+    is_robust: bool,
+    store: Store,
 ) -> tuple[Floats, Floats]:
     """The basis for the first d groups, and the spread along each of its axes.
 
     To standardise is to give each feature unit variance first, and zero mean too if a constant
-    feature can absorb the means.
+    feature can absorb the means. If `is_robust`, that variance leaves out what features share.
     """
     means, (highest, lowest) = profile.at_nodes[:d, SUM] / profile.n_rows, profile.extremes[:d].T
     is_constant = (profile.at_nodes[:d, COUNT] == profile.n_rows) & (highest == -lowest)
     centres = np.where(is_constant, 0.0, means) * (standardise and is_constant.any())
     moments = np.sum(shards.each(_moments, centres, store), axis=0) / profile.n_rows
     sizes = np.sqrt(np.where(standardise & (np.diag(moments) > 0), np.diag(moments), 1.0))
-    basis, moments = np.diag(1 / sizes), moments / np.outer(sizes, sizes)
+    scaled = moments / np.outer(sizes, sizes)
+    variances, axes = np.linalg.eigh(scaled)
+    least = np.min(np.diag(scaled), where=np.diag(scaled) > 0, initial=np.inf)
+    if is_robust and (own := _unshared(scaled, ~is_constant)) is not None:
+        sizes *= np.sqrt(own)
+        variances, axes = np.linalg.eigh(moments / np.outer(sizes, sizes))
+    basis = np.diag(1 / sizes)
     for constant in np.flatnonzero(is_constant)[-1:]:
         basis[constant] -= centres / sizes / means[constant]
-    variances, axes = np.linalg.eigh(moments)
     # Directions with next to no variance are noise, and must not get huge steps.
-    floor = _LEAST_VARIANCE * np.min(np.diag(moments), where=np.diag(moments) > 0, initial=np.inf)
-    return basis @ axes, np.sqrt(np.abs(variances) + floor)
+    return basis @ axes, np.sqrt(np.abs(variances) + _LEAST_VARIANCE * least)
+
+
+def _unshared(correlations: Floats, varies: Flags) -> Floats | None:
+    """The share of each feature's variance that is left without the axes that dwarf the rest.
+
+    Those are the leading ones, at most half of all, that end in a wide gap in the spectrum.
+    """
+    variances, axes = np.linalg.eigh(correlations[np.ix_(varies, varies)])
+    rank = np.count_nonzero(variances > _ROUNDING)
+    leading = variances[::-1][: rank // 2 + 1]
+    if not len(gaps := np.flatnonzero(leading[:-1] > _WIDE_GAP * leading[1:])):
+        return None
+    rest, shares = slice(-1 - gaps[-1]), np.ones(len(varies))
+    shares[varies] = axes[:, rest] ** 2 @ variances[rest]
+    return np.where(shares > _ROUNDING, shares, 1.0)
 
 
 def whitened(examples: Examples, basis: Floats, store: Store) -> Examples:

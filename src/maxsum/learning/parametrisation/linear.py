@@ -54,6 +54,10 @@ class Factored:
         return len(self.index)
 
     @property
+    def n_tables(self) -> int:
+        return len(self.tables.ties)
+
+    @property
     def shares_tables(self) -> bool:
         return isinstance(self.tables.encoder, Discrete | None)
 
@@ -127,7 +131,7 @@ class Joint:
     k: int
     n_weights: int
 
-    n_node_groups = image_axes = 0
+    n_node_groups = n_tables = image_axes = 0
     shares_tables = False
 
     def extend(self, samples: Samples) -> Batch:

@@ -22,7 +22,7 @@ from maxsum.learning.inputs.samples import Samples
 from maxsum.learning.parametrisation.learned_graph import LearnedGraph
 from maxsum.learning.parametrisation.settings import ModelSettings
 
-PAIRWISE_NAMES = ("full", "symmetric", "potts")
+PAIRWISE_NAMES = ("auto", "full", "symmetric", "potts")
 
 
 @dataclass

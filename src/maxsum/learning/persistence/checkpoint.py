@@ -25,10 +25,13 @@ from maxsum.learning.learners.loop import Validation
 from maxsum.learning.options import Options, as_text
 from maxsum.learning.parametrisation.linear import Parametrisation
 from maxsum.learning.shards.splitting import Split
+from maxsum.learning.tuning.choice import Choice
 
-_FORMAT, _VERSION, _HEADER = "maxsum checkpoint", 1, "checkpoint.json"
+_FORMAT, _VERSION, _HEADER = "maxsum checkpoint", 2, "checkpoint.json"
 # Options that change the time that a fit takes, or where it stops, but not its course.
 _FREE_OPTIONS = ("max_epochs", "n_jobs", "verbose", "warm_start")
+# What the options that version 1 lacks were in effect.
+_LATER = {"unary_penalty": "None", "pairwise_penalty": "None"}
 _MOST_SHARE_OF_TIME = 0.05
 _DRIVER = -1
 
@@ -39,15 +42,27 @@ class Checkpoint:
     def __init__(self, path: PathLike, resume: bool, options: Options, store: Store) -> None:
         self._path = as_path(path, "checkpoint")
         self._step, self._due = max(store.piece_bytes // 8, 1), 0.0
-        settings = {n: as_text(x) for n, x in options.given.items() if n not in _FREE_OPTIONS}
-        self._header: dict[str, Any] = {"format": _FORMAT, "version": _VERSION, "options": settings}
         self._saved: dict[str, Any] | None = None
+        self.choice: Choice | None = None  # of the fit that is being resumed
         if not os.path.isdir(folder := os.path.dirname(self._path) or "."):
             raise InputError(f"cannot write {self._path}: the folder {folder} does not exist")
         if os.path.exists(path) and not resume:
             raise InputError(f"{self._path} exists: resume from it, or delete it to start afresh")
         if os.path.exists(path):
             self._saved = self._read_header()
+        # A fit goes on under the defaults that it began with, and its file keeps saying so.
+        version = self._saved["version"] if self._saved else _VERSION
+        self.options = options.as_first_released() if version == 1 else options
+        given = {n: as_text(x) for n, x in self.options.given.items() if n not in _FREE_OPTIONS}
+        self._header: dict[str, Any] = {"format": _FORMAT, "version": version, "options": given}
+        for name, value in given.items() if self._saved else ():
+            if (
+                self._saved
+                and (was := self._saved["options"].get(name, _LATER.get(name, value))) != value
+            ):
+                raise InputError(
+                    f"{self._path} is from a fit with {name}={was!s:.80}, not {value:.80}"
+                )
 
     @property
     def split(self) -> list[int] | None:
@@ -85,8 +100,11 @@ class Checkpoint:
                 float
             )
 
-    def restore(self, learner: Learner, shards: ShardGroup[Any], extra: State) -> list[Record]:
+    def restore(
+        self, learner: Learner, shards: ShardGroup[Any], extra: State, choice: Choice
+    ) -> list[Record]:
         """Returns the history so far."""
+        self._header["chosen"] = choice._asdict()
         if self._saved is None:
             return []
         state = learner.state() | extra
@@ -132,11 +150,7 @@ class Checkpoint:
             if ending not in (None, *get_args(Ending)):
                 raise ValueError("its history is not ours")
             header |= {name: dict(header[name]) for name in ("options", "data", "shapes")}
-        for name, value in self._header["options"].items():
-            if (was := header["options"].get(name, value)) != value:
-                raise InputError(
-                    f"{self._path} is from a fit with {name}={was!s:.80}, not {value:.80}"
-                )
+            self.choice = Choice.read(header["chosen"]) if header["version"] > 1 else None
         return header
 
     def _pieces(self, member: str, shape: tuple[int, ...], kind: str) -> Iterator[tuple[int, Any]]:

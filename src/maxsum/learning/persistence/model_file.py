@@ -32,10 +32,8 @@ from maxsum.learning.parametrisation.tables import TableModel
 from maxsum.learning.persistence.check_model import check_model
 
 FORMAT = "maxsum model"
-# A file has the lowest version that can hold it, so that older releases read all that they can.
+# A file has the lowest version that can hold it.
 _VERSION, _MULTILABEL_VERSION = 1, 2
-# Releases refuse options that they lack, so these are left out at their defaults.
-_LATER_OPTIONS = {"neighbours": None, "contrast": False}
 _LABEL_TYPES = {"O", "U", *(np.dtype(code).name for code in "?bhiqBHIQefd")}
 _TABLE_FIELDS = ("pairwise", "supermodular", "graph", "symmetric", "antisymmetric")
 _DISTANCES = {kind.__name__: kind for kind in get_args(Distance)}
@@ -50,11 +48,7 @@ def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> Non
     header = {
         "format": FORMAT,
         "version": _MULTILABEL_VERSION if "columns" in fields else _VERSION,
-        "options": {
-            name: _encode(name, value)
-            for name, value in options.items()
-            if name not in _LATER_OPTIONS or value != _LATER_OPTIONS[name]
-        },
+        "options": {name: _encode(name, value) for name, value in options.items()},
         "classes": model.classes.values,
         "parametrisation": fields,
         "ending": model.ending,

@@ -14,6 +14,7 @@ from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.shard_group import ShardGroup, per_shard
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.features.keys import INTERCEPT, NO_KEY, KeyIndex
+from maxsum.learning.features.matrices import Transformed
 from maxsum.learning.features.vocabulary import Vocabulary, in_order
 from maxsum.learning.inputs.joint import JointFeatures
 from maxsum.learning.inputs.labels import minus_one_looks_unlabelled
@@ -104,6 +105,9 @@ def _choose(
         classes = Vocabulary(in_order(distinct), "label")
     with numbering(source.numbers[first:]):
         base = choose_parametrisation(samples, labels, classes, options.model, options.learns_graph)
+    encoder = getattr(base, "encoder", None)
+    if isinstance(encoder, Transformed) and not options.settings.is_robust:
+        encoder.training_rows = None  # a version 1 checkpoint is of the rows of `transform`
     return classes, base, bool(samples.edge_start[-1])
 
 

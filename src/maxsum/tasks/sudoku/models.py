@@ -55,9 +55,6 @@ def learn(
         # The edges have no direction.
         pairwise="symmetric",
         classes=list(DIGITS),
-        # Enough of a penalty that one example's accidents are not worth fitting.
-        alpha=0.01,
-        smoothing=0.1,
         # The relaxation is too weak for a proof, so a long search would add nothing.
         work_limit=1.5e6,
     )

@@ -1,0 +1,1 @@
+"""What a fit chooses for itself where the options leave it open."""

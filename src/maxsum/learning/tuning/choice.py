@@ -1,0 +1,43 @@
+"""The settings that a fit chooses, as models and checkpoints store them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from operator import index
+from typing import Any, NamedTuple
+
+from maxsum.learning.learners.base import LearnerSettings
+
+FORMS = ("potts", "symmetric", "full")
+PENALTIES = ("pairwise_penalty", "unary_penalty")
+
+
+class Choice(NamedTuple):
+    pairwise: str = "full"  # the form to which k × k tables are held
+    unary_penalty: float = 1.0
+    pairwise_penalty: float = 1.0
+    background: int = -1  # the label that most nodes have, if there is one
+    margin_shift: float = 0.0  # from that label's margin to those of the others
+    temperature: float = 1.0  # of the probabilities
+
+    @classmethod
+    def read(cls, stored: Mapping[str, Any]) -> "Choice":
+        """From a file, which may be damaged."""
+        form, *factors, background, shift, temperature = (stored[name] for name in cls._fields)
+        are_factors = all(0 <= factor < math.inf for factor in factors)
+        if (
+            form not in FORMS
+            or not are_factors
+            or not 0 <= shift < 1
+            or not 0 < temperature < math.inf
+        ):
+            raise ValueError("its chosen settings are not ours")
+        return cls(form, factors[0], factors[1], index(background), shift, temperature)
+
+    def under(self, settings: LearnerSettings) -> "Choice":
+        """With the penalties that the user gave in place of the chosen ones."""
+        given = {name: getattr(settings, name) for name in PENALTIES}
+        return self._replace(**{name: x for name, x in given.items() if x is not None})
+
+    def into(self, settings: LearnerSettings) -> LearnerSettings:
+        return replace(settings, **{name: getattr(self, name) for name in PENALTIES})
