@@ -1,16 +1,18 @@
 """Learning by making every example strictly trivial. No inference is run."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from maxsum.core.arrays import Floats
-from maxsum.learning.batch.batch import matrix_of, samples_per_call
+from maxsum.learning.batch.batch import Batch, matrix_of, samples_per_call
 from maxsum.learning.batch.examples import Examples, split_phi
 from maxsum.learning.batch.gradient import drain
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.learners.base import Footprint, Learner, LearnerSettings, Record, Setup, State
+from maxsum.learning.learners.ste_keyed import NO_KEYS, keyed_table
 from maxsum.learning.learners.ste_loss import shortfall
 from maxsum.learning.learners.ste_perceptron import perceptron_pass
 from maxsum.learning.optim.feature_stats import curvatures
@@ -21,10 +23,16 @@ from maxsum.learning.optim.supermodular import make_supermodular
 _LEAST_SLACK = 1e-11
 _STALL_WINDOW = 100
 _STALL_PROGRESS = 1e-3
-_TEXTBOOK_WORK = 3e10
-_ADVICE = (
-    "The inequalities may have no solution: the data is noisy, or no reparametrisation makes "
-    'it strictly trivial. learner="margin" needs neither.'
+_TEXTBOOK_WORK, _FEWEST_PASSES, _MOST_PASSES = 6e10, 1000, 500_000
+# Unknowns that have grown by less than this since half of the passes, or earlier, seem bounded.
+_LEAST_GROWTH, _FIRST_CHECK = 1.02, 64
+_OUT_OF_PASSES = (
+    "It ran out of passes, which does not show that the inequalities have no solution: raise "
+    'max_epochs{}. For noisy data, use learner="margin".'
+)
+_SEEMS_UNSOLVABLE = (
+    "The inequalities seem to have no solution, since {}, but that is no proof. The data may be "
+    'noisy, or no reparametrisation may make it strictly trivial. learner="margin" needs neither.'
 )
 
 
@@ -36,11 +44,15 @@ class Violations(NamedTuple):
 
 def violations(examples: Examples, w: Floats, phi: Floats, d_phi: Floats) -> Violations:
     """`d_phi` gets half the gradient in φ."""
-    least = _LEAST_SLACK * max(phi.max(initial=1.0), -phi.min(initial=0.0))
+    least = _least_slack(phi)
     parts = [shortfall(examples, *some, w, phi, least, d_phi) for some in _slices(examples)]
     (loss, failed), gradient = np.sum(parts, axis=0), np.zeros_like(w)
     drain(examples.batch, examples.gradient, 1.0, gradient, 0.0, gradient)
     return Violations(float(loss), round(failed), gradient)
+
+
+def _least_slack(phi: Floats) -> float:
+    return _LEAST_SLACK * float(max(phi.max(initial=1.0), -phi.min(initial=0.0)))
 
 
 def _slices(examples: Examples) -> list[tuple[int, int]]:
@@ -55,7 +67,7 @@ def _count_slots(examples: Examples) -> int:
 class SteLbfgs(Learner):
     """L-BFGS on Σ max(0, 1 − slack)², stopped as soon as every slack is positive."""
 
-    default_epochs, advice, reads = 20_000, _ADVICE, ("loss",)
+    default_epochs, reads = 20_000, ("loss",)
     footprint = Footprint(extra_weights=N_VECTORS, phi=N_VECTORS)
 
     def __init__(self, setup: Setup) -> None:
@@ -70,6 +82,12 @@ class SteLbfgs(Learner):
     @classmethod
     def variant(cls, settings: LearnerSettings) -> type[Learner]:
         return cls if settings.ste_solver == "lbfgs" else StePerceptron
+
+    @property
+    def advice(self) -> str:  # type: ignore[override]
+        if self.ending == "stalled":
+            return _SEEMS_UNSOLVABLE.format("the loss has stopped falling")
+        return _OUT_OF_PASSES.format("")
 
     def weights(self) -> Floats:
         w = self._segment.point(self._lbfgs.keep).copy()
@@ -143,15 +161,24 @@ class StePerceptron(Learner):
     It is the textbook's method, so it is sequential, and takes one shard.
     """
 
-    advice, footprint = _ADVICE, Footprint(phi=1)
+    footprint = Footprint(phi=1)
     why_no_cluster = 'the textbook perceptron is sequential: a cluster needs ste_solver="lbfgs"'
 
     def __init__(self, setup: Setup) -> None:
         self._examples, self._w = setup.shards.local(), setup.start.w
         self._constraints, self._store = setup.constraints(), setup.store
-        self._phi, batch = self._store.zeros(_count_slots(self._examples)), self._examples.batch
-        work = 20_000 + 2 * batch.k * (len(self._w) + len(self._phi))
-        self.default_epochs = int(np.clip(_TEXTBOOK_WORK / work, 1000, 200_000))
+        self._phi = self._store.zeros(_count_slots(self._examples))
+        self.default_epochs = _default_passes(self._examples.batch, len(self._w) + len(self._phi))
+        self._norms: list[float] = []  # after 64, 128, 256, ... passes
+
+    @property
+    def advice(self) -> str:  # type: ignore[override]
+        """With a solution the unknowns grow until they reach one. With none they stay bounded."""
+        if self.ending == "stalled":
+            return 'Rounding hides whether the inequalities hold: try ste_solver="lbfgs".'
+        if len(self._norms) > 1 and self._norm() <= _LEAST_GROWTH * self._norms[-2]:
+            return _SEEMS_UNSOLVABLE.format("the weights and φ have stopped growing")
+        return _OUT_OF_PASSES.format(', or use ste_solver="lbfgs", which needs far fewer')
 
     def weights(self) -> Floats:
         w = self._w.copy()
@@ -165,12 +192,31 @@ class StePerceptron(Learner):
         return {"w": self._w, "phi": self._phi}
 
     def epochs(self, history: list[Record]) -> Iterator[Record]:
-        examples, w, phi, slices = self._examples, self._w, self._phi, _slices(self._examples)
-        while True:
-            steps = sum(perceptron_pass(examples, *some, w, phi) for some in slices)
-            make_supermodular(self._constraints, w, 0.0, w)
+        examples, w, phi, constraints = self._examples, self._w, self._phi, self._constraints
+        has_constraints = len(constraints.group) > 0
+        keyed = NO_KEYS if has_constraints else keyed_table(examples.batch, w, phi)
+        one_pass = perceptron_pass(examples, _slices(examples), keyed, w, phi)
+        for passes in count(len(history) + 1):
+            # A tie that rounding has broken still needs its step.
+            steps = one_pass(0.0) or one_pass(2 * _least_slack(phi))
+            if has_constraints:
+                make_supermodular(constraints, w, 0.0, w)
             if not steps:
                 failed = violations(examples, w, phi, self._store.zeros(len(phi))).failed
-                is_bent = (matrix_of(self._constraints, len(w)) @ w < 0).any()
+                is_bent = (matrix_of(constraints, len(w)) @ w < 0).any()
                 self.ending = "stalled" if failed or is_bent else "converged"
+            if passes >= _FIRST_CHECK and passes.bit_count() == 1:
+                self._norms.append(self._norm())
             yield {"updates": steps}
+
+    def _norm(self) -> float:
+        return float(np.hypot(np.linalg.norm(self._w), np.linalg.norm(self._phi)))
+
+
+def _default_passes(batch: Batch, n_unknowns: int) -> int:
+    """About a minute's worth. Few labels or weights make passes cheap, by the second estimate."""
+    work = 50 * batch.node_start[-1] + batch.edge_start[-1] * (70 + batch.k**2 / 2)
+    work += len(batch.unary_rows.group) * (2 + batch.unary_rows.width / 4)
+    work += len(batch.table_rows.group) * (2 + batch.table_rows.width / 4)
+    work = min(work, 40_000 + 4 * batch.k * n_unknowns)
+    return int(np.clip(_TEXTBOOK_WORK / max(work, 1), _FEWEST_PASSES, _MOST_PASSES))
