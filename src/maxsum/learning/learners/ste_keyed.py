@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.kernels.jit import inline
+from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.lanes import LANES, Lanes, greatest, load, maximum, splat
 from maxsum.learning.batch.batch import Batch
 from maxsum.learning.batch.gradient import FREE
@@ -52,7 +52,8 @@ def keyed_table(batch: Batch, w: Floats, phi: Floats) -> KeyedTable:
     in_strip = (b - b % LANES) * k + a * LANES + b % LANES
     leftover = whole * k + (a - a % LANES) * (k - whole) + (b - whole) * LANES + a % LANES
     home = np.where(b < whole, in_strip, leftover)
-    keys = np.full((home.max() // LANES + 1) * LANES, -np.inf)
+    room = np.full((home.max() // LANES + 2) * LANES, -np.inf)
+    keys = room[-room.ctypes.data // room.itemsize % LANES :]  # no load straddles cache lines
     keys[home[: k * k]] = table - np.arange(k * k) / (2 * size)
     return KeyedTable(start, keys, home, a, b)
 
@@ -90,7 +91,7 @@ def _lower(table: KeyedTable, k: int, place: int, phi: Floats, u: int) -> None:
     phi[u + k + table.column[place]] -= 1
 
 
-@inline
+@kernel
 def mend_keyed_edges(table: KeyedTable, k: int, ends: Ints, y: Ints, phi: Floats) -> int:
     """The true pair competes with a handicap of ½, so it loses ties. If it wins, its step cancels.
 
