@@ -1,8 +1,19 @@
-"""The default ste solver on a Sudoku, beside the textbook perceptron on an easier one."""
+"""The two ste solvers on a Sudoku, and the time in which the first release gave up on it.
 
+    git worktree add ../first 57a7f9b
+    python benchmarks/ste.py --before ../first/src
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
 import sys
+import time
+import warnings
+from pathlib import Path
 
-from common import report, timed
+from common import report
 
 # isort: split
 import numpy as np
@@ -37,25 +48,57 @@ def slacks(classifier, puzzle):
     return np.concatenate(parts)
 
 
+def measure(puzzle, solver, repeats=1):
+    """The classifier, and the median CPU seconds of its fit."""
+    fit(SOLUTION, solver)  # compiles
+    seconds = []
+    for _ in range(repeats):
+        began = time.process_time()
+        classifier = fit(puzzle, solver)
+        seconds.append(time.process_time() - began)
+    return classifier, statistics.median(seconds)
+
+
+def check(name, puzzle, solver, repeats=1):
+    classifier, seconds = measure(puzzle, solver, repeats)
+    slack = slacks(classifier, puzzle)
+    measured = (
+        f"{(slack > 0).sum():,} of {len(slack):,} hold strictly "
+        f"after {len(classifier.history_):,} passes, {seconds:.3f} s"
+    )
+    report(name, measured, "all 65,448", classifier.converged_ and (slack > 0).sum() == 65_448)
+    return seconds
+
+
+def measure_for_parent():
+    with warnings.catch_warnings(action="ignore"):
+        classifier, seconds = measure(REFERENCE, "perceptron")
+    print(classifier.stop_reason_, len(classifier.history_), seconds)
+
+
+def compare(seconds, source):
+    command = [sys.executable, "-c", "import ste; ste.measure_for_parent()"]
+    environment = os.environ | {"PYTHONPATH": str(source.resolve())}
+    said = subprocess.check_output(command, cwd=Path(__file__).parent, env=environment, text=True)
+    ending, passes, before = said.split()
+    share = seconds / float(before)
+    measured = f"{share:.2f} of its {float(before):.1f} s ({ending} after {int(passes):,} passes)"
+    report("textbook perceptron against the first release", measured, "1/3", share <= 1 / 3)
+
+
 def main():
-    if len(sys.argv) > 1:
-        print("this benchmark needs no data", file=sys.stderr)
-    for solver in ("lbfgs", "perceptron"):
-        fit(SOLUTION, solver)  # compiles
-    quick, quick_seconds = timed(lambda: fit(REFERENCE, "lbfgs"), repeats=5)
-    slow, slow_seconds = timed(lambda: fit(EASIER, "perceptron"))
-    for name, classifier, puzzle, seconds in [
-        ("default solver, 35 clues", quick, REFERENCE, quick_seconds),
-        ("textbook perceptron, 40 clues", slow, EASIER, slow_seconds),
-    ]:
-        slack = slacks(classifier, puzzle)
-        measured = (
-            f"{(slack > 0).sum():,} of {len(slack):,} hold strictly "
-            f"after {len(classifier.history_):,} passes, {seconds:.3f} s"
-        )
-        report(name, measured, "all 65,448", classifier.converged_ and (slack > 0).sum() == 65_448)
-    ratio = slow_seconds / quick_seconds
-    report("time against the textbook's", f"1/{ratio:.0f}", "under 1/20", ratio > 20)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", nargs="?", help="not needed")
+    parser.add_argument("--before", type=Path, help="the src folder of the first release")
+    before = parser.parse_args().before
+    if before and not (before / "maxsum").is_dir():
+        parser.error(f"{before} has no folder named maxsum")
+    quick = check("default solver, 35 clues", REFERENCE, "lbfgs", repeats=5)
+    check("textbook perceptron, 40 clues", EASIER, "perceptron")
+    slow = check("textbook perceptron, 35 clues", REFERENCE, "perceptron")
+    report("time against the textbook's", f"1/{slow / quick:.0f}", "under 1/20", slow > 20 * quick)
+    if before:
+        compare(slow, before)
 
 
 if __name__ == "__main__":
