@@ -72,23 +72,35 @@ def _strip_maxima(keys: Floats, at: int, phi: Floats, first: int, n_rows: int) -
 
 
 @inline
-def _best_place(table: KeyedTable, k: int, phi: Floats, u: int) -> int:
+def _best_keys(table: KeyedTable, k: int, phi: Floats, u: int) -> Lanes:
     """Of g^φ on the edge whose φ starts at `u`."""
-    best, v, whole, size = splat(-np.inf), u + k, k & -LANES, len(table.home)
+    best, v, whole = splat(-np.inf), u + k, k & -LANES
     for b in range(0, whole, LANES):
         columns = _strip_maxima(table.keys, b * k, phi, u, k)
         best = maximum(columns + load(phi, v + b, LANES, 0.0), best)
     for a in range(0, k, LANES):
         rows = _strip_maxima(table.keys, whole * k + a * (k - whole), phi, v + whole, k - whole)
         best = maximum(rows + load(phi, u + a, k - a, 0.0), best)
+    return best
+
+
+@inline
+def _place_of(table: KeyedTable, best: Lanes) -> int:
+    size = len(table.home)
     return -int(greatest(best) * (2 * size)) & (size - 1)
 
 
 @inline
-def _lower(table: KeyedTable, k: int, place: int, phi: Floats, u: int) -> None:
-    table.keys[table.home[place]] -= 1
-    phi[u + table.row[place]] -= 1
-    phi[u + k + table.column[place]] -= 1
+def _add_to_phi(table: KeyedTable, k: int, place: int, amount: float, phi: Floats, u: int) -> None:
+    phi[u + table.row[place]] += amount
+    phi[u + k + table.column[place]] += amount
+
+
+@inline
+def _move_on(table: KeyedTable, truth: int, next_truth: int, sign: float) -> None:
+    """Raise the true pair by 1, and pass its handicap to the next. A sign of −1 undoes that."""
+    table.keys[table.home[truth]] += 1.5 * sign
+    table.keys[table.home[next_truth]] -= 0.5 * sign
 
 
 @kernel
@@ -96,24 +108,31 @@ def mend_keyed_edges(table: KeyedTable, k: int, ends: Ints, y: Ints, phi: Floats
     """The true pair competes with a handicap of ½, so it loses ties. If it wins, its step cancels.
 
     An edge's rival is lowered only after the next edge's search, which then need not wait for
-    this one. That matters only if the next search finds the same entry, and is then done again.
+    this one. That matters only if the next search finds the same entry, and it is then redone.
     """
-    steps, place = 0, -1
-    for e in range(len(ends) // 2):
-        y_u, y_v, u = y[ends[2 * e]], y[ends[2 * e + 1]], 2 * e * k
-        truth = y_u * k + y_v
-        table.keys[table.home[truth]] -= 0.5
-        earlier, place = place, _best_place(table, k, phi, u)
+    steps, place, m = 0, -1, len(ends) // 2
+    if not m:
+        return 0
+    coming = y[ends[0]] * k + y[ends[1]]
+    table.keys[table.home[coming]] -= 0.5
+    for e in range(m):
+        u, f = 2 * e * k, min(e + 1, m - 1)
+        truth, coming = coming, y[ends[2 * f]] * k + y[ends[2 * f + 1]]
+        best = _best_keys(table, k, phi, u)
+        _move_on(table, truth, coming, 1.0)
         if e:
-            _lower(table, k, earlier, phi, u - 2 * k)
+            table.keys[table.home[place]] -= 1
+            _add_to_phi(table, k, place, -1.0, phi, u - 2 * k)
+        earlier, place = place, _place_of(table, best)
         if place == earlier:
-            place = _best_place(table, k, phi, u)
-        table.keys[table.home[truth]] += 1.5
-        phi[u + y_u] += 1
-        phi[u + k + y_v] += 1
+            _move_on(table, truth, coming, -1.0)
+            place = _place_of(table, _best_keys(table, k, phi, u))
+            _move_on(table, truth, coming, 1.0)
+        _add_to_phi(table, k, truth, 1.0, phi, u)
         steps += place != truth
-    if len(ends):
-        _lower(table, k, place, phi, (len(ends) - 2) * k)
+    table.keys[table.home[coming]] += 0.5
+    table.keys[table.home[place]] -= 1
+    _add_to_phi(table, k, place, -1.0, phi, 2 * (m - 1) * k)
     return steps
 
 
