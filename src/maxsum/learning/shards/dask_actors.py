@@ -11,13 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 from maxsum.learning.batch.shard_group import Call, Shard, ShardGroup, own_arguments
-from maxsum.learning.shards.dask_placement import (
-    KilledWorker,
-    Partitions,
-    Placed,
-    joined,
-    workers_of,
-)
+from maxsum.learning.shards.dask_placement import KilledWorker, Partitions, Placed, joined
+from maxsum.learning.shards.dask_workers import reserve, workers_of
 
 _POLL_SECONDS = 0.5
 _MOST_LOSSES_IN_A_ROW = 3
@@ -65,10 +60,12 @@ class DaskShardGroup(ShardGroup[Shard]):
         self._client, self._data, self._homes = client, placed.data, list(placed.homes)
         self._steps: list[Call] = []
         self._futures: list[Any] = [None] * len(self)
+        self._reservations: list[Any] = [None] * len(self)
         self.traffic = 0  # the bytes of all messages so far
 
     def close(self) -> None:
-        self._client.cancel([future for future in self._futures if future is not None])
+        futures = self._futures + self._reservations
+        self._client.cancel([future for future in futures if future is not None])
         super().close()
 
     def _ask(self, shards: range, call: Call, keep: bool) -> list[Any]:
@@ -92,9 +89,8 @@ class DaskShardGroup(ShardGroup[Shard]):
             return
         workers, sent = workers_of(self._client), {}
         for p in shards:
-            if self._homes[p] not in workers:
-                loads = Counter(self._homes)
-                self._homes[p] = min(workers, key=loads.__getitem__)
+            home, loads = self._homes[p], Counter(self._homes)
+            self._settle(p, home if home in workers else min(workers, key=loads.__getitem__))
             data = self._data(p)
             held = [list(part) if isinstance(part, Partitions) else None for part in data]
             sent[p] = (
@@ -107,10 +103,17 @@ class DaskShardGroup(ShardGroup[Shard]):
         for p in shards:
             with suppress(_Lost):
                 self._members[p] = self._actor(self._futures[p])
-                self._homes[p] = self._members[p]._address
+                if (home := self._members[p]._address) != self._homes[p]:
+                    self._settle(p, home)
         self._run(sent, keep=True)
         for function, arguments in self._steps:
             self._run({p: (function, own_arguments(arguments, p)) for p in shards}, keep=True)
+
+    def _settle(self, shard: int, worker: str) -> None:
+        earlier = self._reservations[shard]
+        self._homes[shard], self._reservations[shard] = worker, reserve(self._client, worker)
+        if earlier is not None:
+            earlier.cancel()
 
     def _actor(self, future: Any) -> Any:
         try:

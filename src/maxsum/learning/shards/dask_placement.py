@@ -9,6 +9,7 @@ import numpy as np
 from maxsum.core.arrays import Ints, starts_of
 from maxsum.core.errors import InputError
 from maxsum.learning.inputs.samples import require_same_length
+from maxsum.learning.shards.dask_workers import workers_of
 from maxsum.learning.shards.source import as_sequence, take
 
 try:
@@ -17,8 +18,6 @@ try:
     from distributed import KilledWorker as KilledWorker
 except ImportError as error:
     raise ImportError('a cluster needs Dask: pip install "maxsum[dask]"') from error
-
-_PATIENCE = 600  # seconds to wait for a cluster to have a worker
 
 
 class Placed(NamedTuple):
@@ -33,18 +32,11 @@ class Partitions(list[Any]):
     """Futures of lists of samples."""
 
 
-def workers_of(client: Client) -> list[str]:
-    if not isinstance(client, Client):
-        raise InputError(f"client must be a dask.distributed.Client, not {client!r:.60}")
-    while not (workers := sorted(client.nthreads())):
-        client.wait_for_workers(1, timeout=_PATIENCE)
-    return workers
-
-
 def place(client: Client, X: Any, Y: Any, split: list[int] | None) -> Placed:
     """A sequence is dealt out a sample at a time, and a collection a partition at a time."""
-    workers = workers_of(client)
+    workers_of(client)  # computing a collection would wait for one without end
     (X, x_sizes), (Y, y_sizes) = _open(client, X, "X"), _open(client, Y, "Y")
+    workers = workers_of(client)  # an adaptive cluster may have grown meanwhile
     n = int(np.sum(x_sizes))
     require_same_length(n, n if Y is None else int(np.sum(y_sizes)))
     if isinstance(Y, Partitions) and not (isinstance(X, Partitions) and x_sizes == y_sizes):

@@ -56,7 +56,12 @@ def split_into_shards(
         numbers = [np.array(own, int) for own in places]
         data = ShardGroup([[take(X, own), take(Y, own)] for own in places])
     shares = per_shard(importance[own] for own in numbers)
-    return Split(data.convert(_source, per_shard(numbers), shares, options, store), split, n, size)
+    try:
+        sources = data.convert(_source, per_shard(numbers), shares, options, store)
+    except BaseException:
+        data.close()  # or a traceback would keep a cluster's workers reserved
+        raise
+    return Split(sources, split, n, size)
 
 
 def _source(
