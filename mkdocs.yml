@@ -41,6 +41,7 @@ nav:
       - Sequences: sequences.md
       - Tagging from files: tagging.md
       - Images: images.md
+      - One large graph: graphs.md
       - Learning rules: rules.md
       - Sudoku: sudoku.md
       - PyTorch: pytorch.md
@@ -48,6 +49,7 @@ nav:
   - Look-up:
       - Solving: solving.md
       - Learning: learning.md
+      - What the defaults choose: defaults.md
       - File formats: formats.md
       - Input and its limits: limits.md
       - Architecture: architecture.md
@@ -71,6 +73,7 @@ nav:
       - Images: benchmarks/images.md
       - Puzzles: benchmarks/puzzles.md
       - Learning: benchmarks/learning.md
+      - The defaults: benchmarks/defaults.md
       - PyTorch: benchmarks/pytorch.md
       - Scale: benchmarks/scale.md
       - Files: benchmarks/files.md

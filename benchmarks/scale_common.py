@@ -12,6 +12,8 @@ from maxsum.learning.optim.preconditioning import precondition
 from maxsum.learning.optim.supermodular import NO_CONSTRAINTS
 from maxsum.learning.shards.preparation import plan_reading, read
 from maxsum.learning.shards.splitting import split_into_shards
+from maxsum.learning.tuning.margins import with_margins
+from maxsum.learning.tuning.restriction import Restriction
 
 GRID = ms.Graph.grid(64, 64)
 N_TRAINING = 200
@@ -59,9 +61,15 @@ def objective(classifier, X, Y):
     shards = split_into_shards(list(X), Y, None, options, IN_MEMORY, None, True, None).shards
     known = classifier._fitted.classes, classifier._fitted.parametrisation
     read(shards, plan_reading(shards, options, known, IN_MEMORY))
-    preconditioner = precondition(shards, options.settings.alpha, len(Y))
-    passes = MarginPass(shards.local(), NO_CONSTRAINTS, PassSettings(1, True, False, 1), IN_MEMORY)
-    w = preconditioner.learned_weights(classifier.weights_.copy())
+    choice, form = classifier._fitted.choice, known[1]
+    restriction = Restriction(choice.pairwise, form.k, form.n_tables)
+    shards.convert(restriction.examples).convert(with_margins, choice, IN_MEMORY)
+    preconditioner = precondition(shards, options.settings.alpha, len(Y), is_robust=True).scaled(
+        form.n_tables, choice.unary_penalty, choice.pairwise_penalty
+    )
+    settings = PassSettings(1, is_smooth=True, is_per_node=False, has_plane=False, n_threads=1)
+    passes = MarginPass(shards.local(), NO_CONSTRAINTS, settings, IN_MEMORY)
+    w = preconditioner.learned_weights(restriction.learned_weights(classifier.weights_.copy()))
     n_passes = 8 if passes.state()["phi"].size else 1
-    losses = [passes.loss(w, options.settings.smoothing) for _ in range(n_passes)]
+    losses = [passes.loss(w, classifier.smoothing_) for _ in range(n_passes)]
     return losses[-1] / len(Y) + preconditioner.penalty_per_weight() @ np.square(w) / 2

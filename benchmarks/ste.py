@@ -1,7 +1,7 @@
 """The two ste solvers on a Sudoku, and the time in which the first release gave up on it.
 
-    git worktree add ../first 57a7f9b
-    python benchmarks/ste.py --before ../first/src
+git worktree add ../first 57a7f9b
+python benchmarks/ste.py --before ../first/src
 """
 
 import argparse

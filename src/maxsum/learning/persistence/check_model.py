@@ -4,7 +4,8 @@ Each check raises `ValueError`, or `TypeError` for a value of the wrong kind.
 """
 
 import math
-from typing import get_args
+from operator import index
+from typing import Any, get_args
 
 import numpy as np
 
@@ -42,6 +43,8 @@ def check_model(model: Model) -> None:
         _check_pairs(form)
     if isinstance(form, MultiLabel):
         _check_columns(form)
+        _check_kept_edges(form, model.notes)
+    model.choice  # noqa: B018, since reading it checks it
     if len(weights) != form.n_weights or not (np.abs(weights) <= _LARGEST_WEIGHT).all():
         raise ValueError(f"it should hold {form.n_weights} finite weights, within ±1e120")
     if not 1 / _LARGEST_FACTOR <= model.temperature <= _LARGEST_FACTOR:
@@ -65,6 +68,14 @@ def _check_columns(form: MultiLabel) -> None:
     )
     if not is_sound:
         raise ValueError("its label columns do not fit its graph and its weights")
+
+
+def _check_kept_edges(form: MultiLabel, notes: dict[str, Any]) -> None:
+    if "kept_edges" in notes:
+        kept, n_edges = list(map(index, notes["kept_edges"])), index(notes["n_edges"])
+        is_inside = all(0 <= e < n_edges for e in kept) and 0 <= n_edges <= MOST_ENTRIES
+        if len(kept) != form.graph.n_edges or not is_inside:
+            raise ValueError("the edges that it kept do not fit its graph")
 
 
 def _check_pairs(form: Factored) -> None:

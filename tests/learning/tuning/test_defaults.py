@@ -1,0 +1,177 @@
+"""The defaults, on data that is far from chains with a few labels."""
+
+import warnings
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_multilabel_classification
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.multiclass import OneVsRestClassifier
+
+import maxsum as ms
+from maxsum.tasks import sudoku
+
+
+def chains(k, *, d=8, n=200, stay=0.0, step=0, scale=0.8):
+    """A training and a test set. With the chance `stay`, a label is `step` above the last."""
+    rng = np.random.default_rng(k)
+    y = rng.integers(k, size=(2 * n, 10))
+    for v in range(1, 10):
+        y[:, v] = np.where(rng.random(2 * n) < stay, (y[:, v - 1] + step) % k, y[:, v])
+    x = scale * rng.normal(size=(k, d))[y] + rng.normal(size=(2 * n, 10, d))
+    return (x[:n], y[:n]), (x[n:], y[n:])
+
+
+def accuracy(train, test, **options):
+    return ms.MaxSumClassifier(**options).fit(*map(list, train)).score(*map(list, test))
+
+
+def logistic(train, test):
+    flat = [(x.reshape(y.size, -1), y.reshape(-1)) for x, y in (train, test)]
+    return LogisticRegression(max_iter=500).fit(*flat[0]).score(*flat[1])
+
+
+def network(n=300, step=0):
+    rng = np.random.default_rng(0)
+    y, pairs = np.arange(n) % 4, rng.integers(n, size=(8 * n, 2))
+    is_edge = ((y[pairs[:, 0]] + step) % 4 == y[pairs[:, 1]]) | (rng.random(len(pairs)) < 0.08)
+    edges = np.unique(np.sort(pairs[is_edge & (pairs[:, 0] != pairs[:, 1])]), axis=0)
+    known = np.where(np.arange(n) < n // 3, y, None)
+    return np.eye(4)[y] + rng.normal(size=(n, 4)), edges, known
+
+
+def test_a_table_among_many_independent_labels_costs_nothing():
+    data = chains(100, d=32, n=100)
+    assert accuracy(*data) > logistic(*data) - 0.01
+
+
+@pytest.mark.parametrize(
+    ("k", "step", "form"), [(40, 0, "potts"), (8, 4, "symmetric"), (8, 1, "full")]
+)
+def test_the_form_follows_the_dependence_and_helps(k, step, form):
+    train, test = chains(k, stay=0.6, step=step)
+    model = ms.MaxSumClassifier().fit(*map(list, train))
+    table = model.pairwise_weights_
+    assert (model.pairwise_, table.shape) == (form, (k, k))
+    assert np.allclose(table, table.T) == (form != "full")
+    assert (len(np.unique(table)) == 2) == (form == "potts")
+    assert model.score(*map(list, test)) > logistic(train, test) + 0.05
+
+
+def test_what_was_chosen_can_be_passed_back():
+    X, Y = map(list, chains(12, n=60, stay=0.6, step=1)[0])
+    model = ms.MaxSumClassifier().fit(X, Y)
+    names = "pairwise", "unary_penalty", "pairwise_penalty", "smoothing"
+    again = ms.MaxSumClassifier(**{name: getattr(model, f"{name}_") for name in names}).fit(X, Y)
+    assert np.array_equal(again.weights_, model.weights_)
+
+
+def test_the_factors_multiply_a_given_alpha_which_keeps_full_tables():
+    X, Y = map(list, chains(4, n=40)[0])
+    plain = ms.MaxSumClassifier(alpha=0.02, pairwise="full").fit(X, Y)
+    factored = ms.MaxSumClassifier(alpha=0.01, unary_penalty=2, pairwise_penalty=2).fit(X, Y)
+    assert factored.pairwise_ == "full"
+    assert np.array_equal(factored.weights_, plain.weights_)
+
+
+@pytest.mark.parametrize("fault", ["row", "cell", "shared", "two shared"])
+def test_a_fault_in_the_features_does_not_throw_the_penalty(fault):
+    rng, (train, test) = np.random.default_rng(0), chains(4, d=16, scale=0.5)
+    clean = accuracy(train, test)
+    if fault in ("row", "cell"):
+        train[0][0, 0, : 16 if fault == "row" else 1] = 1e6
+    else:
+        loadings = rng.normal(size=(len(fault.split()), 16))
+        for x, _ in (train, test):
+            x += 100 * rng.normal(size=(*x.shape[:2], len(loadings))) @ loadings
+    assert accuracy(train, test) > (logistic(train, test) if "shared" in fault else clean) - 0.01
+
+
+def test_clipping_spares_a_feature_with_a_rare_second_value():
+    Y = (np.arange(3000).reshape(300, 10) % 250 == 0) * 1
+    X = list(2.0 * Y[..., None] - 1)
+    assert ms.MaxSumClassifier().fit(X, list(Y)).score(X, list(Y)) == 1
+
+
+@pytest.mark.parametrize(("step", "form"), [(0, "potts"), (2, "symmetric")])
+def test_the_numbering_of_a_graph_with_no_direction_does_not_matter(step, form):
+    x, edges, known = network(step=step)
+    tables = []
+    for order in (np.arange(300), np.argsort(np.arange(300) % 4, kind="stable")):
+        sample = x[order], np.sort(np.argsort(order)[edges])
+        model = ms.MaxSumClassifier().fit([sample], [known[order]])
+        assert model.pairwise_ == form
+        tables.append(model.pairwise_weights_)
+    assert np.corrcoef(*np.reshape(tables, (2, -1)))[0, 1] > 0.98
+
+
+def test_tables_of_zeros_do_not_change_what_the_nodes_learn():
+    (x, y), _ = chains(3, n=100)
+    X, Y = list(x.reshape(25, 40, -1)), list(y.reshape(25, 40))
+    options = {"unary_penalty": 1, "pairwise_penalty": 1e9, "max_epochs": 40, "tol": 0}
+    with pytest.warns(ConvergenceWarning, match="max_epochs"):
+        bare, dense = (
+            ms.MaxSumClassifier(g, **options).fit(X, Y) for g in (ms.Graph(40), "complete")
+        )
+    change = np.linalg.norm(dense.unary_weights_ - bare.unary_weights_)
+    assert change < 0.15 * np.linalg.norm(bare.unary_weights_)
+
+
+@pytest.mark.filterwarnings("ignore::maxsum.UnprovedWarning")
+def test_the_plain_estimator_learns_sudoku_from_one_puzzle():
+    pairs = [sudoku.generate(clues=30, random_state=seed) for seed in range(1, 5)]
+    X, Y = ([pair[side].reshape(-1) for pair in pairs] for side in (0, 1))
+    assert ms.MaxSumClassifier(sudoku.GRAPH).fit(X[:1], Y[:1]).score(X, Y) == 1
+
+
+@pytest.mark.parametrize("has_edge_features", [False, True])
+def test_one_long_chain_takes_as_few_epochs_as_many_short_ones(has_edge_features):
+    rng = np.random.default_rng(0)
+    changes = rng.random(8000) < 0.3
+    y = np.cumsum(changes) % 2
+    x = y[:, None] + rng.normal(size=(8000, 1))
+    signs = np.column_stack([np.ones(7999), changes[1:] + rng.normal(scale=0.3, size=7999)])
+    X = [ms.Sample(x, edge_features=signs if has_edge_features else None)]
+    cut, whole = ms.MaxSumClassifier().fit(X, [y]), ms.MaxSumClassifier(alpha=0.1).fit(X, [y])
+    assert 10 * len(cut.history_) < len(whole.history_)
+    assert cut.score(X, [y]) > whole.score(X, [y]) - 0.01
+
+
+@pytest.mark.parametrize("goes_on", ["warm_start", "partial_fit", "resume"])
+def test_a_fit_that_goes_on_keeps_the_choice(goes_on, tmp_path):
+    train, test = (list(map(list, part)) for part in chains(40, n=60, stay=0.6))
+    model = ms.MaxSumClassifier(warm_start=goes_on == "warm_start")
+    model.fit(*train, checkpoint=tmp_path / "state").save(tmp_path / "model")
+    before, score = (model.pairwise_, model.unary_penalty_), model.score(*test)
+    model = ms.load(tmp_path / "model")
+    for _ in range(2):
+        if goes_on == "resume":
+            model.fit(*train, checkpoint=tmp_path / "state", resume=True)
+        else:
+            (model.fit if goes_on == "warm_start" else model.partial_fit)(*train)
+    assert (model.pairwise_, model.unary_penalty_) == before
+    assert model.pairwise_ == "potts"
+    assert model.score(*test) > score - 0.03
+
+
+def test_many_labels_beat_logistic_regression():
+    X, y = make_multilabel_classification(700, 100, n_classes=30, length=100, random_state=0)
+    models = ms.MultiLabelClassifier(), OneVsRestClassifier(LogisticRegression(max_iter=500))
+    ours, theirs = (
+        f1_score(y[500:], model.fit(X[:500], y[:500]).predict(X[500:]), average="micro")
+        for model in models
+    )
+    assert ours > theirs - 0.01
+
+
+def test_edges_that_spoil_a_fit_are_warned_of():
+    rng = np.random.default_rng(0)
+    y = np.eye(40, dtype=int)[rng.integers(40, size=150)]
+    X = y + rng.normal(scale=0.1, size=y.shape)
+    options = {"pairwise": "full", "unary_penalty": 1, "pairwise_penalty": 1}
+    with pytest.warns(ConvergenceWarning, match="the edges make this fit worse"):
+        ms.MultiLabelClassifier(smoothing=1, **options).fit(X, y)
+    with warnings.catch_warnings(action="error"):
+        ms.MultiLabelClassifier(**options).fit(X, y)
