@@ -21,14 +21,18 @@ def obeys_the_rules(clues, grid):
     return bool(is_complete and ((clues == 0) | (clues == grid)).all())
 
 
-def learned(folder):
+def plain(puzzles, answers):
+    return ms.MaxSumClassifier(sudoku.GRAPH, verbose=False).fit(puzzles, answers)
+
+
+def learned(folder, learn, most_milliseconds):
     tests = sudoku.read(folder / "rrn-test-17.csv.xz")
     X, answers = [test.clues for test in tests], np.array([test.solution for test in tests])
     pool = [p for p in sudoku.read(folder / "rrn-validation.csv.xz") if len(set(p.clues)) == 10]
     for count in CLUE_COUNTS:
         example = [p for p in pool if np.count_nonzero(p.clues) == count][-1]
-        sudoku.learn([example.clues], [example.solution]).predict_results(X[:3])  # compiles
-        model, learning = timed(partial(sudoku.learn, [example.clues], [example.solution]))
+        learn([example.clues], [example.solution]).predict_results(X[:3])  # compiles
+        model, learning = timed(partial(learn, [example.clues], [example.solution]))
         results, solving = timed(partial(model.predict_results, X))
         right = (model.classes_[[result.labels for result in results]] == answers).all(axis=1).sum()
         rejected = sum(
@@ -37,11 +41,11 @@ def learned(folder):
         )
         milliseconds = 1000 * solving / len(X)
         report(
-            f"learned from line {example.line} ({count} clues) in {learning:.2f} s",
+            f"{learn.__name__}, from line {example.line} ({count} clues) in {learning:.2f} s",
             f"{right} of {len(X)} at {milliseconds:.1f} ms, "
             f"{dict(Counter(result.status for result in results))}, {rejected} rejected by verify",
-            "all, at 5 ms",
-            right == len(X) and milliseconds <= 5 and not rejected,
+            f"all, at {most_milliseconds} ms",
+            right == len(X) and milliseconds <= most_milliseconds and not rejected,
         )
 
 
@@ -65,5 +69,6 @@ def hand_written(folder):
 
 if __name__ == "__main__":
     sudoku_folder = arguments(__doc__).data / "learning/sudoku"
-    learned(sudoku_folder)
+    learned(sudoku_folder, sudoku.learn, 5)
+    learned(sudoku_folder, plain, 100)
     hand_written(sudoku_folder)

@@ -40,7 +40,7 @@ _RENAMED = {
         "Joint": "learning.parametrisation.linear.Joint",
     },
 }
-_PENALTIES = {"unary_penalty": None, "pairwise_penalty": None}
+_PENALTIES = {"unary_penalty": 1.0, "pairwise_penalty": 1.0}
 
 
 def register_old_modules() -> None:
@@ -72,7 +72,7 @@ def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
 
 def multilabel_state(state: dict[str, Any]) -> dict[str, Any]:
     """A `MultiLabelClassifier` once had fewer options, and held the parts of a `Model` itself."""
-    state = _PENALTIES | {"class_weight": None, "patience": 5} | state
+    state = {**_PENALTIES, "class_weight": {}, "patience": 5, **state}
     if "weights_" not in state:
         return state
     names = "_classes _graph _index _is_vector classes_ weights_ stop_reason_ history_ converged_"

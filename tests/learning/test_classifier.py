@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import sys
 
@@ -120,8 +121,22 @@ def test_ctrl_c_keeps_the_model_so_far(monkeypatch):
 
     monkeypatch.setattr(margin_pass, "_visit", interrupted)
     with pytest.warns(ConvergenceWarning, match="interrupted after 4 epochs"):
-        classifier = ms.MaxSumClassifier().fit(X, Y)
+        classifier = ms.MaxSumClassifier(unary_penalty=1, pairwise_penalty=1).fit(X, Y)
     assert [record["epoch"] for record in classifier.history_] == [1, 2, 3, 4]
+    assert classifier.score(X, Y) > 0.7
+
+
+def test_ctrl_c_in_the_search_for_a_penalty_keeps_a_model_too(monkeypatch):
+    visit, calls = margin_pass._visit, itertools.count()
+
+    def interrupted(*arguments):
+        if next(calls) == 4:
+            raise KeyboardInterrupt
+        return visit(*arguments)
+
+    monkeypatch.setattr(margin_pass, "_visit", interrupted)
+    with pytest.warns(ConvergenceWarning, match="interrupted after 1 epoch"):
+        classifier = ms.MaxSumClassifier().fit(X, Y)
     assert classifier.score(X, Y) > 0.7
 
 

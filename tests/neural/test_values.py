@@ -111,7 +111,13 @@ def test_a_label_without_a_partner_is_ruled_out_however_high_its_score():
 def test_it_is_the_numpy_learners_objective(draw, graph):
     X, alpha = draw(2, N, 4).detach(), 0.5
     classifier = ms.MaxSumClassifier(
-        graph, alpha=alpha, classes=range(K), fit_intercept=False, gap_tol=1e-12, max_epochs=400
+        graph,
+        alpha=alpha,
+        smoothing=0.3,
+        classes=range(K),
+        fit_intercept=False,
+        gap_tol=1e-12,
+        max_epochs=400,
     )
     with pytest.warns(ConvergenceWarning):
         classifier.fit(list(X.numpy()), LABELS.tolist())

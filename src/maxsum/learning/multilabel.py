@@ -186,7 +186,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return columns[0] if len(columns) == 1 else columns
 
     def decision_function(self, X: Any) -> Any:
-        """As `predict_proba`, but log-odds for two classes and log-probabilities for more."""
+        """As `predict_proba` on `X`, but log-odds for two classes, and logarithms for more."""
         logs = [np.log(np.maximum(own, np.finfo(float).tiny)) for own in self._marginals(X)]
         scores = [own[:, 1] - own[:, 0] if own.shape[1] == 2 else own for own in logs]
         if self._form.target == "indicators":

@@ -77,7 +77,7 @@ class Options:
 
     def as_first_released(self) -> "Options":
         """With what the defaults meant when checkpoints had format version 1."""
-        was = {"smoothing": 0.3, "tol": 0.02}
+        was = {"smoothing": 0.3, "tol": 0.02, "unary_penalty": 1, "pairwise_penalty": 1}
         changes = {name: value for name, value in was.items() if self.given[name] is None}
         options = parse_options({**self.given, **changes, "pairwise": self.model.pairwise})
         return replace(options, settings=replace(options.settings, is_robust=False))

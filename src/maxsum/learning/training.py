@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ from maxsum.learning.structure.discovery import with_learned_graph
 from maxsum.learning.tuning.choice import Choice
 from maxsum.learning.tuning.chooser import choose
 from maxsum.learning.tuning.diagnosis import warn_if_edges_harm
+from maxsum.learning.tuning.held_out import SearchInterrupted
 from maxsum.learning.tuning.margins import with_margins
 from maxsum.learning.tuning.pieces import in_pieces
 from maxsum.learning.tuning.restriction import Restriction
@@ -68,7 +69,10 @@ def learn(
         if checkpoint:
             checkpoint.require_data(split, form, shards.each(fingerprint_examples), validation)
         size = split.size * _cut(shards, form, options, job)
-        choice = _choose(shards, form, size, options, job)
+        try:
+            choice, is_stopping = _choose(shards, form, size, options, job), False
+        except SearchInterrupted as stop:  # one epoch gives a model to keep
+            choice, is_stopping, checkpoint = stop.args[0], True, None
         restriction = Restriction(choice.pairwise, form.k, form.n_tables)
         shards.convert(restriction.examples).convert(with_margins, choice, store)
         setup = _setup(shards, form, restriction, size, choice.into(options.settings), job)
@@ -81,10 +85,11 @@ def learn(
             extra = {"best": validation.best} if validation else {}
             history = checkpoint.restore(learner, shards, extra, choice)
             after_epoch = partial(checkpoint.save_if_due, learner, shards, extra, history)
-        max_epochs = options.max_epochs or learner.default_epochs
+        max_epochs = 1 if is_stopping else options.max_epochs or learner.default_epochs
         weights, ending, history = train(
             learner, max_epochs, options.verbose, validation, history, after_epoch
         )
+        ending = "interrupted" if is_stopping else ending
         phi = learner.phi() if len(shards) == 1 and job.is_in_memory else None
 
     if not job.is_partial and ending not in ("converged", "early_stopping"):
@@ -92,7 +97,8 @@ def learn(
         outcome = f"did not converge ({ending} after {len(history)} epochs). {advice}"
         warnings.warn(f'"{options.settings.name}" {outcome}', ConvergenceWarning, stacklevel=3)
     elif examples is not None:
-        warn_if_edges_harm(examples, weights, setup.settings, size, form.n_tables)
+        with suppress(KeyboardInterrupt):  # which must not cost the finished model
+            warn_if_edges_harm(examples, weights, setup.settings, size, form.n_tables)
     chosen = choice._asdict() | {"smoothing": learner.smoothing}
     notes = (previous.notes if previous else {}) | {"shape": options.shape, "chosen": chosen}
     state = learner.partial_fit_state() if job.is_partial else None
@@ -138,7 +144,7 @@ def _choose(
     if not options.adapts or (job.is_partial and not job.previous):
         return Choice().under(options.settings)
     if job.previous is None:
-        return choose(shards, form, options, size)
+        return choose(shards, form, options, size, job.store)
     choice = job.previous.choice.under(options.settings)
     choice = choice if options.class_weight is None else choice._replace(margin_shift=0.0)
     return choice if options.chooses_form else choice._replace(pairwise="full")

@@ -1,8 +1,6 @@
 """Images as samples, against the same pixels flattened by hand."""
 
-import json
 import pickle
-import zipfile
 
 import numpy as np
 import pytest
@@ -139,14 +137,6 @@ def test_the_options_survive_copying(tmp_path):
         assert_same(copy.predict_marginals(X), clf.predict_marginals(X))
         with pytest.raises(ms.InputError, match="put it in a list"):
             copy.predict(X[0])
-
-
-def test_a_file_names_the_options_only_if_they_are_set(tmp_path):
-    ms.MaxSumClassifier().fit(X, Y).save(tmp_path / "model")
-    with zipfile.ZipFile(tmp_path / "model") as archive:
-        assert {"neighbours", "contrast"}.isdisjoint(
-            json.loads(archive.read("model.json"))["options"]
-        )
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")

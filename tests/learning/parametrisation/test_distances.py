@@ -59,7 +59,9 @@ def loss_and_gradient(examples, learner, w, as_table):
         phi = np.random.default_rng(0).normal(size=2 * batch.k * batch.edge_start[-1])
         loss, _, gradient = ste.violations(examples, w, phi, d_phi := np.zeros_like(phi))
         return loss, np.append(gradient, d_phi)
-    settings = margin_pass.PassSettings(block=1, is_smooth=True, has_plane=False, n_threads=1)
+    settings = margin_pass.PassSettings(
+        block=1, is_smooth=True, is_per_node=False, has_plane=False, n_threads=1
+    )
     passes = margin_pass.MarginPass(examples, NO_CONSTRAINTS, settings, IN_MEMORY)
     stages, gradient = margin_pass._DIFFERENTIATE | margin_pass._GATHER, np.zeros(len(w))
     plan = passes._plan._replace(temperature=0.3)

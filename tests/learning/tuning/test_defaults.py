@@ -30,7 +30,7 @@ def accuracy(train, test, **options):
 
 def logistic(train, test):
     flat = [(x.reshape(y.size, -1), y.reshape(-1)) for x, y in (train, test)]
-    return LogisticRegression(max_iter=500).fit(*flat[0]).score(*flat[1])
+    return LogisticRegression(solver="newton-cg").fit(*flat[0]).score(*flat[1])
 
 
 def network(n=300, step=0):
@@ -158,7 +158,7 @@ def test_a_fit_that_goes_on_keeps_the_choice(goes_on, tmp_path):
 
 def test_many_labels_beat_logistic_regression():
     X, y = make_multilabel_classification(700, 100, n_classes=30, length=100, random_state=0)
-    models = ms.MultiLabelClassifier(), OneVsRestClassifier(LogisticRegression(max_iter=500))
+    models = ms.MultiLabelClassifier(), OneVsRestClassifier(LogisticRegression(solver="liblinear"))
     ours, theirs = (
         f1_score(y[500:], model.fit(X[:500], y[:500]).predict(X[500:]), average="micro")
         for model in models

@@ -9,7 +9,7 @@ import numpy as np
 from maxsum.core.arrays import Floats
 from maxsum.learning.batch.batch import Batch
 from maxsum.learning.batch.examples import Examples
-from maxsum.learning.batch.storage import IN_MEMORY
+from maxsum.learning.batch.storage import Store
 from maxsum.learning.decoding.marginals import fit_temperature
 from maxsum.learning.learners.base import LearnerSettings
 from maxsum.learning.learners.margin import fewest_epochs
@@ -28,18 +28,23 @@ _MOST_STEPS = 4
 _MOST_CALIBRATED = 200
 
 
+class SearchInterrupted(KeyboardInterrupt):
+    """Its argument is the best choice so far."""
+
+
 def search(
     examples: Examples,
     start: Choice,
     settings: LearnerSettings,
     n_tables: int,
     mean_weight: float,
+    store: Store,
     *,
     may_be_potts: bool,
     calibrates: bool,
 ) -> Choice:
     """Move from `start` while held-out samples gain more than half a standard error by it."""
-    folds = _Folds(examples, start, settings, n_tables, mean_weight)
+    folds = _Folds(examples, start, settings, n_tables, mean_weight, store)
     if not folds.folds:
         return start
     best, tallies = start, cache(folds.tallies)
@@ -51,13 +56,16 @@ def search(
 
     # The penalty on a lone Potts weight hardly matters.
     has_tables = examples.batch.edge_start[-1] > 0 and (start.pairwise, n_tables) != ("potts", 1)
-    for name in _STEPS if has_tables else ["unary_penalty"]:
-        if getattr(settings, name) is None:
-            best = _walk(best, name, beats)
-    potts = best._replace(pairwise="potts", pairwise_penalty=1.0).under(settings)
-    if has_tables and may_be_potts and best.pairwise != "potts" and beats(potts, best):
-        best = potts
-    return best._replace(temperature=folds.temperature(best)) if calibrates else best
+    try:
+        for name in _STEPS if has_tables else ["unary_penalty"]:
+            if getattr(settings, name) is None:
+                best = _walk(best, name, beats)
+        potts = best._replace(pairwise="potts", pairwise_penalty=1.0).under(settings)
+        if has_tables and may_be_potts and best.pairwise != "potts" and beats(potts, best):
+            best = potts
+        return best._replace(temperature=folds.temperature(best)) if calibrates else best
+    except KeyboardInterrupt:
+        raise SearchInterrupted(best) from None
 
 
 def _walk(start: Choice, name: str, beats: Callable[[Choice, Choice], bool]) -> Choice:
@@ -82,9 +90,10 @@ class _Folds:
         settings: LearnerSettings,
         n_tables: int,
         mean_weight: float,
+        store: Store,
     ) -> None:
         self._examples, self._settings, self._n_tables = examples, settings, n_tables
-        n = len(examples.importance)
+        n, self._store = len(examples.importance), store
         self._size, self._epochs = mean_weight * n, max(fewest_epochs(n), _USUAL_EPOCHS)
         self._forms: dict[str, tuple[Batch, Trials]] = {}
         self._first_weights: dict[Choice, Floats] = {}
@@ -97,8 +106,11 @@ class _Folds:
         Without a background, their ratio is the accuracy. Nodes count by their costs.
         """
         if choice.pairwise not in self._forms:
-            own = with_margins(self._restricted(choice), choice, IN_MEMORY)
-            self._forms[choice.pairwise] = own.batch, Trials(own, None, self._size, self._n_tables)
+            own = with_margins(self._restricted(choice), choice, self._store)
+            self._forms[choice.pairwise] = (
+                own.batch,
+                Trials(own, None, self._size, self._n_tables, self._store),
+            )
         (batch, trials), truth, parts = self._forms[choice.pairwise], self._examples.labels, []
         costs, is_true = self._examples.costs * (truth >= 0), truth != choice.background
         for fold in self.folds:

@@ -42,10 +42,11 @@ class Restriction(NamedTuple):
         return new_examples(batch, *examples[1:5])
 
     def model_weights(self, w: Floats) -> Floats:
+        """A Potts table gets a mean of 0, as a full one has."""
         if self.form != "potts":
             return w
         nodes, tables = np.split(w, [len(w) - self.n_tables])
-        return np.append(nodes, np.outer(tables, np.eye(self.k) - 1))
+        return np.append(nodes, np.outer(tables, np.eye(self.k) - 1 / self.k))
 
     def learned_weights(self, w: Floats) -> Floats:
         """The nearest weights of this form."""

@@ -9,6 +9,7 @@ from maxsum.core.arrays import Floats, Ints
 from maxsum.learning.batch.batch import Batch, work_per_sample
 from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.shard_group import ShardGroup
+from maxsum.learning.batch.storage import IN_MEMORY, Store
 from maxsum.learning.decoding.forests import is_forest, label_forests
 from maxsum.learning.decoding.marginals import marginals
 from maxsum.learning.learners.base import LearnerSettings, Setup
@@ -25,10 +26,17 @@ _FOREST_PASSES, _CYCLIC_PASSES = 3, 8
 class Trials:
     """Fits that share one preconditioner. `size` is the total of the sample weights."""
 
-    def __init__(self, examples: Examples, alpha: float | None, size: float, n_tables: int) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        alpha: float | None,
+        size: float,
+        n_tables: int,
+        store: Store = IN_MEMORY,
+    ) -> None:
         shards, self._size, self._n_tables = ShardGroup([examples]), size, n_tables
-        self._preconditioner = precondition(shards, alpha, size, is_robust=True)
-        self._examples = shards.local()
+        self._preconditioner = precondition(shards, alpha, size, store, is_robust=True)
+        self._examples, self._store = shards.local(), store
 
     def fit(self, settings: LearnerSettings, max_epochs: int, **changes: Any) -> Floats:
         """`changes` are to the fields of the examples."""
@@ -39,6 +47,7 @@ class Trials:
             new_adagrad(np.zeros(batch.group_start[-1]), len(batch.tie)),
             self._size,
             self._n_tables,
+            self._store,
             ready=self._preconditioner,
         )
         weights, ending, _ = train(Margin(setup), max_epochs, verbose=False)
