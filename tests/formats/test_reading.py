@@ -64,7 +64,7 @@ def test_scopes_out_of_order_repeated_absent_and_empty(read):
         ("a.uai", PAIR.encode("utf-8-sig")),
         ("a.UAI", PAIR.encode("utf-16")),
         ("a.txt", PAIR),
-        ("a.uai.gz", gzip.compress(PAIR.encode())),
+        ("a.uai.gz", gzip.compress(PAIR.encode(), mtime=0)),
         ("a.uai.xz", lzma.compress(PAIR.encode())),
         ("a", bz2.compress(PAIR.encode())),
     ],

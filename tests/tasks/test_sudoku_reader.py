@@ -59,7 +59,7 @@ def test_encodings_and_compression(tmp_path, encoding, pack):
         ("8.0001E+75,7.63428E+80", "spreadsheet"),
         ("5,3,,,7,,,,", "line 1: found 3 cells.* An empty cell needs a 0"),
         ("", "holds no puzzle"),
-        (gzip.compress(PUZZLE.encode())[:-9], "damaged"),
+        (gzip.compress(PUZZLE.encode(), mtime=0)[:-9], "damaged"),
         (b"PK\3\4\0\0", "not a text file: .* save it as CSV"),
     ],
 )

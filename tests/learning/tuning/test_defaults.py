@@ -156,6 +156,7 @@ def test_a_fit_that_goes_on_keeps_the_choice(goes_on, tmp_path):
     assert model.score(*test) > score - 0.03
 
 
+@pytest.mark.filterwarnings("ignore:Label not")  # of a column that is never on
 def test_many_labels_beat_logistic_regression():
     X, y = make_multilabel_classification(700, 100, n_classes=30, length=100, random_state=0)
     models = ms.MultiLabelClassifier(), OneVsRestClassifier(LogisticRegression(solver="liblinear"))
