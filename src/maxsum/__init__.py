@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from maxsum.tasks.images import LabelledImage as LabelledImage
     from maxsum.tasks.images import label_image as label_image
     from maxsum.tasks.superpixels import Superpixels as Superpixels
+    from maxsum.tasks.tagger import Tagger as Tagger
 
 # Names load on first use, so that `import maxsum` pays for neither Numba nor scikit-learn.
 _EXPORTS = {
@@ -79,6 +80,7 @@ _EXPORTS = {
     "tasks.images": ["LabelledImage", "label_image"],
     "learning.multilabel": ["MultiLabelClassifier"],
     "tasks.superpixels": ["Superpixels"],
+    "tasks.tagger": ["Tagger"],
 }
 _HOME = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOME)

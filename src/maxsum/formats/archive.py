@@ -105,8 +105,11 @@ def read_vector(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
     return np.frombuffer(data, kind, offset=header.end()).astype(kind[1:])
 
 
-def write_vector(archive: zipfile.ZipFile, name: str, vector: Any) -> None:
-    with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+def write_vector(archive: zipfile.ZipFile, name: str, vector: Any, is_distinct: bool) -> None:
+    info = zipfile.ZipInfo(f"{name}.npy")
+    # Distinct indices shrink severalfold, and never so far that a reader would refuse them.
+    info.compress_type = zipfile.ZIP_DEFLATED if is_distinct else zipfile.ZIP_STORED
+    with archive.open(info, "w", force_zip64=True) as member:
         portable = vector.astype(vector.dtype.newbyteorder("<"), copy=False)
         np.lib.format.write_array(member, portable, version=(1, 0))
 

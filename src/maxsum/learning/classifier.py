@@ -64,6 +64,8 @@ class MaxSumClassifier(Predictor):
         alpha: The L2 penalty α of "margin" and "pseudolikelihood". `None` sets one for each
             feature from its size and the number of samples, so that rescaling a feature changes
             nothing. A number states the objective, so the fit then chooses no form or margins.
+        l1: Adds this times the sum of the node weights' sizes to the summed loss of "margin", as
+            CRFsuite's c1 does. `fit` then keeps only the weights that are not 0.
         unary_penalty: A factor on the penalty of the node weights. With `None`, "margin" chooses
             it on held-out samples if the data is scarce, and otherwise it is 1.
         pairwise_penalty: The same for the tables. It starts from how dependent the labels are.
@@ -114,6 +116,7 @@ class MaxSumClassifier(Predictor):
         classes: Iterable[Any] | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         alpha: float | None = None,
+        l1: float = 0.0,
         unary_penalty: float | None = None,
         pairwise_penalty: float | None = None,
         smoothing: float | None = None,
@@ -149,6 +152,7 @@ class MaxSumClassifier(Predictor):
         self.classes = classes
         self.class_weight = class_weight
         self.alpha = alpha
+        self.l1 = l1
         self.unary_penalty = unary_penalty
         self.pairwise_penalty = pairwise_penalty
         self.smoothing = smoothing

@@ -43,7 +43,7 @@ _SWITCHES = (
     "contrast",
 )
 _OPTIONAL_AMOUNTS = ("alpha", "unary_penalty", "pairwise_penalty", "smoothing", "tol", "gap_tol")
-_AMOUNTS = (*_OPTIONAL_AMOUNTS, "sparsity")
+_AMOUNTS = (*_OPTIONAL_AMOUNTS, "l1", "sparsity")
 _LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "forbidden")
 
 
@@ -102,6 +102,8 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     learner = resolve_name(LEARNERS[settings.name]).variant(settings)
     if settings.supermodular and not learner.keeps_supermodular:
         raise InputError(f'"{settings.name}" cannot keep tables supermodular: use learner="margin"')
+    if settings.l1 and (not learner.has_l1 or settings.gap_tol is not None):
+        raise InputError('l1 needs learner="margin" and no gap_tol')
     parts = {"model": _filled(ModelSettings, values), "settings": settings, "learner": learner}
     parts["images"] = _filled(ImageSettings, values)
     return _filled(Options, values | parts | {"given": given})

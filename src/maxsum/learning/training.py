@@ -23,6 +23,7 @@ from maxsum.learning.optim.feature_stats import weight_layout_of
 from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.persistence.checkpoint import Checkpoint
+from maxsum.learning.pruning import pruned
 from maxsum.learning.shards.preparation import plan_reading, read
 from maxsum.learning.shards.reading import fingerprint_examples
 from maxsum.learning.shards.splitting import split_into_shards
@@ -103,9 +104,8 @@ def learn(
     notes = (previous.notes if previous else {}) | {"shape": options.shape, "chosen": chosen}
     state = learner.partial_fit_state() if job.is_partial else None
     weights = restriction.model_weights(weights)
-    return Model(
-        plan.classes, form, weights, ending, history, choice.temperature, notes, state
-    ), phi
+    model = Model(plan.classes, form, weights, ending, history, choice.temperature, notes, state)
+    return pruned(model) if options.settings.l1 and not job.is_partial else model, phi
 
 
 def _require_same_shape(previous: Model | None, options: Options) -> None:

@@ -23,7 +23,9 @@ ENCODERS: dict[str, Any] = {
 def choose_encoder(samples: list[Any], kind: str) -> Encoder:
     """Read the kind and the size of the features off the first sample that has a row."""
     i = next((i for i, sample in enumerate(samples) if count_rows(sample)), None)
-    return Discrete() if i is None else in_sample(i, _choose, samples[i], kind)
+    if i is None:
+        return Discrete()
+    return in_sample(i, _choose, samples[i], kind)
 
 
 def _choose(first: Any, kind: str) -> Encoder:
@@ -39,12 +41,10 @@ def _choose(first: Any, kind: str) -> Encoder:
     row = next(iter(first))
     if isinstance(row, Mapping | set | frozenset):
         return Named()
-    if isinstance(row, list | np.ndarray):
+    if isinstance(row, list | np.ndarray) or (isinstance(row, tuple) and kind == "linear"):
         item = next((item for row in first if np.iterable(row) for item in row), "")
         return Named() if isinstance(item, str) else Columns.like(first)
-    if isinstance(row, tuple) and (
-        kind == "linear" or (row and all(isinstance(x, float | np.floating) for x in row))
-    ):
+    if isinstance(row, tuple) and row and all(isinstance(x, float | np.floating) for x in row):
         return Columns.like(first)
     if kind == "linear" or isinstance(row, float | np.floating):
         raise InputError(

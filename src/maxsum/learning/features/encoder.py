@@ -31,6 +31,10 @@ class Encoder(ABC):
         """Take in the names that a twin has met, and return this one's keys for the twin's."""
         return keys
 
+    def with_only(self, keys: Ints) -> tuple["Encoder", Ints]:
+        """An encoder that need know no other features, and its keys for these."""
+        return self, keys
+
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """The constructor's arguments, as JSON for the model file."""

@@ -1,13 +1,14 @@
 """Features by name, as CRFsuite takes them, and discrete inputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Set
+from functools import lru_cache
 from itertools import chain
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, first_true, starts_of
+from maxsum.core.arrays import Floats, Ints, as_floats, first_true, starts_of
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.learning.features.encoder import Encoder, is_frame, runs, with_columns
 from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
@@ -20,7 +21,10 @@ _NODE_SHIFT = 32
 
 
 class Named(Encoder):
-    """A row is a list of names, or a dict. `{"a": 2, "b": "c"}` gives a = 2 and "b:c" = 1."""
+    """A row is a list of names, or a dict. `{"a": 2, "b": "c"}` gives a = 2 and "b:c" = 1.
+
+    A vector of numbers gives a feature for each entry: `{"v": [5, 7]}` is "v:0" = 5, "v:1" = 7.
+    """
 
     def __init__(self, known: Any = (), columns: list[Any] | None = None) -> None:
         self._numbering, self._columns = Numbering(known), columns
@@ -46,6 +50,9 @@ class Named(Encoder):
 
     def absorb(self, other: "Named", keys: Ints) -> Ints:
         return self._numbering.encode(other._numbering.names, grow=True)[keys]
+
+    def with_only(self, keys: Ints) -> tuple[Encoder, Ints]:
+        return Named(self.names(keys.tolist()), self._columns), np.arange(len(keys))
 
     @property
     def n_input_columns(self) -> int | None:
@@ -102,10 +109,29 @@ def _items(row: Any, prefix: str) -> Iterator[tuple[str, float]]:
             yield f"{prefix}{name}:{value}", 1.0
         elif isinstance(value, Real | np.bool_) and np.isfinite(float(value)):
             yield prefix + name, float(value)
+        elif (vector := _as_vector(value, prefix + name)) is not None:
+            yield from zip(_entry_names(prefix + name, len(vector)), vector.tolist(), strict=True)
         elif np.iterable(value):
             yield from _items(value, f"{prefix}{name}:")
         else:
             raise InputError(f"the feature {prefix + name!r} is {value!r:.60}")
+
+
+def _as_vector(value: Any, name: str) -> Floats | None:
+    """`None` unless it is a sequence that does not begin with a name."""
+    if isinstance(value, Mapping | Set) or not isinstance(value, Collection):
+        return None
+    if getattr(value, "ndim", 1) == 1 and isinstance(next(iter(value), ""), str):
+        return None
+    vector = as_floats(value, f"the feature {name!r}")
+    if vector.ndim != 1 or not np.isfinite(vector).all():
+        raise InputError(f"the feature {name!r} must be a flat vector of finite numbers")
+    return vector
+
+
+@lru_cache(maxsize=64)
+def _entry_names(name: str, count: int) -> list[str]:
+    return [f"{name}:{j}" for j in range(count)]
 
 
 class Discrete(Encoder):

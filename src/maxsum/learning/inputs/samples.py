@@ -170,6 +170,8 @@ def _read(
         features, edges, edge_features = (*sample, None)[:3]
     else:
         features = sample
+    if hasattr(features, "items") and not np.iterable(features):
+        features = features.items()  # python-crfsuite's ItemSequence
     shape = image_shape(features, images)
     if isinstance(features, JointFeatures):
         return features, features.graph, edge_features, allowed, node_weight, None

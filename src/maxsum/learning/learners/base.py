@@ -30,6 +30,7 @@ class LearnerSettings:
     name: str
     supermodular: bool
     alpha: float | None
+    l1: float
     unary_penalty: float | None
     pairwise_penalty: float | None
     smoothing: float | None
@@ -85,7 +86,7 @@ class Setup:
             self.n_seen,
             self.store,
             is_robust=self.settings.is_robust and not self.is_partial,
-            may_whiten=not self.is_partial,
+            may_whiten=not (self.is_partial or self.settings.l1),
             centring=self.earlier.centring if self.earlier else None,
             basis=self.basis,
         )
@@ -119,6 +120,7 @@ class Learner(ABC):
     # Whether it minimises a loss, to which costs and unlabelled nodes mean something.
     has_loss: ClassVar[bool] = False
     adapts: ClassVar[bool] = False  # whether `tuning` may choose its settings
+    has_l1: ClassVar[bool] = False
     has_partial_fit: ClassVar[bool] = False
     keeps_supermodular: ClassVar[bool] = True
     why_no_cluster: ClassVar[str | None] = None

@@ -19,7 +19,14 @@ from maxsum.learning.learners.base import (
     State,
 )
 from maxsum.learning.learners.margin_pass import MarginPass, PassSettings
-from maxsum.learning.optim.adagrad import RECENCY, average, iterate_mass, set_schedule
+from maxsum.learning.optim.adagrad import (
+    RECENCY,
+    Lasso,
+    average,
+    iterate_mass,
+    set_schedule,
+    sparse_average,
+)
 from maxsum.learning.optim.mixing import BlockMomentum, mixed, own_generators
 from maxsum.learning.optim.supermodular import make_supermodular
 
@@ -47,7 +54,7 @@ def _default_tol(n_nodes: int) -> float:
 
 
 class Margin(Learner):
-    has_loss = has_partial_fit = adapts = True
+    has_loss = has_partial_fit = has_l1 = adapts = True
     footprint, reads = Footprint(cyclic_phi=1), ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
@@ -59,9 +66,15 @@ class Margin(Learner):
         is_per_node, self._gap_tol = settings.smoothing is None, settings.gap_tol
         self._smoothing = SMOOTHING if settings.smoothing is None else settings.smoothing
         n, has_gap = max(summary.n_samples // n_shards, 1), settings.gap_tol is not None
-        self._block = _block(n)
+        self._block, self._epoch = _block(n), n
+        self._lasso = Lasso(settings.l1 / setup.n_seen, len(start.groups) - setup.n_tables)
         passes = PassSettings(
-            self._block, bool(self._smoothing), is_per_node, has_gap, settings.n_threads
+            self._block,
+            bool(self._smoothing),
+            is_per_node,
+            has_gap,
+            settings.n_threads,
+            self._lasso,
         )
         self._shards = setup.shards.convert(MarginPass, self._constraints, passes, setup.store)
         self.smoothing = self._smoothing / float(np.mean(self._shards.each(MarginPass.dilution)))
@@ -80,7 +93,8 @@ class Margin(Learner):
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
 
     def weights(self) -> Floats:
-        w = average(self._adagrad)
+        starts = self._preconditioner.frame.group_start
+        w = sparse_average(self._adagrad, self._lasso, starts, self._epoch)
         make_supermodular(self._constraints, w, 0.0, w)
         return self._preconditioner.model_weights(w)
 

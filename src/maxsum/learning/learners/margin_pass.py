@@ -31,7 +31,14 @@ from maxsum.learning.learners.margin_loss import (
     new_targets,
     new_workspace,
 )
-from maxsum.learning.optim.adagrad import AdaGrad, iterate_mass, new_adagrad, pay_penalties, step
+from maxsum.learning.optim.adagrad import (
+    AdaGrad,
+    Lasso,
+    iterate_mass,
+    new_adagrad,
+    pay_penalties,
+    step,
+)
 from maxsum.learning.optim.supermodular import make_supermodular
 
 _DIFFERENTIATE, _GATHER, _STEP = 1, 2, 4
@@ -47,6 +54,7 @@ class PassSettings(NamedTuple):
     is_per_node: bool  # whether the temperature is that of a node, and not of each chain through it
     has_plane: bool
     n_threads: int
+    lasso: Lasso = Lasso()
 
 
 class Epoch(NamedTuple):
@@ -64,6 +72,7 @@ class _EpochInputs(NamedTuple):
     targets: Targets
     gradient: Gradient
     adagrad: AdaGrad
+    lasso: Lasso
     constraints: SparseRows
     plane: Floats  # see `step`
     block: int
@@ -80,7 +89,7 @@ class MarginPass:
             targets = targets._replace(dilution=chains_per_node(batch), sweeps=_COLD_SWEEPS)
         plane = np.zeros((batch.group_start[-1] + 1) * settings.has_plane)
         self._plan = _EpochInputs(
-            batch, targets, examples.gradient, idle, constraints, plane, block, 0.0
+            batch, targets, examples.gradient, idle, settings.lasso, constraints, plane, block, 0.0
         )
         is_large = work_per_sample(batch) > _LEAST_THREADED_WORK
         self._n_threads = min(settings.n_threads, block) if is_large else 1
@@ -104,7 +113,7 @@ class MarginPass:
             loss = self._in_turn(plan, order, adagrad.w, _DIFFERENTIATE | _GATHER | _STEP)
         else:
             loss = self._in_threads(plan, order, adagrad.w)
-        return Epoch(adagrad, rng, loss, pay_penalties(adagrad, plan.batch), plan.plane)
+        return Epoch(adagrad, rng, loss, pay_penalties(adagrad, plan.lasso, plan.batch), plan.plane)
 
     def loss(self, w: Floats, temperature: float) -> float:
         plan, workspace = self._plan._replace(temperature=temperature), self._workspaces[0][0]
@@ -162,6 +171,6 @@ def _visit(
             gather_tables(batch, i, workspace.d_pool, targets.importance[i], gradient)
         if stages & _STEP and ((place + 1) % plan.block == 0 or place + 1 == len(samples)):
             mass = iterate_mass(adagrad)
-            step(adagrad, batch, gradient, place % plan.block + 1, plan.plane)
+            step(adagrad, plan.lasso, batch, gradient, place % plan.block + 1, plan.plane)
             make_supermodular(plan.constraints, adagrad.w, mass, adagrad.lag)
     return loss

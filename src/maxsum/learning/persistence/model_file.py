@@ -59,7 +59,7 @@ def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> Non
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         write_header(archive, "model.json", json.dumps(header))
         for name, array in {**arrays, "weights": model.weights}.items():
-            write_vector(archive, name, array)
+            write_vector(archive, name, array, is_distinct=name in ("node_keys", "pairs"))
 
 
 def read_model(path: PathLike) -> tuple[dict[str, Any], Model]:

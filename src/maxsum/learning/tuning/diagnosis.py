@@ -42,7 +42,7 @@ def warn_if_edges_harm(
     if (joint := mistakes(quick_labels(batch, w, samples))) <= least:
         return
     bare = _without_edges(batch)
-    trials = Trials(new_examples(bare, *examples[1:5]), settings.alpha, size, n_tables)
+    trials = Trials(new_examples(bare, *examples[1:5]), settings, size, n_tables)
     w = trials.fit(settings, fewest_epochs(len(batch.graph)))
     alone = mistakes(quick_labels(bare, w, samples))
     if joint - alone > max(least, 3 * math.sqrt((joint + alone) * costs.max())):

@@ -109,7 +109,7 @@ class _Folds:
             own = with_margins(self._restricted(choice), choice, self._store)
             self._forms[choice.pairwise] = (
                 own.batch,
-                Trials(own, None, self._size, self._n_tables, self._store),
+                Trials(own, self._settings, self._size, self._n_tables, self._store),
             )
         (batch, trials), truth, parts = self._forms[choice.pairwise], self._examples.labels, []
         costs, is_true = self._examples.costs * (truth >= 0), truth != choice.background

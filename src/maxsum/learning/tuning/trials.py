@@ -29,13 +29,15 @@ class Trials:
     def __init__(
         self,
         examples: Examples,
-        alpha: float | None,
+        settings: LearnerSettings,
         size: float,
         n_tables: int,
         store: Store = IN_MEMORY,
     ) -> None:
         shards, self._size, self._n_tables = ShardGroup([examples]), size, n_tables
-        self._preconditioner = precondition(shards, alpha, size, store, is_robust=True)
+        self._preconditioner = precondition(
+            shards, settings.alpha, size, store, is_robust=True, may_whiten=not settings.l1
+        )
         self._examples, self._store = shards.local(), store
 
     def fit(self, settings: LearnerSettings, max_epochs: int, **changes: Any) -> Floats:
