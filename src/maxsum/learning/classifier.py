@@ -73,7 +73,7 @@ class MaxSumClassifier(Predictor):
             `None` is 0.3, divided on a graph with cycles by the number of chains through a node.
         tol: "margin" stops once its objective per node has moved by less than this over the
             last third of its epochs. It also decides when "pseudolikelihood" has levelled off.
-            `None` is 0.02, which "margin" lowers to as little as 0.008 on large data.
+            `None` is 0.02, which "margin" lowers to 0.01 on large data, and further on cycles.
         gap_tol: If set, "margin" stops instead at this relative duality gap.
         patience: With a validation set, stop after this many epochs without a better score.
         ste_solver: How "ste" solves its inequalities: "lbfgs", or the far slower "perceptron" of

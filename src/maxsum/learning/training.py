@@ -71,7 +71,7 @@ def learn(
             checkpoint.require_data(split, form, shards.each(fingerprint_examples), validation)
         size = split.size * _cut(shards, form, options, job)
         try:
-            choice, is_stopping = _choose(shards, form, size, options, job), False
+            choice, is_stopping = _choose(shards, form, plan.classes, size, options, job), False
         except SearchInterrupted as stop:  # one epoch gives a model to keep
             choice, is_stopping, checkpoint = stop.args[0], True, None
         restriction = Restriction(choice.pairwise, form.k, form.n_tables)
@@ -136,18 +136,20 @@ def _cut(shards: ShardGroup[Examples], form: Parametrisation, options: Options, 
 
 
 def _choose(
-    shards: ShardGroup[Examples], form: Parametrisation, size: float, options: Options, job: Job
+    shards: ShardGroup[Examples],
+    form: Parametrisation,
+    classes: Vocabulary,
+    size: float,
+    options: Options,
+    job: Job,
 ) -> Choice:
-    """A fit that goes on from another keeps its choice. A first batch is too little to go by."""
     if job.checkpoint and job.checkpoint.choice:
         return job.checkpoint.choice
+    # A stream's first batch is too little to go by.
     if not options.adapts or (job.is_partial and not job.previous):
         return Choice().under(options.settings)
-    if job.previous is None:
-        return choose(shards, form, options, size, job.store)
-    choice = job.previous.choice.under(options.settings)
-    choice = choice if options.class_weight is None else choice._replace(margin_shift=0.0)
-    return choice if options.chooses_form else choice._replace(pairwise="full")
+    earlier = job.previous.choice if job.previous else None
+    return choose(shards, form, classes, options, size, job.store, earlier)
 
 
 def _is_diagnosed(shards: ShardGroup[Examples], options: Options, job: Job) -> bool:

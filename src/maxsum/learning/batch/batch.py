@@ -102,7 +102,7 @@ def new_batch(
     table: Ints,
     graphs: list[Graph],
 ) -> Batch:
-    place, packed = _pack_graphs(graphs)
+    place, packed = pack_graphs(graphs)
     node_start = starts_of(np.diff(packed.node_start)[place])
     edge_start = starts_of(np.diff(packed.arc_start)[place] // 2)
     return Batch(
@@ -122,7 +122,7 @@ def new_batch(
     )
 
 
-def _pack_graphs(graphs: list[Graph]) -> tuple[Ints, Graphs]:
+def pack_graphs(graphs: list[Graph]) -> tuple[Ints, Graphs]:
     numbers: dict[int, int] = {}
     place = np.array([numbers.setdefault(id(graph), len(numbers)) for graph in graphs], np.int64)
     distinct = [graphs[i]._adjacency for i in np.unique(place, return_index=True)[1]]

@@ -42,6 +42,13 @@ def new_examples(
     )
 
 
+def with_batch(examples: Examples, batch: Batch) -> Examples:
+    """The same labels, for a batch that needs buffers of other sizes."""
+    return new_examples(
+        batch, examples.labels, examples.costs, examples.importance, examples.completions
+    )
+
+
 def with_unary_rows(examples: Examples, rows: SparseRows) -> Examples:
     return examples._replace(batch=examples.batch._replace(unary_rows=rows))
 

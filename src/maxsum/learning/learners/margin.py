@@ -38,7 +38,9 @@ _FEWEST_EPOCHS = 5
 # From good weights, the first steps should not be as bold as from zero.
 _WARM_RATE = 0.3
 # With more nodes, smaller differences in the objective show on new samples.
-_NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.4
+_NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.5
+# With cycles φ lags behind w, so a loss that is small already still has far to fall.
+_CYCLIC_SHARE = 0.05
 
 
 def _block(n_samples: int) -> int:
@@ -89,6 +91,8 @@ class Margin(Learner):
         self._best_plane = np.zeros(len(start.w) + 1 if has_gap else 0)
         tol = _default_tol(summary.n_nodes) if settings.tol is None else settings.tol
         self._least_progress = tol * summary.cost / summary.n_samples
+        is_relative = settings.tol is None and summary.n_cyclic and not setup.ready
+        self._least_share = _CYCLIC_SHARE if is_relative else 1.0
         self._fewest_epochs = fewest_epochs(n)
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
 
@@ -155,7 +159,10 @@ class Margin(Learner):
         span = max(len(objectives) // 10, 1)
         earlier = objectives[: len(objectives) * 2 // 3]
         change = abs(sum(earlier[-span:]) - sum(objectives[-span:]))
-        return len(objectives) >= self._fewest_epochs and change < span * self._least_progress
+        least = min(
+            self._least_progress, self._least_share * max(objectives[-1], self._least_progress)
+        )
+        return len(objectives) >= self._fewest_epochs and change < span * least
 
     def _dual(self, plane: Floats, loss: float) -> float:
         """A lower bound on the objective.

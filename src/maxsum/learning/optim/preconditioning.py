@@ -18,6 +18,7 @@ from maxsum.learning.optim.feature_stats import (
     feature_stats,
     weight_layout_of,
 )
+from maxsum.learning.optim.relevance import loosening
 from maxsum.learning.optim.whitening import MOST_WHITENED, find_axes, whitened
 
 # How far a score may move in the first step, in mistakes. Decorrelated features can take more.
@@ -74,11 +75,12 @@ def precondition(
 
     The shards' `Examples` are put in the new basis. `n` is the number of examples that the model
     is to be learned from. A `centring` or `basis` is given if it must be that of an earlier run.
-    If `is_robust`, neither outliers nor noise that features share count towards their sizes.
+    If `is_robust`, neither outliers nor noise that features share count towards their sizes,
+    and a principal axis that tells the labels apart is not held back.
     """
     is_robust &= alpha is None
     frame = shards.one(0, weight_layout_of)
-    sums = clip_outliers(shards, store) if is_robust else feature_stats(shards)
+    sums = clip_outliers(shards, frame, store) if is_robust else feature_stats(shards)
     d = int(np.flatnonzero(sums.at_nodes[:, COUNT]).max(initial=-1)) + 1
     is_apart = not len(frame.position) and not sums.at_edges[:d, COUNT].any()
     is_dense = 1 < d <= MOST_WHITENED and sums.at_nodes[:, COUNT].sum() > d * sums.n_rows / 2
@@ -102,11 +104,17 @@ def precondition(
     )
     if not whitens:
         return Preconditioner(frame, rates, penalties, np.empty((0, 0)), centring)
-    found, spreads = find_axes(shards, sums, d, alpha is None, is_robust, store)
+    found, variances, floor = find_axes(shards, sums, d, alpha is None, is_robust, store)
     basis = basis.reshape(d, d) if basis is not None and basis.size == d * d else found
     shards.convert(whitened, basis, store)
-    rates[:d] = _DECORRELATED_RATE / (spreads * np.sqrt(d))
-    penalties[:d] = d / (_DECORRELATED_VARIANCE * n) if alpha is None else alpha
+    factors, reach = np.ones(d), 1.0
+    if is_robust and frame.width == frame.k:
+        factors, reach = loosening(shards, d, d / _DECORRELATED_VARIANCE)
+    spreads = np.sqrt(variances + floor * factors)
+    rates[:d] = _DECORRELATED_RATE * np.sqrt(reach) / (spreads * np.sqrt(d))
+    penalties[:d] = (
+        d / (_DECORRELATED_VARIANCE * n) * factors / reach**2 if alpha is None else alpha
+    )
     return Preconditioner(frame, rates, penalties, basis, centring)
 
 

@@ -30,8 +30,8 @@ def find_axes(
     standardise: bool,
     is_robust: bool,
     store: Store,
-) -> tuple[Floats, Floats]:
-    """The basis for the first d groups, and the spread along each of its axes.
+) -> tuple[Floats, Floats, float]:
+    """The basis for the first d groups, the variance along each axis, and a floor to add to that.
 
     To standardise is to give each feature unit variance first, and zero mean too if a constant
     feature can absorb the means. If `is_robust`, that variance leaves out what features share.
@@ -51,7 +51,7 @@ def find_axes(
     for constant in np.flatnonzero(is_constant)[-1:]:
         basis[constant] -= centres / sizes / means[constant]
     # Directions with next to no variance are noise, and must not get huge steps.
-    return basis @ axes, np.sqrt(np.abs(variances) + _LEAST_VARIANCE * least)
+    return basis @ axes, np.abs(variances), _LEAST_VARIANCE * least
 
 
 def _unshared(correlations: Floats, varies: Flags) -> Floats | None:

@@ -9,6 +9,7 @@ from maxsum.core.kernels.jit import kernel
 from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.batch.storage import Store
+from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.parametrisation.multilabel import MultiLabel
@@ -22,10 +23,16 @@ _TIE, _LEAST_SHARE = 3.0, 0.1
 # With more labels, a freer form is too slow to be given the benefit of a tie.
 _FEW_LABELS = 32
 # Tables whose entries have this prior variance, or more, get the formula's penalty.
-_WIDE_VARIANCE = 8.0
+_WIDE_VARIANCE, _CLEARLY_LOWER = 8.0, 50.0
 _LEAST_BACKGROUND, _MOST_SHIFT = 0.6, 0.5
 # With so many labelled nodes for each label, and for each feature or in all, the formula will do.
 _PLENTY_PER_LABEL, _PLENTY_PER_FEATURE, _PLENTY = 128, 4, 10_000
+# The node weights' penalty falls once there are so many nodes for each weight, but only so far.
+_PLENTY_PER_WEIGHT, _LEAST_FACTOR = 4, 0.3
+# It rises by up to this much where features alone could fit all the known labels of a graph.
+_MOST_FACTOR = 8
+# In grids and sequences, this share of the edges join nodes that are equally far apart.
+_REGULAR_SHARE, _MOST_EDGES_READ = 0.15, 20_000
 # Where no rows can be held out. On the public sets, the best is between 0.2 and 1.1.
 _MULTILABEL_TEMPERATURE = 0.5
 
@@ -33,8 +40,9 @@ _MULTILABEL_TEMPERATURE = 0.5
 class _Counts(NamedTuple):
     labels: Floats  # (k,) by the samples' weights
     samples: int
-    cyclic: int
-    descending: int  # edges whose first node has the higher number
+    partial: int  # shards with unlabelled nodes
+    cyclic: int  # distinct graphs
+    directed: int  # shards whose edges have a direction
 
     @property
     def is_lone_graph(self) -> bool:
@@ -42,52 +50,86 @@ class _Counts(NamedTuple):
 
 
 def choose(
-    shards: ShardGroup[Examples], form: Parametrisation, options: Options, size: float, store: Store
+    shards: ShardGroup[Examples],
+    form: Parametrisation,
+    classes: Vocabulary,
+    options: Options,
+    size: float,
+    store: Store,
+    earlier: Choice | None,
 ) -> Choice:
-    """`size` is the total of the sample weights."""
-    choice, settings = Choice(), options.settings
+    """`size` is the total of the sample weights. An `earlier` choice is only ever loosened."""
+    settings = options.settings
     if not isinstance(form, Factored) or form.tables.structure is not None or form.k == 1:
-        return choice.under(settings)
+        return Choice().under(settings)
     totals: list[Any] = [sum(parts) for parts in zip(*shards.each(_counts), strict=True)]
-    counts = _Counts(*totals)
-    forms, n = _possible_forms(form, options, counts), counts.labels.sum()
-    is_multilabel = isinstance(form, MultiLabel)
+    counts, is_multilabel = _Counts(*totals), isinstance(form, MultiLabel)
+    forms, choice = _possible_forms(form, options, counts), Choice()
     if form.n_tables and not form.tables.distance and not is_multilabel:
-        evidence = weigh_forms(count_pairs(shards, form.n_tables))
-        choice = _supported(evidence, forms, counts)
-    if (most := counts.labels.max()) > _LEAST_BACKGROUND * n and options.class_weight is None:
-        # The fewer the rare nodes are for each weight, the further new ones fall short.
-        scarcity = form.n_node_groups * form.group_width / form.k / max(n - most, 1)
-        shift = _MOST_SHIFT * float((2 * most / n - 1) * min(scarcity, 1))
-        choice = choice._replace(background=int(counts.labels.argmax()), margin_shift=shift)
-    choice = choice.under(settings)
-    plenty = max(_PLENTY_PER_LABEL * form.k, min(_PLENTY_PER_FEATURE * form.n_node_groups, _PLENTY))
-    choice = choice._replace(temperature=_MULTILABEL_TEMPERATURE) if is_multilabel else choice
-    is_given = None not in (settings.unary_penalty, settings.pairwise_penalty)
-    if is_given or (n >= plenty and not is_multilabel):
+        choice = _supported(weigh_forms(count_pairs(shards, form.n_tables)), forms, counts)
+    if earlier is not None:
+        return _loosened(earlier, choice, options).under(settings)
+    if options.class_weight is None:
+        choice = _with_margins(choice, form, classes, counts.labels)
+    n, d = counts.labels.sum(), form.n_node_groups
+    is_transductive = counts.is_lone_graph and counts.partial
+    if is_multilabel:
+        choice = choice._replace(temperature=_MULTILABEL_TEMPERATURE)
+    elif is_transductive:
+        choice = choice._replace(
+            unary_penalty=float(np.clip(_MOST_FACTOR * d / n, 1, _MOST_FACTOR))
+        )
+    else:
+        factor = np.clip(_PLENTY_PER_WEIGHT * d * form.k / max(n, 1), _LEAST_FACTOR, 1)
+        choice = choice._replace(unary_penalty=float(factor))
+    choice, per_feature = choice.under(settings), min(_PLENTY_PER_FEATURE * d, _PLENTY)
+    is_scarce = n < _PLENTY_PER_LABEL * form.k or (n < per_feature and not is_transductive)
+    is_open = None in (settings.unary_penalty, settings.pairwise_penalty)
+    if not (is_open and (is_scarce or is_multilabel)):
         return choice
+    arguments = choice, settings, form.n_tables, size / counts.samples, store
     return shards.one(
-        0,
-        search,
-        choice,
-        settings,
-        form.n_tables,
-        size / counts.samples,
-        store,
-        may_be_potts="potts" in forms,
-        calibrates=is_multilabel,
+        0, search, *arguments, may_be_potts="potts" in forms, calibrates=is_multilabel
     )
 
 
+def _loosened(earlier: Choice, now: Choice, options: Options) -> Choice:
+    """New samples may need freer tables than the old ones did."""
+    if options.class_weight is not None:
+        earlier = earlier._replace(margin_shift=0.0)
+    is_freer = FORMS.index(now.pairwise) > FORMS.index(earlier.pairwise)
+    if not is_freer and now.pairwise_penalty * _CLEARLY_LOWER > earlier.pairwise_penalty:
+        return earlier
+    form = now.pairwise if is_freer else earlier.pairwise
+    return earlier._replace(pairwise=form, pairwise_penalty=now.pairwise_penalty)
+
+
+def _with_margins(choice: Choice, form: Factored, classes: Vocabulary, counts: Floats) -> Choice:
+    """Only for data that is scored by F1, since uneven margins cost accuracy."""
+    background, n, most = int(counts.argmax()), counts.sum(), counts.max()
+    is_scored_by_f1 = isinstance(form, MultiLabel) or classes.values[background] == "O"
+    if not is_scored_by_f1 or most <= _LEAST_BACKGROUND * n:
+        return choice
+    # The fewer the rare nodes are for each weight, the further new ones fall short.
+    scarcity = form.n_node_groups * form.group_width / form.k / max(n - most, 1)
+    shift = _MOST_SHIFT * float((2 * most / n - 1) * min(scarcity, 1))
+    return choice._replace(background=background, margin_shift=shift)
+
+
 def _counts(examples: Examples) -> _Counts:
-    batch, ends = examples.batch, examples.batch.graphs.ends
-    labels = np.zeros(batch.k)
+    batch, labels = examples.batch, np.zeros(examples.batch.k)
     _count_labels(examples.labels, batch.node_start, examples.importance, labels)
-    return _Counts(
-        labels,
-        len(batch.graph),
-        int(np.count_nonzero(~batch.graphs.is_forest)),
-        int(np.count_nonzero(ends[::2] > ends[1::2])),
+    n, is_forest = len(batch.graph), batch.graphs.is_forest
+    n_cyclic, is_partial = int(np.count_nonzero(~is_forest)), len(examples.completions) > 0
+    is_directed = not n_cyclic or 2 * len(is_forest) <= n or _shows_direction(batch.graphs.ends)
+    return _Counts(labels, n, is_partial, n_cyclic, is_directed)
+
+
+def _shows_direction(ends: Ints) -> bool:
+    """Irregular edges that all run upwards tell how their nodes were numbered, and no more."""
+    steps = np.diff(ends[: 2 * _MOST_EDGES_READ].reshape(-1, 2)).reshape(-1)
+    return bool(
+        steps.min(initial=0) < 0 or np.bincount(steps).max(initial=0) >= _REGULAR_SHARE * len(steps)
     )
 
 
@@ -104,9 +146,7 @@ def _possible_forms(form: Factored, options: Options, counts: _Counts) -> tuple[
     tables = form.tables
     if not options.chooses_form or tables.supermodular or tables.symmetric or tables.antisymmetric:
         return ("full",)
-    # In a lone graph, edges that all run upwards tell how its nodes were numbered and no more.
-    has_no_direction = counts.is_lone_graph and not counts.descending
-    return FORMS[:-1] if has_no_direction else FORMS
+    return FORMS if counts.directed else FORMS[:-1]
 
 
 def _supported(evidence: dict[str, Evidence], forms: tuple[str, ...], counts: _Counts) -> Choice:
@@ -114,9 +154,9 @@ def _supported(evidence: dict[str, Evidence], forms: tuple[str, ...], counts: _C
     may_be_free = len(counts.labels) <= _FEW_LABELS and not counts.is_lone_graph
     best, *freer = forms
     for name in freer:
-        gain = evidence[best].gain
-        gain += _LEAST_SHARE * max(gain, 0) if counts.cyclic else 0.0
-        if evidence[name].gain > gain + (-_TIE if may_be_free else _TIE):
+        needed = evidence[best].gain + (-_TIE if may_be_free else _TIE)
+        needed += _LEAST_SHARE * max(evidence[best].gain, 0) if counts.cyclic else 0.0
+        if evidence[name].gain > needed:
             best = name
     # A form that is freer than the labels need hides how strong their dependence is.
     variance = max(evidence[best].variance, max(evidence.values()).variance)

@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.graph import Graph
-from maxsum.learning.batch.batch import Batch, new_batch
-from maxsum.learning.batch.examples import Examples, new_examples
+from maxsum.learning.batch.batch import Batch, pack_graphs
+from maxsum.learning.batch.examples import Examples, with_batch
 from maxsum.learning.decoding.forests import is_forest
 from maxsum.learning.learners.base import LearnerSettings
 from maxsum.learning.learners.margin import fewest_epochs
@@ -42,7 +42,7 @@ def warn_if_edges_harm(
     if (joint := mistakes(quick_labels(batch, w, samples))) <= least:
         return
     bare = _without_edges(batch)
-    trials = Trials(new_examples(bare, *examples[1:5]), settings, size, n_tables)
+    trials = Trials(with_batch(examples, bare), settings, size, n_tables)
     w = trials.fit(settings, fewest_epochs(len(batch.graph)))
     alone = mistakes(quick_labels(bare, w, samples))
     if joint - alone > max(least, 3 * math.sqrt((joint + alone) * costs.max())):
@@ -57,7 +57,11 @@ def warn_if_edges_harm(
 
 def _without_edges(batch: Batch) -> Batch:
     distinct = list(map(Graph, np.diff(batch.graphs.node_start).tolist()))
-    bare = new_batch(
-        *batch[:7], 0 * batch.table_span, batch.table[:0], [distinct[g] for g in batch.graph]
+    place, graphs = pack_graphs([distinct[g] for g in batch.graph])
+    return batch._replace(
+        table_span=0 * batch.table_span,
+        table=batch.table[:0],
+        edge_start=0 * batch.edge_start,
+        graph=place,
+        graphs=graphs,
     )
-    return bare._replace(bans=batch.bans, allowed=batch.allowed)

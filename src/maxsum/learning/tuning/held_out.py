@@ -50,8 +50,9 @@ def search(
     best, tallies = start, cache(folds.tallies)
 
     def beats(new: Choice, old: Choice) -> bool:
-        hits, sizes = tallies(old)
-        change = np.array([1, -hits.sum() / (sizes.sum() or 1)]) @ (tallies(new) - tallies(old))
+        (hits, sizes), (more_hits, more_sizes) = tallies(old), tallies(new) - tallies(old)
+        # To first order, this is what each held-out item adds to the ratio of the totals.
+        change = more_hits - more_sizes * hits.sum() / (sizes.sum() or 1)
         return bool(change.sum() > math.sqrt(len(change)) * change.std() / 2)
 
     # The penalty on a lone Potts weight hardly matters.

@@ -6,7 +6,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats
 from maxsum.core.distances import Potts
-from maxsum.learning.batch.examples import Examples, new_examples
+from maxsum.learning.batch.examples import Examples, with_batch
 from maxsum.learning.batch.gradient import SYMMETRIC
 from maxsum.learning.batch.pairs import as_tables, new_pairs
 
@@ -39,7 +39,7 @@ class Restriction(NamedTuple):
             group_start=np.append(batch.group_start[:first], ends),
             table_rows=batch.table_rows._replace(width=1),
         )
-        return new_examples(batch, *examples[1:5])
+        return with_batch(examples, batch)
 
     def model_weights(self, w: Floats) -> Floats:
         """A Potts table gets a mean of 0, as a full one has."""
