@@ -60,6 +60,7 @@ nav:
       - The theory as functions: reference/theory.md
       - The classifier: reference/classifier.md
       - The multi-label classifier: reference/multilabel.md
+      - The tagger: reference/tagger.md
       - Images: reference/images.md
       - Errors and warnings: reference/errors.md
       - Metrics: reference/metrics.md

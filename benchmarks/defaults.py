@@ -9,6 +9,7 @@ from common import arguments, report, timed
 # isort: split
 import warnings
 
+import crfsuite_peer
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction import DictVectorizer
@@ -29,6 +30,8 @@ SETTINGS = [
     *({"smoothing": value} for value in (0.03, 0.1, 1.0)),
     *({"alpha": value} for value in (1e-4, 1e-2)),
 ]
+TARGETS = {"medical": 76, "enron": 57, "bibtex": 43, "Cora, 140": 81, "Cora, 1,708": 88}
+TARGETS |= {"snakes": 99.7, "OCR, nine folds": 86.94}
 
 
 def measure(task, predicted):
@@ -121,10 +124,19 @@ def compare(name, folder, is_dev):
     classifier, predicted, seconds = ours(task)
     score, error = measure(task, predicted)
     plain = max(measure(task, own)[0] for own in logistic(task))
-    alone = measure(task, without_edges(task))[0]
+    alone = measure(task, bare := without_edges(task))[0]
     measured = f"{score:.2f} ± {error:.2f} in {seconds:.2f} s, {classifier.pairwise_}"
     target = f"logistic regression {plain:.2f}, no edges {alone:.2f}"
     report(name, measured, target, score >= max(plain, alone) - error)
+    if task.score == "micro-F1":
+        exact, least = (100 * (own == task.test[1]).all(axis=1).mean() for own in (predicted, bare))
+        report(name, f"exact match {exact:.2f}", f"no edges {least:.2f}", exact > least)
+    if name == "WNUT-17":
+        tagger, _ = crfsuite_peer.train(*task.train, "lbfgs", c1=0.1, c2=0.1, max_iterations=100)
+        theirs = measure(task, list(map(tagger.tag, task.test[0])))[0]
+        report(name, f"{score:.2f}", f"CRFsuite {theirs:.2f}", score > theirs)
+    if name in TARGETS and not is_dev:
+        report(name, f"{score:.2f}", TARGETS[name], score >= TARGETS[name])
     if not is_dev:
         setting = best_setting(TASKS[name](folder, True))
         best = measure(task, ours(task, **setting)[1])[0] if setting else score

@@ -58,7 +58,8 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         alpha: The L2 penalty. `None` sets one for each feature from its size.
         unary_penalty: A factor on the penalty of the node weights. `None` chooses it on held-out
             rows.
-        pairwise_penalty: The same for the tables.
+        pairwise_penalty: A factor on that of the tables. `None` is 1, or 30 if all the edges of a
+            graph with cycles are kept.
         smoothing: The temperature at which "margin" softens each max. `None` suits the graph.
         tol: Stop once the objective per node has levelled off to within this. `None` suits the
             amount of data.
@@ -155,7 +156,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
                 Sample(row, node_weight=own) for row, own in zip(samples, costs, strict=True)
             ]
         uncosted: Any = None if options.class_weight is None else {}  # the samples carry the costs
-        options = replace(options, graph=form.graph, class_weight=uncosted, chooses_form=False)
+        options = replace(options, graph=form.graph, class_weight=uncosted)
         model = learn(samples, labels, sample_weight, options, job._replace(base=form))[0]
         self._keep(replace(model, notes=model.notes | notes))
         if validation is None or self.stop_reason_ == "interrupted":

@@ -176,3 +176,39 @@ def test_edges_that_spoil_a_fit_are_warned_of():
         ms.MultiLabelClassifier(smoothing=1, **options).fit(X, y)
     with warnings.catch_warnings(action="error"):
         ms.MultiLabelClassifier(**options).fit(X, y)
+
+
+def test_outliers_that_mark_a_label_are_not_clipped():
+    rng = np.random.default_rng(0)
+    level = rng.choice(3, size=(400, 10), p=[0.98, 0.01, 0.01])
+    X = rng.normal(size=(400, 10, 2)) + np.array([0, 20, 100])[level][..., None]
+    assert accuracy((X[:200], level[:200] == 2), (X[200:], level[200:] == 2)) == 1
+
+
+def test_signal_along_axes_of_little_variance_is_found():
+    train, test = ((x.cumsum(axis=2).cumsum(axis=2), y) for x, y in chains(4, d=20, scale=0.5))
+    assert accuracy(train, test) > logistic(train, test) - 0.015
+
+
+def test_classes_that_hardly_overlap_are_told_apart():
+    rng = np.random.default_rng(0)
+    y = rng.integers(6, size=(400, 10))
+    x = (y + 0.15 * rng.normal(size=y.shape))[..., None]
+    assert accuracy((x[:200], y[:200]), (x[200:], y[200:])) > 0.99
+
+
+def test_graphs_sorted_by_label_teach_no_direction_and_an_image_does():
+    x, edges, _ = network()
+    order = np.argsort(np.arange(300) % 4, kind="stable")
+    X = [(x[order], np.sort(np.argsort(order)[edges[start::3]])) for start in range(3)]
+    assert ms.MaxSumClassifier().fit(X, [order % 4] * 3).pairwise_ != "full"
+    stripes = np.indices((30, 30)).sum(axis=0) % 4
+    image = np.eye(4)[stripes] + np.random.default_rng(0).normal(size=(30, 30, 4))
+    assert ms.MaxSumClassifier().fit([image], [stripes]).score([image], [stripes]) > 0.95
+
+
+def test_a_warm_start_frees_the_tables_if_new_samples_need_it():
+    model = ms.MaxSumClassifier(warm_start=True).fit(*map(list, chains(8, stay=0.6)[0]))
+    assert model.pairwise_ == "potts"
+    train, test = chains(8, stay=0.6, step=1)
+    assert model.fit(*map(list, train)).score(*map(list, test)) > accuracy(train, test) - 0.01

@@ -15,7 +15,7 @@ from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.parametrisation.multilabel import MultiLabel
 from maxsum.learning.tuning.choice import FORMS, Choice
 from maxsum.learning.tuning.evidence import Evidence, count_pairs, weigh_forms
-from maxsum.learning.tuning.held_out import search
+from maxsum.learning.tuning.held_out import SearchSetup, search, search_multilabel
 
 # Forms that are this close in log-likelihood are tied. On graphs with cycles, whose pairs are far
 # from independent of each other, a freer form has to gain this share more.
@@ -33,6 +33,8 @@ _PLENTY_PER_WEIGHT, _LEAST_FACTOR = 4, 0.3
 _MOST_FACTOR = 8
 # In grids and sequences, this share of the edges join nodes that are equally far apart.
 _REGULAR_SHARE, _MOST_EDGES_READ = 0.15, 20_000
+# On the tables of a multi-label graph that is kept whole, most of which have nothing to learn.
+_UNPRUNED_FACTOR = 30.0
 # Where no rows can be held out. On the public sets, the best is between 0.2 and 1.1.
 _MULTILABEL_TEMPERATURE = 0.5
 
@@ -71,26 +73,27 @@ def choose(
         return _loosened(earlier, choice, options).under(settings)
     if options.class_weight is None:
         choice = _with_margins(choice, form, classes, counts.labels)
-    n, d = counts.labels.sum(), form.n_node_groups
-    is_transductive = counts.is_lone_graph and counts.partial
-    if is_multilabel:
-        choice = choice._replace(temperature=_MULTILABEL_TEMPERATURE)
-    elif is_transductive:
-        choice = choice._replace(
-            unary_penalty=float(np.clip(_MOST_FACTOR * d / n, 1, _MOST_FACTOR))
-        )
-    else:
-        factor = np.clip(_PLENTY_PER_WEIGHT * d * form.k / max(n, 1), _LEAST_FACTOR, 1)
-        choice = choice._replace(unary_penalty=float(factor))
-    choice, per_feature = choice.under(settings), min(_PLENTY_PER_FEATURE * d, _PLENTY)
-    is_scarce = n < _PLENTY_PER_LABEL * form.k or (n < per_feature and not is_transductive)
+    setup = SearchSetup(settings, form.n_tables, size / counts.samples, store)
     is_open = None in (settings.unary_penalty, settings.pairwise_penalty)
-    if not (is_open and (is_scarce or is_multilabel)):
-        return choice
-    arguments = choice, settings, form.n_tables, size / counts.samples, store
-    return shards.one(
-        0, search, *arguments, may_be_potts="potts" in forms, calibrates=is_multilabel
+    if is_multilabel:
+        factor = _UNPRUNED_FACTOR if counts.cyclic and not options.chooses_form else 1.0
+        choice = choice._replace(pairwise_penalty=factor, temperature=_MULTILABEL_TEMPERATURE)
+        choice = choice.under(settings)
+        return shards.one(0, search_multilabel, choice, setup) if is_open else choice
+    factor, is_scarce = _unary_factor(counts, form.n_node_groups)
+    choice = choice._replace(unary_penalty=factor).under(settings)
+    return (
+        shards.one(0, search, choice, setup, "potts" in forms) if is_open and is_scarce else choice
     )
+
+
+def _unary_factor(counts: _Counts, d: int) -> tuple[float, bool]:
+    """For d features. Also says whether the labels are too few for it to be trusted."""
+    n, k = max(counts.labels.sum(), 1), len(counts.labels)
+    if counts.is_lone_graph and counts.partial:
+        return float(np.clip(_MOST_FACTOR * d / n, 1, _MOST_FACTOR)), n < _PLENTY_PER_LABEL * k
+    plenty = max(_PLENTY_PER_LABEL * k, min(_PLENTY_PER_FEATURE * d, _PLENTY))
+    return float(np.clip(_PLENTY_PER_WEIGHT * d * k / n, _LEAST_FACTOR, 1)), n < plenty
 
 
 def _loosened(earlier: Choice, now: Choice, options: Options) -> Choice:

@@ -11,13 +11,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.graph import Graph
-from maxsum.learning.batch.batch import Batch, pack_graphs
-from maxsum.learning.batch.examples import Examples, with_batch
+from maxsum.learning.batch.examples import Examples
 from maxsum.learning.decoding.forests import is_forest
 from maxsum.learning.learners.base import LearnerSettings
 from maxsum.learning.learners.margin import fewest_epochs
-from maxsum.learning.tuning.trials import Trials, quick_labels, sums_by_sample, work_per_epoch
+from maxsum.learning.tuning.trials import (
+    Trials,
+    quick_labels,
+    sums_by_sample,
+    without_edges,
+    work_per_epoch,
+)
 
 # The samples that are labelled to judge by: as many as this much work takes for one epoch.
 _WORK = 1e8
@@ -41,10 +45,10 @@ def warn_if_edges_harm(
     least = _LEAST_SHARE * mistakes(int(np.bincount(truth + 1, costs).argmax()) - 1)
     if (joint := mistakes(quick_labels(batch, w, samples))) <= least:
         return
-    bare = _without_edges(batch)
-    trials = Trials(with_batch(examples, bare), settings, size, n_tables)
+    bare = without_edges(examples)
+    trials = Trials(bare, settings, size, n_tables)
     w = trials.fit(settings, fewest_epochs(len(batch.graph)))
-    alone = mistakes(quick_labels(bare, w, samples))
+    alone = mistakes(quick_labels(bare.batch, w, samples))
     if joint - alone > max(least, 3 * math.sqrt((joint + alone) * costs.max())):
         warnings.warn(
             f"the edges make this fit worse: on {len(samples)} of its own training samples, its "
@@ -53,15 +57,3 @@ def warn_if_edges_harm(
             ConvergenceWarning,
             stacklevel=4,
         )
-
-
-def _without_edges(batch: Batch) -> Batch:
-    distinct = list(map(Graph, np.diff(batch.graphs.node_start).tolist()))
-    place, graphs = pack_graphs([distinct[g] for g in batch.graph])
-    return batch._replace(
-        table_span=0 * batch.table_span,
-        table=batch.table[:0],
-        edge_start=0 * batch.edge_start,
-        graph=place,
-        graphs=graphs,
-    )

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.learning.batch.batch import Batch, work_per_sample
-from maxsum.learning.batch.examples import Examples
+from maxsum.core.graph import Graph
+from maxsum.learning.batch.batch import Batch, pack_graphs, work_per_sample
+from maxsum.learning.batch.examples import Examples, with_batch
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.batch.storage import IN_MEMORY, Store
 from maxsum.learning.decoding.forests import is_forest, label_forests
@@ -56,6 +57,20 @@ class Trials:
         if ending == "interrupted":
             raise KeyboardInterrupt
         return weights
+
+
+def without_edges(examples: Examples) -> Examples:
+    batch = examples.batch
+    distinct = list(map(Graph, np.diff(batch.graphs.node_start).tolist()))
+    place, graphs = pack_graphs([distinct[g] for g in batch.graph])
+    bare = batch._replace(
+        table_span=0 * batch.table_span,
+        table=batch.table[:0],
+        edge_start=0 * batch.edge_start,
+        graph=place,
+        graphs=graphs,
+    )
+    return with_batch(examples, bare)
 
 
 def work_per_epoch(batch: Batch) -> float:
