@@ -121,11 +121,15 @@ def convert(
     output: Annotated[
         Path, typer.Argument(help="A .uai, .LG, .wcsp or .cfn file; add .gz, .xz or .bz2 to pack.")
     ],
+    file_format: Annotated[
+        Literal["uai", "lg", "wcsp", "cfn"] | None,
+        typer.Option("--format", case_sensitive=False, help="What to write to - or a pipe."),
+    ] = None,
 ) -> None:
     """Write a problem in another format."""
     from maxsum.cli import solving
 
-    solving.convert(file, output)
+    solving.convert(file, output, file_format)
 
 
 @app.command()

@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TextIO
 
 from rich.console import Console
 from rich.text import Text
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
+from maxsum.core.files import is_standard_output
 from maxsum.formats.display import printable
 
 
@@ -31,12 +33,19 @@ def plural(count: int, noun: str) -> str:
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
     """Fail before the work is done, and never replace an input."""
+    if str(output) == "-":
+        return
     if output.is_dir():
         raise InputError(f"cannot write {output}: it is a folder")
     if not output.parent.is_dir():
         raise InputError(f"cannot write {output}: the folder {output.parent} does not exist")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
         raise InputError(f"cannot write {output}: it is also an input")
+
+
+def beside(output: Path | None) -> TextIO:
+    """Where a command prints: an output file that goes to standard output has it to itself."""
+    return sys.stderr if output and is_standard_output(output) else sys.stdout
 
 
 def as_line(grid: Ints) -> str:

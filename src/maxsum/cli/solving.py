@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from maxsum.cli.cluster import connected
-from maxsum.cli.printing import check_output, describe, plural, say
+from maxsum.cli.printing import beside, check_output, describe, plural, say
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
@@ -26,7 +26,7 @@ from maxsum.core.verify import Report, checked_score
 from maxsum.core.verify import verify as verify_result
 from maxsum.formats.answers import Answer, as_fields, read_answer, tidy_score, write_answer
 from maxsum.formats.display import printable
-from maxsum.formats.problems import output_format, read, write
+from maxsum.formats.problems import output_format, read, write_as
 from maxsum.formats.text import name_of, write_lines
 
 _WIDEST_ROW = 400
@@ -57,7 +57,8 @@ def solve(
     with _live_line(problem) as callback:
         result = solve_problem(problem, start=labels, callback=callback, **options)
     fields = as_fields(problem, result)
-    print(json.dumps(fields, allow_nan=False) if as_json else _summary(problem, fields))
+    shown = json.dumps(fields, allow_nan=False) if as_json else _summary(problem, fields)
+    print(shown, file=beside(output))
     if output and output.suffix.lower() == ".json":
         write_lines([json.dumps(fields, allow_nan=False)], output)
     elif output and result.labels is None:
@@ -237,10 +238,10 @@ def _check(problem: Problem, answer: Answer) -> Report:
     return Report("score only", f"{checked}. Optimality is neither claimed nor proved")
 
 
-def convert(source: Path, target: Path) -> None:
+def convert(source: Path, target: Path, file_format: str | None) -> None:
     check_output(target, [source])
-    kind = output_format(target)
+    kind = output_format(target, file_format, ", unless --format says what to write")
     problem = read(source)
-    write(problem, target)
+    write_as(kind, problem, target)
     if kind != ".cfn" and (problem.node_names or problem.label_names):
         say(f"{target} has numbers in place of the names: only .cfn can hold names")

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import maxsum as ms
-from maxsum.cli.printing import as_line, check_output, draw_grid, plural, say
+from maxsum.cli.printing import as_line, beside, check_output, draw_grid, plural, say
 from maxsum.core.arrays import Ints
 from maxsum.core.kernels.jit import clock
 from maxsum.formats.text import name_of
@@ -41,7 +41,7 @@ def learn(examples: Path, output: Path, graph: str, show_rules: bool) -> None:
     model.save(output)
     if show_rules:
         for sentence in model.rules(clues, answers).sentences(noun="cell", names=_CELLS):
-            print(sentence)
+            print(sentence, file=beside(output))
     edges = "" if graph == "given" else f" {plural(model.graph_.n_edges, 'edge')}"
     count = plural(len(puzzles), "example")
     say(f"learned{edges} from {count} in {seconds:.1f} s, and wrote {output}")

@@ -2,15 +2,20 @@
 
 import os
 import secrets
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from maxsum.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 _OPEN_FILES = "/proc/self/fd"
+_MOST_LINKS = 40
+_MOST_BYTES_IN_MEMORY = 1 << 26
 
 
 def as_path(path: object, what: str) -> str:
@@ -20,8 +25,63 @@ def as_path(path: object, what: str) -> str:
     return os.fsdecode(path)
 
 
+def is_standard_output(path: PathLike) -> bool:
+    return _descriptor(path) == 1
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A draft, which reaches `path` only once it is whole.
+
+    Only a regular file is replaced. A pipe, a device, an open file such as /dev/stdout, and "-" for
+    standard output are written to.
+    """
+    is_special = os.path.exists(path) and not os.path.isfile(path)
+    is_stream = is_special or _descriptor(path) is not None
+    try:
+        with _sent(path) if is_stream else _moved(path) as file:
+            yield file
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
+
+
+def _descriptor(path: PathLike) -> int | None:
+    """The open file that a path names. Its last link may lead to a file that the shell opened."""
+    if (name := os.fspath(path)) == "-":
+        return 1
+    for _ in range(_MOST_LINKS):
+        folder, number = os.path.split(name)
+        if number.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(number)
+        if not os.path.islink(name):
+            break
+        name = os.path.join(folder, os.readlink(name))
+    return None
+
+
+@contextmanager
+def _sent(path: PathLike) -> Iterator[BinaryIO]:
+    """An archive's writer seeks, which a stream cannot do."""
+    with tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY) as draft:
+        yield cast(BinaryIO, draft)
+        draft.seek(0)
+        with _opened(path) as stream:
+            shutil.copyfileobj(draft, stream)
+            stream.flush()
+
+
+def _opened(path: PathLike) -> AbstractContextManager[BinaryIO]:
+    if (descriptor := _descriptor(path)) is None:
+        return open(path, "wb")
+    sys.stdout.flush()
+    if os.fspath(path) == "-":
+        return nullcontext(sys.stdout.buffer)
+    # Opening it again by name would empty a file that the shell is appending to.
+    return open(descriptor, "wb", closefd=False)
+
+
+@contextmanager
+def _moved(path: PathLike) -> Iterator[BinaryIO]:
     """Write to a new file beside `path`, and move it into place once it is on the disk."""
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".maxsum-{secrets.token_hex(6)}.tmp")
@@ -35,8 +95,6 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         with suppress(FileNotFoundError):
             draft.chmod(target.stat().st_mode & 0o777)
         draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
     finally:
         with suppress(OSError):
             draft.unlink()

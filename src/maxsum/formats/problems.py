@@ -74,7 +74,11 @@ def write(problem: Problem, path: PathLike) -> None:
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")
     as_path(path, "path")
-    kind, factors, origin = output_format(path), factors_of(problem), packed(problem).origin
+    write_as(output_format(path), problem, path)
+
+
+def write_as(kind: str, problem: Problem, path: PathLike) -> None:
+    factors, origin = factors_of(problem), packed(problem).origin
     if kind in (".uai", ".lg"):
         lines = uai_lines(factors, origin, has_logs=kind == ".lg")
     else:
@@ -85,11 +89,14 @@ def write(problem: Problem, path: PathLike) -> None:
         raise InputError(f"cannot write {path}: {error}") from None
 
 
-def output_format(path: PathLike) -> str:
-    if kind := _named_format(path):
+def output_format(path: PathLike, asked: str | None = None, hint: str = "") -> str:
+    named = _named_format(path)
+    if asked and named not in (None, f".{asked}"):
+        raise InputError(f"cannot write {path} as {asked}: its name says {named}")
+    if kind := f".{asked}" if asked else named:
         return kind
     raise InputError(
-        f"cannot write {path}: its name must end in {_SUFFIXES}, and may add .gz, .xz or .bz2"
+        f"cannot write {path}: its name must end in {_SUFFIXES}, and may add .gz, .xz or .bz2{hint}"
     )
 
 

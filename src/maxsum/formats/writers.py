@@ -36,7 +36,7 @@ def uai_lines(factors: Factors, origin: Origin, *, has_logs: bool) -> Iterator[s
         warnings.warn(
             "UAI and LG files have no bound on the total cost, so labellings that only the "
             "bound forbids are allowed in the new file; .cfn keeps the bound",
-            stacklevel=4,
+            stacklevel=5,
         )
     yield from [
         "MARKOV",
