@@ -15,7 +15,7 @@ class Origin(NamedTuple):
     higher: Factors | None = None  # the factor that each auxiliary node stands for
     has_costs: bool | None = None  # whether the file minimises; None without a file
     floor: float = -np.inf  # minus the file's bound: a total that is no higher is forbidden
-    decimals: int | None = None  # all scores and the floor are exact to this many places
+    decimals: int | None = None  # the places that hold all scores, and a floor within reach
 
     @property
     def cutoff(self) -> float:

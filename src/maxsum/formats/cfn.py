@@ -1,6 +1,8 @@
 """CFN files: JSON with names and decimal costs, in which quotes, commas and tags are optional."""
 
+import re
 from bisect import bisect_left
+from collections import Counter
 
 import numpy as np
 
@@ -15,11 +17,20 @@ from maxsum.formats.tokens import Tokens, unescaped
 _OPENERS, _CLOSERS = frozenset("{["), frozenset("}]")
 _BRACKETS = _OPENERS | _CLOSERS
 _ORDER = " (the order of a CFN file's fields is fixed)"
+_NUMBERED = re.compile(r"([xv])(0|[1-9][0-9]{0,17})")
 
 
 def read_cfn(tokens: Tokens) -> tuple[Factors, Origin]:
     check_brackets(tokens.lone_bytes(), tokens.name)
     return _Parser(tokens).parse()
+
+
+def _number(word: str, names: dict[str, int], prefix: str, count: int) -> int | None:
+    """Variables without names go by x0, x1 and so on, and values by v0, v1 and so on."""
+    if names:
+        return names.get(word)
+    found = _NUMBERED.fullmatch(word)
+    return int(found[2]) if found and found[1] == prefix and int(found[2]) < count else None
 
 
 class _Parser:
@@ -31,6 +42,8 @@ class _Parser:
         raw = tokens.raw(tokens.words)
         texts = {text: unescaped(text) for text in set(raw)}
         self.words = dict(zip(self.places, map(texts.__getitem__, raw), strict=True))
+        if any(b"/*" in text for text in texts):
+            self._refuse_block_comments()
         self.variables: dict[str, int] = {}
         self.labels: list[dict[str, int]] = []
         self.counts: list[int] = []
@@ -55,7 +68,8 @@ class _Parser:
         if self.at < len(self.tokens):
             raise self.tokens.expected(self.at, "the end of the file")
         self._share_tables()
-        self.tokens.accept_infinities(np.array(self.worded_costs, np.int64))
+        # "inf" forbids, even in a file that maximises.
+        self.tokens.accept_infinities(np.array(self.worded_costs, np.int64), bound.sign * np.inf)
         first, arity = np.array([self.firsts, self.arities], np.int64)
         scopes = read_scopes(self.tokens, counts, first, arity, self._name)
         listing = Listing(*np.array(self.listed, np.int64).reshape(-1, 4).T)
@@ -65,6 +79,12 @@ class _Parser:
         return factors, origin._replace(
             node_names=tuple(self.variables) or None, label_names=labels if any(labels) else None
         )
+
+    def _refuse_block_comments(self) -> None:
+        """In a list of values, the words of one would pass for names."""
+        for place, word in self.words.items():
+            if "/*" in word and not self.tokens.is_quoted(place):
+                raise self.tokens.error(place, "CFN has no /* comments */: use // or #")
 
     def _is_at(self, tag: str) -> bool:
         return self.words.get(self.at, "").lower() == tag
@@ -117,6 +137,8 @@ class _Parser:
         while (name := self.words.get(self.at)) not in _CLOSERS:
             if name in self.variables:
                 raise tokens.error(self.at, f"two variables are named {name!r}")
+            if name is None and tokens.is_key(self.at):
+                raise tokens.expected(self.at, "the name of a variable, which must not be a number")
             if name is not None and name not in _OPENERS:
                 self.variables[name] = len(self.counts)
                 self.at += 1
@@ -161,9 +183,9 @@ class _Parser:
         self._open(f'the "scope" of a function{_ORDER}', "scope")
         first, arity, places = self._list()
         for place in places:
-            if words[place] not in self.variables:
+            if (v := _number(words[place], self.variables, "x", len(self.counts))) is None:
                 raise tokens.error(place, f"there is no variable {words[place]!r}")
-            self.values[place] = self.variables[words[place]]
+            self.values[place] = v
         self.firsts.append(first)
         self.arities.append(arity)
         self.table.append(len(self.listed))
@@ -180,6 +202,9 @@ class _Parser:
         elif self.at + 1 >= len(tokens) or words.get(self.at) in _CLOSERS:
             raise tokens.expected(self.at, f"the costs of {self._name(function)}")
         elif has_tag or words.get(self.at + 1) in _CLOSERS:
+            if default != DENSE:
+                cause = "shares a table, and so cannot have a default cost of its own"
+                raise tokens.error(default, f"{self._name(function)} {cause}")
             self.borrowed[function] = self.at
             self.at += 1
         elif self._skip("type") or words.get(self.at + 1) in _OPENERS:
@@ -215,17 +240,20 @@ class _Parser:
                 column, word = (place - first) % (arity + 1), self.words[place]
                 if column == arity:
                     self.worded_costs.append(place)
-                elif (label := self.labels[scope[column]].get(word)) is not None:
-                    self.values[place] = label
-                else:
+                    continue
+                v = scope[column]
+                if (label := _number(word, self.labels[v], "v", self.counts[v])) is None:
                     variable = tokens.text(start + column)
                     raise tokens.error(place, f"variable {variable} has no value {word!r}")
+                self.values[place] = label
         self.listed.append((function, default, first, length))
 
     def _share_tables(self) -> None:
         owners = {self.names[function]: t for t, (function, *_) in enumerate(self.listed)}
+        n_tables = Counter(self.names[function] for function, *_ in self.listed)
         for function, place in self.borrowed.items():
-            if (name := self.tokens.text(place)) not in owners:
-                cause = f"shares the table of {name!r}, but no function of that name has one"
+            if (n := n_tables[name := self.tokens.text(place)]) != 1:
+                found = f"{n} functions of that name have" if n else "no function of that name has"
+                cause = f"shares the table of {name!r}, but {found} one"
                 raise self.tokens.error(place, f"{self._name(function)} {cause}")
             self.table[function] = owners[name]

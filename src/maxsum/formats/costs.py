@@ -1,6 +1,7 @@
 """Tables of costs under a bound, as WCSP and CFN files list them."""
 
-from decimal import Decimal, InvalidOperation
+import warnings
+from decimal import ROUND_FLOOR, Decimal, InvalidOperation, localcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from maxsum.formats.tokens import Tokens
 
 DENSE = -1
 _MOST_DECIMALS = 15
+# From this many steps of the bound's last decimal place, sums of doubles may be a step out.
+_LONG = 2.0**50
+_EXACT_DIGITS = 600
 
 
 class Listing(NamedTuple):
@@ -43,8 +47,10 @@ def read_costs(
 ) -> tuple[Factors, Origin]:
     """Scores for the costs. Those that are sure to take the total to the bound are forbidden."""
     _check_shared(tokens, scopes, listing.owner[table])
-    _check_long_numbers(tokens, bound)
     arity, is_dense = scopes.arity[listing.owner], listing.default == DENSE
+    _drop_unused_defaults(tokens, scopes, listing, bound.sign)
+    with localcontext(prec=_EXACT_DIGITS, rounding=ROUND_FLOOR):
+        _settle_long_costs(tokens, listing, arity, np.bincount(table), bound)
     sizes = np.where(is_dense | (arity < 3), scopes.sizes[listing.owner], 0)
     if (t := first_true(sizes.cumsum() > MOST_ENTRIES)) is not None:
         what = f"the tables up to {scopes.name(listing.owner[t])}"
@@ -91,21 +97,94 @@ def _check_shared(tokens: Tokens, scopes: Scopes, owner: Ints) -> None:
         )
 
 
-def _check_long_numbers(tokens: Tokens, bound: Bound) -> None:
-    """Refuse an integer that has no exact double, unless it reaches the bound and so forbids."""
-    places = tokens.long[np.abs(tokens.values[tokens.long]) >= 2.0**53]
-    for place, text in zip(places.tolist(), tokens.raw(places), strict=True):
-        nearest = float(text)
-        cost = Decimal(text.decode() if abs(nearest) < np.inf else nearest)
-        reaches = cost >= bound.value if bound.sign > 0 else cost <= bound.value
-        if cost != nearest and reaches:
-            tokens.values[place] = bound.sign * np.inf
-        elif cost != nearest:
+def _drop_unused_defaults(tokens: Tokens, scopes: Scopes, listing: Listing, sign: int) -> None:
+    """Where toulbar2 lists every tuple, it may leave a negative default, even in WCSP."""
+    sizes = scopes.sizes[listing.owner]
+    full = ((listing.default != DENSE) & (listing.length >= sizes)).nonzero()[0]
+    for t in full[sign * tokens.values[listing.default[full]] < 0]:
+        width = scopes.arity[listing.owner[t]] + 1
+        rows = tokens.values[listing.first[t] :][: listing.length[t] * width].reshape(-1, width)
+        if width == 1 or len(np.unique(rows[:, :-1], axis=0)) == sizes[t]:
+            tokens.values[listing.default[t]] = sign * np.inf
+
+
+def _settle_long_costs(
+    tokens: Tokens, listing: Listing, arity: Ints, uses: Ints, bound: Bound
+) -> None:
+    """Hold the costs that are too long for doubles against the bound, in exact arithmetic.
+
+    toulbar2 writes a hard constraint as about 5e17, less what it has moved to other functions.
+    """
+    long = _LONG * 10.0 ** min(int(bound.value.as_tuple().exponent), 0)
+    if not (tokens.values >= long).any() and not (tokens.values <= -long).any():
+        return
+    places, tables = _cost_places(listing, arity)
+    costs = bound.sign * tokens.values[places]
+    is_long = (np.abs(costs) >= long) & (costs < np.inf)
+    if not is_long.any() or not (costs > -np.inf).all():  # the latter is reported by `_scores`
+        return
+    minima, spread = _minima(tokens, places, tables, costs, bound.sign), np.zeros(len(uses))
+    least = np.array([minima.get(t, 0) for t in range(len(uses))], float)
+    np.maximum.at(spread, tables, np.where(np.abs(costs) < long, costs - least[tables], 0.0))
+    ordinary = float(spread @ uses)  # the most that the other costs can add to their minima
+    limit = bound.sign * bound.value
+    slack = limit - sum(cost * int(uses[t]) for t, cost in minima.items())
+    places, is_forbidden, doubts = places[is_long], {}, []
+    entries = list(zip(tables[is_long].tolist(), tokens.raw(places), strict=True))
+    for place, (t, text) in zip(places.tolist(), entries, strict=True):
+        if (t, text) in is_forbidden:
+            continue
+        cost, is_held = bound.sign * exact(text.decode()), _is_held(text.decode())
+        shortfall = slack - (cost - minima[t])
+        is_forbidden[t, text] = shortfall <= 0 or (not is_held and cost >= limit)
+        if is_held or is_forbidden[t, text]:
+            continue
+        if shortfall <= ordinary * (1 + 1e-9):
+            is_forbidden[t, text] = True
+            doubts.append((limit - shortfall, place))
+        elif abs(cost) >= 2**53:
             raise tokens.error(
                 place,
                 f"the cost {text.decode()} is within the file's bound, but a double cannot hold "
                 "it exactly: divide the costs by a common factor, or tighten the bound",
             )
+    tokens.values[places[[is_forbidden[entry] for entry in entries]]] = bound.sign * np.inf
+    if doubts:
+        total, place = min(doubts)
+        cause = (
+            f"costs such as {tokens.text(place)} all but reach the bound, and a double cannot hold "
+            f"them, so they forbid: no total better than {bound.sign * total} is lost"
+        )
+        warnings.warn(str(tokens.error(place, cause)), stacklevel=6)
+
+
+def _minima(
+    tokens: Tokens, places: Ints, tables: Ints, costs: Floats, sign: int
+) -> dict[int, Decimal]:
+    """The least cost of each table that has a finite one, as it is written."""
+    least = np.full(tables.max() + 1, np.inf)
+    np.minimum.at(least, tables, costs)
+    is_least = (costs == least[tables]) & (costs < np.inf)
+    minima: dict[int, Decimal] = {}
+    for t, text in set(zip(tables[is_least].tolist(), tokens.raw(places[is_least]), strict=True)):
+        cost = sign * exact(text.decode())
+        minima[t] = min(cost, minima.get(t, cost))
+    return minima
+
+
+def _cost_places(listing: Listing, arity: Ints) -> tuple[Ints, Ints]:
+    """The place of every cost, and its table."""
+    is_sparse, tables = listing.default != DENSE, np.arange(len(arity))
+    width, owners = np.where(is_sparse, arity + 1, 1), tables.repeat(listing.length)
+    rows = ranges(np.ones_like(tables), listing.length)
+    places = listing.first[owners] + rows * width[owners] - 1
+    return np.append(places, listing.default[is_sparse]), np.append(owners, tables[is_sparse])
+
+
+def _is_held(number: str) -> bool:
+    """Whether a double is this number, or below 2^53 prints as it."""
+    nearest = float(number)
+    return exact(number) in (nearest, Decimal(repr(nearest)) if abs(nearest) < 2**53 else None)
 
 
 def _scores(tokens: Tokens, places: Ints, bound: Bound) -> Floats:
@@ -155,7 +234,7 @@ def _under_bound(factors: Factors, bound: Bound) -> tuple[Factors, Origin]:
     if Decimal(-bound.sign * floor) != bound.value and abs(floor) >= 2.0**53:
         # The nearest double may be an allowed cost.
         floor = float(np.nextafter(floor, -np.inf))
-    decimals = 0 if bound.is_whole else decimals_of(np.append(all_scores(factors), floor))
+    decimals = 0 if bound.is_whole else _decimals_under(factors, floor)
     origin = Origin(has_costs=bound.sign > 0, floor=floor, decimals=decimals)
     # Negative costs elsewhere can make up for a cost that reaches the bound.
     gains = np.zeros(len(factors.table_start) - 1)
@@ -168,6 +247,13 @@ def _under_bound(factors: Factors, bound: Bound) -> tuple[Factors, Origin]:
         scores[scores <= limits[t]] = -np.inf
         factors.sparse[t] = Sparse(default if default > limits[t] else -np.inf, tuples, scores)
     return factors, origin
+
+
+def _decimals_under(factors: Factors, floor: float) -> int | None:
+    """The floor counts only if a total can come near it."""
+    scores = all_scores(factors)
+    lowest = scores.min(initial=0.0, where=scores > -np.inf) * len(factors.table)
+    return decimals_of(scores if floor < 2 * lowest - 1 else np.append(scores, floor))
 
 
 def all_scores(factors: Factors) -> Floats:

@@ -18,8 +18,8 @@ from maxsum.formats.wcsp import read_wcsp
 from maxsum.formats.writers import cfn_lines, uai_lines, wcsp_lines
 
 _OPENINGS = {
-    ".uai": rb"(?i:MARKOV|BAYES)\s",
-    ".cfn": rb"[{\[]",
+    ".uai": rb"(c(?!\S)[^\r\n]*+\s*+)*+(?i:MARKOV|BAYES)\s",
+    ".cfn": rb"(//[^\r\n]*+\s*+)*+[{\[]",
     ".wcsp": rb"\S+(\s+\d+){4}\s",
 }
 _FORMATS = (".lg", *_OPENINGS)
@@ -52,7 +52,7 @@ def _read_problem(path: PathLike) -> Problem:
     if not data or data.isspace():
         raise InputError(f"{name} is empty")
     kind = _named_format(path) or _recognise(data, name)
-    tokens = Tokens(name, data, like_json=kind == ".cfn")
+    tokens = Tokens(name, data, like_json=kind == ".cfn", has_c_lines=kind in (".uai", ".lg"))
     if kind in (".uai", ".lg"):
         factors, origin = read_uai(tokens, has_logs=kind == ".lg")
     else:

@@ -1,19 +1,19 @@
 """A file as a sequence of numbers and words, each of which knows its line."""
 
 import json
+import re
 from contextlib import suppress
 
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, first_true
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
-from maxsum.core.kernels.jit import kernel
+from maxsum.core.kernels.jit import inline, kernel
 from maxsum.formats.numbers import POWERS_OF_TEN, Bytes, parse_number
-from maxsum.formats.text import MOST_BYTES, name_of, read_utf8
+from maxsum.formats.text import MOST_BYTES
 
 _PLAIN, _SPACE, _BRACKET, _QUOTE = range(4)
-_HASH, _BACKSLASH, _LF, _CR = b"#\\\n\r"
+_HASH, _SLASH, _C, _BACKSLASH, _LF, _CR = b"#/c\\\n\r"
 _LONGEST_CAUSE = 400
 _INFINITIES = {
     sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")
@@ -28,10 +28,14 @@ def _roles(spaces: bytes = b"", brackets: bytes = b"", quotes: bytes = b"") -> B
 
 
 _SPACED, _JSON = _roles(), _roles(b",:", b"{}[]", b'"')
+_COLON = re.compile(rb'"?\s*:')
 
 
 class Tokens:
     """The tokens of a file. A `#` at the start of one opens a comment to the end of the line.
+
+    So does `//` outside quotes if the file is `like_json`, and the word `c` at the start of a line
+    if it `has_c_lines`.
 
     Attributes:
         values: Each token's nearest double, or NaN if it is not a number.
@@ -40,24 +44,23 @@ class Tokens:
             be a different integer, 0 or infinite.
     """
 
-    def __init__(self, name: str, data: bytes, *, like_json: bool = False) -> None:
+    def __init__(
+        self, name: str, data: bytes, *, like_json: bool = False, has_c_lines: bool = False
+    ) -> None:
         if len(data) > MOST_BYTES:
             raise InputError(f"{name} is larger than the limit of 2 GiB")
         self.name, self._data = name, data
         room = len(data) if like_json else len(data) // 2 + 1
         spans, values = np.empty((room, 2), np.int32), np.empty(room)
         roles = _JSON if like_json else _SPACED
-        count = _scan(np.frombuffer(data, np.uint8), roles, POWERS_OF_TEN, spans, values)
+        text = np.frombuffer(data, np.uint8)
+        count = _scan(text, roles, like_json, has_c_lines, POWERS_OF_TEN, spans, values)
         self._spans, self.values = spans[:count], values[:count]
         self.words = self.long = (~np.isfinite(self.values)).nonzero()[0]
         if len(self.words):
             is_word = np.isnan(self.values[self.words])
             self.words, self.long = self.words[is_word], self.words[~is_word]
             self.values[self.long] = [float(text) for text in self.raw(self.long)]
-
-    @classmethod
-    def of(cls, path: PathLike, *, like_json: bool = False) -> "Tokens":
-        return cls(name_of(path), read_utf8(path), like_json=like_json)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -78,10 +81,21 @@ class Tokens:
         start, end = self._spans[place]
         return unescaped(self._data[start:end])
 
-    def accept_infinities(self, places: Ints) -> None:
-        """Read "inf" and its like as numbers at these places."""
-        texts = self.raw(places)
-        meaning = {text: _INFINITIES.get(text.decode().lower(), np.nan) for text in set(texts)}
+    def is_key(self, place: int) -> bool:
+        """Whether a colon follows the token."""
+        return place < len(self) and bool(_COLON.match(self._data, self._spans[place, 1]))
+
+    def is_quoted(self, place: int) -> bool:
+        return self._data.endswith(b'"', 0, self._spans[place, 0])
+
+    def starts_line(self, place: int) -> bool:
+        gap = self._data[self._spans[place - 1, 1] : self._spans[place, 0]]
+        return place == 0 or b"\n" in gap or b"\r" in gap
+
+    def accept_infinities(self, places: Ints, plain: float = np.inf) -> None:
+        """Read "inf", which stands for `plain`, and its like as numbers at these places."""
+        texts, known = self.raw(places), _INFINITIES | {"inf": plain}
+        meaning = {text: known.get(text.decode().lower(), np.nan) for text in set(texts)}
         self.values[places] = [meaning[text] for text in texts]
 
     def line(self, place: int) -> int:
@@ -117,8 +131,28 @@ def unescaped(raw: bytes) -> str:
     return raw.decode()
 
 
+@inline
+def _is_slashes(data: Bytes, at: int) -> bool:
+    return data[at] == _SLASH and at + 1 < len(data) and data[at + 1] == _SLASH
+
+
+@inline
+def _is_c_line(data: Bytes, at: int) -> bool:
+    if data[at] != _C or (at + 1 < len(data) and data[at + 1] > 32):
+        return False
+    return at == 0 or data[at - 1] == _LF or data[at - 1] == _CR
+
+
 @kernel
-def _scan(data: Bytes, roles: Bytes, powers: Floats, spans: Ints, values: Floats) -> int:
+def _scan(
+    data: Bytes,
+    roles: Bytes,
+    has_slashes: bool,
+    has_c_lines: bool,
+    powers: Floats,
+    spans: Ints,
+    values: Floats,
+) -> int:
     count = at = 0
     size = len(data)
     while at < size:
@@ -126,7 +160,11 @@ def _scan(data: Bytes, roles: Bytes, powers: Floats, spans: Ints, values: Floats
         if role == _SPACE:
             at += 1
             continue
-        if data[at] == _HASH:
+        if (
+            data[at] == _HASH
+            or (has_slashes and _is_slashes(data, at))
+            or (has_c_lines and _is_c_line(data, at))
+        ):
             while at < size and data[at] != _LF and data[at] != _CR:
                 at += 1
             continue
@@ -140,6 +178,8 @@ def _scan(data: Bytes, roles: Bytes, powers: Floats, spans: Ints, values: Floats
                 end = min(end + 1 + (data[end] == _BACKSLASH), size)
         else:
             while end < size and roles[data[end]] == _PLAIN:
+                if has_slashes and _is_slashes(data, end):
+                    break
                 end += 1
         spans[count, 0], spans[count, 1] = start, end
         values[count] = value if end == number_end else np.nan

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from maxsum.formats.tokens import Tokens
 
 # ln 10 in two parts. The first is short, so that its product with an exponent is exact.
 LN10_HIGH, LN10_LOW = 2.3025851249694824, -3.197543673785701e-08
+# Probabilities that were rounded to two places, such as three of 0.33, still pass.
+_ROW_TOLERANCE = 0.0101
 
 
 def read_uai(tokens: Tokens, *, has_logs: bool) -> tuple[Factors, Origin]:
@@ -40,6 +43,8 @@ def read_uai(tokens: Tokens, *, has_logs: bool) -> tuple[Factors, Origin]:
             what = "a potential of at least 0 (a file of logarithms needs the suffix .LG)"
         raise tokens.expected(end + i + factor + 1, f"{what} in the table of factor {factor}")
     if not has_logs:
+        if tokens.text(0).upper() == "BAYES":
+            _check_rows(tokens, scopes, heads, table_start, pool)
         with np.errstate(divide="ignore"):
             np.log(pool, out=pool)
         if len(tokens.long):
@@ -94,6 +99,31 @@ def _find_tables(tokens: Tokens, scopes: Scopes, first: int) -> Ints:
     line, before = tokens.line(heads[factor - 1]), f"{scopes.sizes[factor - 1]:,.0f} entries"
     hint = f"check too that factor {factor - 1}, from line {line}, has its {before}"
     raise InputError(f"{tokens.expected(head, what)}; {hint}")
+
+
+def _check_rows(
+    tokens: Tokens, scopes: Scopes, heads: Ints, table_start: Ints, pool: Floats
+) -> None:
+    """Warn unless each table is a distribution of its last variable, given the others."""
+    widths, has_scope = np.ones(len(heads), np.int64), scopes.arity > 0
+    widths[has_scope] = scopes.counts[scopes.variables[scopes.start[1:][has_scope] - 1]]
+    n_rows = np.diff(table_start) // widths
+    row_start, owners = starts_of(widths.repeat(n_rows))[:-1], np.arange(len(heads)).repeat(n_rows)
+    with np.errstate(over="ignore"):
+        sums = np.add.reduceat(pool, row_start)
+    faults = ((np.abs(sums - 1) > _ROW_TOLERANCE) & has_scope[owners]).nonzero()[0]
+    if len(faults) == 0:
+        return
+    row, factor, n_others = faults[0], owners[faults[0]], len(np.unique(owners[faults])) - 1
+    others = f", and {n_others:,} more of the tables are also off" if n_others else ""
+    cause = (
+        f"a row of the table of factor {factor} sums to {sums[row]:.6g}, not 1{others}. In a BAYES "
+        f"file the child is last in the scope (here variable "
+        f"{scopes.variables[scopes.start[factor + 1] - 1]}) and changes fastest. "
+        "The entries are used as they stand"
+    )
+    place = heads[factor] + 1 + row_start[row] - table_start[factor]
+    warnings.warn(str(tokens.error(place, cause)), stacklevel=5)
 
 
 def _restore_extremes(tokens: Tokens, heads: Ints, first: int, pool: Floats) -> None:
