@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterator
 
@@ -20,11 +21,16 @@ from maxsum.formats.uai import LN10_HIGH, LN10_LOW
 _PLAIN_EXPONENTIAL = 700.0
 _POTENTIAL_RANGE = (1e-6, 1e15)
 _NAME = "maxsum"
+# toulbar2 counts costs in steps of the bound's last decimal place, up to this many.
+_MOST_STEPS = 512409557603043100
+# It misreads a dense CFN table over more variables than this, and refuses a shared one.
+_WIDEST_DENSE = 3
+# It splits a name at these even inside quotes, or takes it for a number, but not at their escapes.
+_NOT_IN_NAMES = re.compile(r'^[0-9.+-]|[\x00-\x20"\\/#,:\[\]{}]')
 
 
 def uai_lines(factors: Factors, origin: Origin, *, has_logs: bool) -> Iterator[str]:
-    n_factors = len(factors.table)
-    shapes = [shape_of(factors, factor) for factor in range(n_factors)]
+    shapes = [shape_of(factors, factor) for factor in range(len(factors.table))]
     if (total := sum(map(math.prod, shapes))) > MOST_ENTRIES:
         cause = too_large(total, "its tables, written out in full,")
         raise InputError(f"{cause}; .cfn can hold shared and sparse tables")
@@ -38,20 +44,32 @@ def uai_lines(factors: Factors, origin: Origin, *, has_logs: bool) -> Iterator[s
             "bound forbids are allowed in the new file; .cfn keeps the bound",
             stacklevel=5,
         )
-    yield from [
-        "MARKOV",
-        str(len(factors.counts)),
-        _spaced(factors.counts.tolist()),
-        str(n_factors),
-    ]
-    for factor, shape in enumerate(shapes):
-        yield _spaced([len(shape), *factors.variables(factor).tolist()])
-    for factor in range(n_factors):
-        entries = dense_table(factors, factor)
+    scopes, tables = _uai_tables(factors, shapes)
+    yield from ["MARKOV", str(len(factors.counts)), _spaced(factors.counts.tolist())]
+    yield str(len(scopes))
+    yield from (_spaced([len(scope), *scope]) for scope in scopes)
+    for entries in tables:
         yield f"\n{len(entries)}"
         text = _spaced(entries.tolist() if has_logs else _potentials(entries))
         # toulbar2 stops reading at "-inf". As a double, -1e999 is the same.
         yield text.replace("inf", "1e999")
+
+
+def _uai_tables(factors: Factors, shapes: list[list[int]]) -> tuple[list[list[int]], list[Floats]]:
+    """The scopes and their entries.
+
+    toulbar2 garbles a wide table, or crashes, if a label is ruled out while it reads. That happens
+    where a pair has a variable of one label, so what such a pair forbids gets a table of its own.
+    """
+    scopes = [factors.variables(factor).tolist() for factor in range(len(shapes))]
+    tables = [dense_table(factors, factor) for factor in range(len(shapes))]
+    has_wide = any(len(shape) > _WIDEST_DENSE for shape in shapes)
+    for factor, shape in enumerate(shapes if has_wide else []):
+        if len(shape) == 2 and 1 in shape and (is_forbidden := tables[factor] == -np.inf).any():
+            tables[factor] = np.where(is_forbidden, 0.0, tables[factor])
+            scopes.append([scopes[factor][1 - shape.index(1)]])
+            tables.append(np.where(is_forbidden, -np.inf, 0.0))
+    return scopes, tables
 
 
 def _potentials(scores: Floats) -> list[float | str]:
@@ -73,6 +91,8 @@ def wcsp_lines(factors: Factors, origin: Origin) -> Iterator[str]:
             f"(a score of {misfits[0]}); .cfn or .LG can hold it"
         )
     bound = max(math.ceil(-_floor(factors, origin)), 0)
+
+    _check_bound(str(bound))
 
     def cost(score: float) -> str:
         return str(bound if score == -math.inf else -int(score))
@@ -104,23 +124,26 @@ def cfn_lines(factors: Factors, origin: Origin) -> Iterator[str]:
         return _positional(sign * (forbidden if score == -math.inf else score))
 
     bound = ("<" if sign < 0 else ">") + _with_precision(sign * floor, all_scores(factors), gains)
+    _check_bound(bound[1:])
     counts = factors.counts.tolist()
     labels = origin.label_names or [None] * len(counts)
-    domains = [_json(names or count) for names, count in zip(labels, counts, strict=True)]
-    variables = [_json(name) for name in origin.node_names or range(len(counts))]
+    domains = [
+        f"[{', '.join(map(_quoted, names))}]" if names else str(count)
+        for names, count in zip(labels, counts, strict=True)
+    ]
+    variables = [*map(_quoted, origin.node_names or [])] or [*map(str, range(len(counts)))]
     if origin.node_names:
         domains = [f"{name}: {domain}" for name, domain in zip(variables, domains, strict=True)]
     opener, closer = "{}" if origin.node_names else "[]"
-    yield f'{{\n  "problem": {_json({"name": _NAME, "mustbe": bound})},'
+    yield f'{{\n  "problem": {json.dumps({"name": _NAME, "mustbe": bound})},'
     yield f'  "variables": {opener}\n    ' + ",\n    ".join(domains) + f"\n  {closer},"
     yield '  "functions": {'
     # A shared table is defined by the last function that uses it.
     owner = {t: factor for factor, t in enumerate(factors.table.tolist())}
     for factor, t in enumerate(factors.table.tolist()):
         scope = ", ".join(variables[v] for v in factors.variables(factor))
-        costs = (
-            _cfn_costs(factors, factor, cost) if owner[t] == factor else f'"costs": "f{owner[t]}"'
-        )
+        is_shared = owner[t] != factor and len(factors.variables(factor)) <= _WIDEST_DENSE
+        costs = f'"costs": "f{owner[t]}"' if is_shared else _cfn_costs(factors, factor, cost)
         comma = "," if factor + 1 < len(factors.table) else ""
         yield f'    "f{factor}": {{"scope": [{scope}], {costs}}}{comma}'
     yield "  }\n}"
@@ -128,17 +151,32 @@ def cfn_lines(factors: Factors, origin: Origin) -> Iterator[str]:
 
 def _cfn_costs(factors: Factors, factor: int, cost: Callable[[float], str]) -> str:
     table, shape = sparse_table(factors, factor), shape_of(factors, factor)
-    if len(table.scores) * (len(shape) + 1) < math.prod(shape) // 2:
+    if len(shape) > _WIDEST_DENSE or len(table.scores) * (len(shape) + 1) < math.prod(shape) // 2:
         rows = ", ".join(_rows(table, cost, ", "))
         return f'"defaultcost": {cost(table.default)}, "costs": [{rows}]'
     return f'"costs": [{", ".join(map(cost, dense_table(factors, factor).tolist()))}]'
 
 
 def _floor(factors: Factors, origin: Origin) -> float:
-    """Minus the bound to write: the problem's own, or one that no allowed labelling reaches."""
-    if origin.floor > -np.inf:
-        return origin.floor
-    return _within_range(min(math.floor(lowest_total(factors)), 0) - 1.0)
+    """Minus the bound to write: the problem's own, or one that no allowed labelling reaches.
+
+    The latter also replaces a bound that forbids nothing and has too many digits to count up to.
+    """
+    lowest, floor = lowest_total(factors), origin.floor
+    is_short = floor > -(2.0**50) and decimals_of(np.append(all_scores(factors), floor)) is not None
+    if is_short or lowest <= origin.cutoff:
+        return floor
+    return _within_range(min(math.floor(lowest), 0) - 1.0)
+
+
+def _check_bound(bound: str) -> None:
+    if abs(int(bound.replace(".", ""))) > _MOST_STEPS:
+        fault = "has more digits than toulbar2 counts with"
+    elif bound.startswith("-0."):
+        fault = "is between -1 and 0, where toulbar2 drops its sign"
+    else:
+        return
+    warnings.warn(f"the file is valid, but its bound of {bound:.40} {fault}", stacklevel=6)
 
 
 def _within_range(score: float) -> float:
@@ -149,9 +187,8 @@ def _within_range(score: float) -> float:
 
 def _with_precision(bound: float, scores: Floats, gains: float) -> str:
     """The bound's decimal places tell other programs how finely to count, in 64-bit integers."""
-    decimals = decimals_of(scores)
-    if decimals is None:
-        decimals = max(15 - len(str(int(abs(bound) + 2 * gains))), 0)
+    decimals, n_digits = decimals_of(scores), len(str(int(abs(bound) + 2 * gains)))
+    decimals = max(15 - n_digits if decimals is None else min(decimals, 17 - n_digits), 0)
     whole, _, fraction = _positional(bound).partition(".")
     return f"{whole}.{fraction.ljust(decimals, '0')}".removesuffix(".")
 
@@ -172,5 +209,5 @@ def _spaced(items: list[float | str]) -> str:
     return " ".join(map(str, items))
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _quoted(name: str) -> str:
+    return '"' + _NOT_IN_NAMES.sub(lambda found: f"\\u{ord(found[0]):04x}", name) + '"'
