@@ -63,6 +63,7 @@ def test_variables_and_values_without_names_go_by_their_numbers(read):
     ("body", "cause"),
     [
         ("{x [a /* or c */ b]} []", r"no /\* comments"),
+        ('{x ["a"/* or c */ "b"]} []', r"no /\* comments"),
         ('{"1": 2, "2": 2} []', "must not be a number, but found '1'"),
         ("[2] [[[x1] [0 1]]]", "no variable 'x1'"),
         ("{a 2} [[[x0] [0 1]]]", "no variable 'x0'"),

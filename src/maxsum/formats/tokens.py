@@ -86,7 +86,8 @@ class Tokens:
         return place < len(self) and bool(_COLON.match(self._data, self._spans[place, 1]))
 
     def is_quoted(self, place: int) -> bool:
-        return self._data.endswith(b'"', 0, self._spans[place, 0])
+        start, end = self._spans[place]
+        return self._data[start - 1 : start] == self._data[end : end + 1] == b'"'
 
     def starts_line(self, place: int) -> bool:
         gap = self._data[self._spans[place - 1, 1] : self._spans[place, 0]]
