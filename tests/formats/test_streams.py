@@ -107,3 +107,8 @@ def test_a_file_that_the_shell_opened_is_appended_to():
         with replacing(f"/dev/fd/{log.fileno()}") as file:
             file.write(b"after\n")
     assert Path("log").read_text() == f"before\n{RESULT}after\n"
+
+
+def test_a_checkpoint_cannot_be_a_stream():
+    with pytest.raises(ms.InputError, match="must be a regular file"):
+        ms.MaxSumClassifier().fit([[0, 1]], [[0, 1]], checkpoint="-")

@@ -25,6 +25,11 @@ def as_path(path: object, what: str) -> str:
     return os.fsdecode(path)
 
 
+def is_stream(path: PathLike) -> bool:
+    """Whether it is anything but the name of a regular file, or of none yet."""
+    return (os.path.exists(path) and not os.path.isfile(path)) or _descriptor(path) is not None
+
+
 def is_standard_output(path: PathLike) -> bool:
     return _descriptor(path) == 1
 
@@ -36,10 +41,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     Only a regular file is replaced. A pipe, a device, an open file such as /dev/stdout, and "-" for
     standard output are written to.
     """
-    is_special = os.path.exists(path) and not os.path.isfile(path)
-    is_stream = is_special or _descriptor(path) is not None
     try:
-        with _sent(path) if is_stream else _moved(path) as file:
+        with _sent(path) if is_stream(path) else _moved(path) as file:
             yield file
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None

@@ -16,7 +16,7 @@ from typing import Any, get_args
 import numpy as np
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, as_path, replacing
+from maxsum.core.files import PathLike, as_path, is_stream, replacing
 from maxsum.formats.archive import blaming, read_header, read_member, reading_archive, write_header
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.batch.storage import Store
@@ -46,6 +46,8 @@ class Checkpoint:
         self.choice: Choice | None = None  # of the fit that is being resumed
         if not os.path.isdir(folder := os.path.dirname(self._path) or "."):
             raise InputError(f"cannot write {self._path}: the folder {folder} does not exist")
+        if is_stream(path):
+            raise InputError(f"a checkpoint is read back, so {self._path} must be a regular file")
         if os.path.exists(path) and not resume:
             raise InputError(f"{self._path} exists: resume from it, or delete it to start afresh")
         if os.path.exists(path):
