@@ -29,7 +29,9 @@ TAGGED = {
     "conll": "-DOCSTART- -X- O\n\nThe D B-NP\ncafé N I-NP\nopens V O\n\n# # B-NP\n5 C _\n",
     "words": "New York\tB-LOC\nis\tO\n\nit\tO\n",
     "table": 'Title;\nword;label\n";";O\nNew York;B-LOC\n;\nis;O\n',
-    "crfsuite": "A\tw=x\tlength:2.5\nB\tw=\\:\n\nB\tw=\\:\t__BOS__\n",
+    "ids": 'Sentence #,Word,Tag\n1,"a\nb",B\n," ",E\n2,"\t",S\n',
+    "numbered": "# id = 1\n1\tOslo\tU-LOC\n2\t\ufeff\tO\n\n1\t#is\tO\n2\t \t\n",
+    "crfsuite": "@weight:2\nA\tw=x\tlength:2.5\nB\tw=\\:\n\nB\tw=\\:\t__BOS__\n",
     "conllu": "# text\n1-2\tit's\t_\t_\t_\t_\t_\t_\t_\t_\n1\tit\tit\tPRON\t_\t_\t2\tnsubj\t_\t_\n"
     "2\t's\tbe\tAUX\t_\t_\t0\troot\t_\t_\n2.1\tso\t_\t_\t_\t_\t_\t_\t_\t_\n\n",
 }

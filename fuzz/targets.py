@@ -13,6 +13,7 @@ from maxsum.cli import tagging as tagging_commands
 from maxsum.formats.answers import read_answer
 from maxsum.formats.problems import write
 from maxsum.tasks import sudoku, tagging
+from maxsum.tasks.tagging import chunking, writing
 
 OUR_ERRORS = (ms.InputError, ms.NoLabellingError)
 _EVIDENCE = "\n--\n"
@@ -58,18 +59,41 @@ def result(data, folder):
     solving._check(problem, read_answer(_saved(folder / "result", data), problem.n_variables))
 
 
+_TAGGERS = [
+    tagging.Tagger(task, {"O", "A", "B-NP", "root", "nsubj"}, lambda: {"w=x", "length"})
+    for task in (
+        tagging.Task("conll", 2, 3),
+        tagging.Task("conll", 1, 2),
+        tagging.Task("conll", 2, 3, [1], number_column=0, separator="\t"),
+        tagging.Task("conll", 2, 3, [1], 0, None, ["Sentence #", "Word", "Tag"], ",", True, True),
+        tagging.Task("conllu", 3, 10),
+        tagging.Task("conllu", 7, 10, [1, 3]),
+        tagging.Task("crfsuite", 0, 2, has_escaped_labels=True),
+    )
+]
+
+
 def tagged(data, folder):
     path = _saved(folder / "in", data)
-    tasks = [("conll", 2, 3), ("conll", 1, 2), ("conllu", 3, 10), ("crfsuite", 0, 2)]
-    for task in [None, *(tagging.Task(*fields) for fields in tasks)]:
+    with suppress(*OUR_ERRORS):
+        corpus = tagging.read_training(path, None, None)
+        assert corpus.task.is_sound
+        _use_corpus(corpus, writing.tagged)
+        corpus.description()
+    for tagger in _TAGGERS:
         with suppress(*OUR_ERRORS):
-            corpus = (
-                tagging.read_like(task, path) if task else tagging.read_training(path, None, None)
-            )
-            samples = corpus.samples()
-            "".join(corpus.tagged([["x"] * len(s.rows) for s in corpus.sentences])).encode()
-            assert len(samples) == len(corpus.labels())
-            tagging.obeyed_scheme(corpus.labels())
+            _use_corpus(tagging.read_like(tagger, path), writing.tagged)
+        with suppress(*OUR_ERRORS):
+            _use_corpus(tagging.read_sentences(tagger.task, path), writing.as_columns)
+
+
+def _use_corpus(corpus, write):
+    samples, n = corpus.samples(["nsubj", "root"]), len(corpus.tokens.places)
+    assert {len(column) for column in corpus.tokens.columns} == {n}
+    tags = writing.Tags(["B-x"] * n, [0.5] * n)
+    "".join([*write(corpus, tags), *writing.as_json(corpus, tags)]).encode()
+    assert len(samples) == len(corpus.labels())
+    chunking.best_fit(corpus.flat_labels(), corpus.tokens.starts)
 
 
 def puzzles(data, folder):

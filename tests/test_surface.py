@@ -33,7 +33,7 @@ NEEDS = {
     "maxsum.torch": "torch",
 }
 # Users get these from us, and never make them.
-RETURNED = {"LabelledImage", "Puzzle", "Report", "Rules", "Solutions", "Tally", "Finding"}
+RETURNED = {"LabelledImage", "Puzzle", "Report", "Rules", "Solutions", "Span", "Tally", "Finding"}
 # Hooks that scikit-learn and PyTorch call.
 HOOKS = re.compile(r"set_\w+_request|[gs]et_extra_state|extra_repr")
 

@@ -67,7 +67,7 @@ def model_state(state: dict[str, Any]) -> dict[str, Any]:
 
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
     """A `MaxSumClassifier` once had fewer options."""
-    return _PENALTIES | {"neighbours": None, "contrast": False} | state
+    return _PENALTIES | {"neighbours": None, "contrast": False, "repair_tags": False} | state
 
 
 def multilabel_state(state: dict[str, Any]) -> dict[str, Any]:

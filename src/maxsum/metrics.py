@@ -4,18 +4,21 @@ Nodes whose true label is `None` are left out.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.metrics import make_scorer
 
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.learning.features.vocabulary import Sequences
-from maxsum.learning.inputs.constraints import is_chunk_label
 from maxsum.learning.inputs.images import flattened
 from maxsum.learning.inputs.samples import as_list
+from maxsum.learning.inputs.schemes import SCHEMES, chunks, require_chunk_labels
 
 __all__ = [
+    "Span",
     "Tally",
     "chunk_f1",
     "chunk_f1_scorer",
@@ -25,7 +28,22 @@ __all__ = [
     "label_tallies",
     "node_f1",
     "node_f1_scorer",
+    "spans",
 ]
+
+
+class Span(NamedTuple):
+    """A chunk, such as a named entity, whose tokens are `tokens[start:end]`.
+
+    Attributes:
+        type: What follows the mark in its labels: "PER" for B-PER, and "" for a bare B.
+        start: Its first token, counted from 0.
+        end: The token after its last.
+    """
+
+    type: str
+    start: int
+    end: int
 
 
 class Tally(NamedTuple):
@@ -69,17 +87,34 @@ def label_tallies(Y_true: Any, Y_pred: Any) -> dict[Any, Tally]:
     return _tallies((a for a, b in pairs if a == b), (b for _, b in pairs), (a for a, _ in pairs))
 
 
-def chunk_tallies(Y_true: Any, Y_pred: Any) -> dict[str, Tally]:
+def spans(labels: Any, *, strict: str | None = None) -> list[Span]:
+    """The chunks of one sentence, whose `labels` are in BIO, BIOES, BILOU, BMES or IOB1.
+
+    Args:
+        strict: With `None`, a label that continues nothing starts a chunk, as in conlleval. With
+            "bio", "bioes", "bilou", "bmes" or "iob1", only the chunks that are well formed in
+            that scheme count, as in seqeval's strict mode.
+    """
+    if isinstance(labels, str) or not np.iterable(labels) or isinstance(labels, Mapping | Set):
+        raise InputError(f"labels must be a list with a label for each token, not {labels!r:.60}")
+    items = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    if any(isinstance(item, list | np.ndarray) for item in items):
+        raise InputError("spans takes the labels of one sentence: call it for each")
+    _check_chunk_labels(items, strict)
+    return [Span(*chunk) for chunk in chunks(items, strict)]
+
+
+def chunk_tallies(Y_true: Any, Y_pred: Any, *, strict: str | None = None) -> dict[str, Tally]:
     """A tally of whole chunks for each type that occurs in `Y_true` or in `Y_pred`.
 
-    Labels are in BIO or BIOES, or in IOB1.
+    The labels and `strict` are as in `spans`.
     """
     truth, predicted = _read(Y_true, Y_pred)
     if truth.has_none:
         place = truth.place(truth.items.index(None))
         raise located(place, "is unlabelled, so its chunk is unknown", joint=" ")
-    true, found = set(_chunks(truth)), set(_chunks(predicted))
-    return _tallies(*((kind for kind, _, _ in chunks) for chunks in (true & found, found, true)))
+    true, found = set(_chunks(truth, strict)), set(_chunks(predicted, strict))
+    return _tallies(*((kind for kind, _, _ in some) for some in (true & found, found, true)))
 
 
 def node_f1(Y_true: Any, Y_pred: Any, *, labels: Iterable[Any] | None = None) -> float:
@@ -95,9 +130,12 @@ def iou(Y_true: Any, Y_pred: Any, *, labels: Iterable[Any] | None = None) -> flo
     return _mean("iou", label_tallies(Y_true, Y_pred), labels)
 
 
-def chunk_f1(Y_true: Any, Y_pred: Any) -> float:
-    """The F1 of `Y_pred` against `Y_true` over whole chunks of all types, as in CoNLL's tasks."""
-    tallies = [Tally(0, 0, 0), *chunk_tallies(Y_true, Y_pred).values()]
+def chunk_f1(Y_true: Any, Y_pred: Any, *, strict: str | None = None) -> float:
+    """The F1 of `Y_pred` against `Y_true` over whole chunks of all types, as in CoNLL's tasks.
+
+    The labels and `strict` are as in `spans`.
+    """
+    tallies = [Tally(0, 0, 0), *chunk_tallies(Y_true, Y_pred, strict=strict).values()]
     return Tally(*map(sum, zip(*tallies, strict=True))).f1
 
 
@@ -140,16 +178,15 @@ def _mean(measure: str, tallies: dict[Any, Tally], labels: Iterable[Any] | None)
     return sum(getattr(tally, measure) for tally in chosen) / max(len(chosen), 1)
 
 
-def _chunks(labels: Sequences) -> Iterator[tuple[str, int, int]]:
-    """Each chunk's type, start and end. An I that continues nothing starts a chunk."""
-    for label in labels.distinct:
-        if not is_chunk_label(label, "BIES"):
-            raise InputError(f"chunks need labels such as O and B-PER, not {label!r}")
-    sample_starts, kind, start = set(labels.start.tolist()), None, 0
-    for place, label in enumerate([*labels.items, "O"]):
-        goes_on = label[0] in "IE" and label[2:] == kind and place not in sample_starts
-        if kind is not None and not (goes_on and labels.items[place - 1][0] in "BI"):
-            yield kind, start, place
-            kind = None
-        if kind is None and label != "O":
-            kind, start = label[2:], place
+def _check_chunk_labels(labels: Iterable[Any], strict: str | None) -> None:
+    if strict is not None and strict not in list(SCHEMES):
+        raise InputError(f"strict must be None or a scheme among {list(SCHEMES)}, not {strict!r}")
+    require_chunk_labels(labels, strict, f'strict="{strict}" needs' if strict else "chunks need")
+
+
+def _chunks(labels: Sequences, strict: str | None) -> Iterator[tuple[str, int, int]]:
+    """Each chunk's type, start and end, with the samples end to end."""
+    _check_chunk_labels(labels.distinct, strict)
+    for first, last in pairwise(labels.start.tolist()):
+        for kind, start, end in chunks(labels.items[first:last], strict):
+            yield kind, first + start, first + end

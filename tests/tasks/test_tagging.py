@@ -3,8 +3,8 @@ import json
 import pytest
 
 import maxsum as ms
-from maxsum.formats import conll
 from maxsum.tasks import tagging
+from maxsum.tasks.tagging import chunking
 
 COLUMNS = "The D B-NP\ncafé N I-NP\nopens V B-VP\n\n# # B-NP\n5 C I-NP\n"
 CONLLU = """# text = it's late
@@ -38,14 +38,14 @@ def read(tmp_path, content, **options):
 def test_columns_as_people_save_them(tmp_path, content):
     corpus = read(tmp_path, content)
     assert corpus.samples() == [
-        [["The", "D"], ["café", "N"], ["opens", "V"]],
-        [["#", "#"], ["5", "C"]],
+        [("The", "D"), ("café", "N"), ("opens", "V")],
+        [("#", "#"), ("5", "C")],
     ]
     assert corpus.labels() == [["B-NP", "I-NP", "B-VP"], ["B-NP", "I-NP"]]
 
 
 def test_tabs_let_a_token_hold_a_space(tmp_path):
-    assert read(tmp_path, "New York\tLOC\nis\t_\n").samples() == [[["New York"], ["is"]]]
+    assert read(tmp_path, "New York\tLOC\nis\t_\n").samples() == [["New York", "is"]]
 
 
 def test_conllu_is_read_as_trees(tmp_path):
@@ -60,7 +60,7 @@ def test_conllu_is_read_as_trees(tmp_path):
 
 def test_crfsuite_attributes(tmp_path):
     assert read(tmp_path, CRFSUITE).samples()[0] == [{"w=x": 1, "length": 2.5}, {"w=:": 1}]
-    assert conll.attributes(["a\\\\:-1", "a\\\\"], "", 1) == {"a\\": 0}
+    assert read(tmp_path, "A\ta\\\\:-1\ta\\\\", format="crfsuite").samples() == [[{"a\\": 0}]]
 
 
 @pytest.mark.parametrize(
@@ -80,15 +80,24 @@ def test_faults_are_placed(tmp_path, content, message):
         read(tmp_path, content).samples()
 
 
-def test_constraints_are_assumed_only_where_the_data_obeys_them():
-    cases = {
-        "B-a I-a O": "bio",
-        "B-a E-a S-b": "bioes",
-        "O I-a": None,
-        "NOUN": None,
-        "B-a S-a": None,
-    }
-    assert {text: tagging.obeyed_scheme([text.split()]) for text in cases} == cases
+@pytest.mark.parametrize(
+    ("text", "scheme"),
+    [
+        ("B-a I-a O", "bio"),
+        ("B-a E-a S-b", "bioes"),
+        ("B-a L-a U-b", "bilou"),
+        ("B M E S", "bmes"),
+        ("O I-a B-a", "iob1"),
+        ("B-a I-a O " * 9 + "I-a", "bio"),
+        ("I-a B-a O " * 9 + "B-a", "iob1"),
+        ("NOUN", None),
+        ("B-a S-a", None),
+        ("B M M B", None),
+    ],
+)
+def test_the_scheme_is_the_one_that_the_labels_nearly_obey(text, scheme):
+    fit = chunking.best_fit(text.split(), [0, len(text.split())])
+    assert (fit.scheme if fit and fit.is_close else None) == scheme
 
 
 @pytest.mark.parametrize(
@@ -157,9 +166,9 @@ def test_bare_tokens_may_hold_spaces(maxsum):
     ("flags", "stdin", "message"),
     [
         (
-            ["--constraints", "bio"],
-            "a O\n\nb O\nc I-x\n",
-            "line 3: the pair 'O', 'I-x' is forbidden",
+            ["--constraints", "bioes"],
+            "a O\n\nb O\nc _\nd B-x\ne _\n",
+            "line 3: no allowed labelling agrees",
         ),
         (
             ["--format", "crfsuite"],
@@ -174,8 +183,8 @@ def test_training_errors_name_the_line(maxsum, flags, stdin, message):
 
 def test_columns_after_the_label_are_no_features(maxsum, tmp_path):
     table = "word\tpos\tchunk\nThe\tD\tB-NP\ncat\tN\tI-NP\n"
-    assert read(tmp_path, table, label="POS").samples() == [[["The"], ["cat"]]]
-    assert read(tmp_path, "D The\nN cat\n", label="1").samples() == [[["The"], ["cat"]]]
+    assert read(tmp_path, table, label="POS").samples() == [["The", "cat"]]
+    assert read(tmp_path, "D The\nN cat\n", label="1").samples() == [["The", "cat"]]
     assert maxsum("train", "-", "--label", "2", "-o", "model", stdin=COLUMNS)[0] == 0
     assert maxsum("predict", "model", "-", "-o", "out", stdin="The\ncafé\n")[:2] == (0, "")
     assert (tmp_path / "out").read_text(encoding="utf-8") == "The D\ncafé N\n"

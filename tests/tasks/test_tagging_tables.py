@@ -38,7 +38,7 @@ def read(tmp_path):
 
 
 def rows_of(corpus):
-    return [sentence.rows for sentence in corpus.sentences]
+    return corpus.tokens.by_sentence(list(map(list, zip(*corpus.tokens.columns, strict=True))))
 
 
 @pytest.mark.parametrize("top", [[], [HEADER], [*TITLE, HEADER]], ids=len)
@@ -79,7 +79,7 @@ def test_a_title_that_fits_the_columns_is_doubted(read):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([HEADER[::-1], *ROWS], "line 1: the first column is 'Chunk tag'"),
+        ([HEADER[::-1], *ROWS], "named 'Word': .* --label"),
         ([["word", "tag", "notes"], *ROWS], "named 'notes': .* --label"),
         ([HEADER, *(row[:2] for row in ROWS)], "line 2: found 2 columns, but the header names 3"),
         ([["a", "O"], *ROWS], "line 1: found 2 columns, but most lines have 3"),
@@ -141,16 +141,15 @@ def test_rows_that_only_resemble_a_header(read):
         read("word,category\n" + COMMAS)
 
 
-def test_a_comma_without_quotes_and_an_index_column_are_refused(read):
+def test_a_comma_without_quotes_is_refused_and_an_index_column_is_not(read):
     with pytest.raises(ms.InputError, match=r"line 2: found 4 empty cells.* needs quotes"):
         read(pairs("{},{}".format))
-    with pytest.raises(ms.InputError, match="found 3 columns, but the header names 2"):
-        read(",word,tag\n0,a,X\n1,b,Y\n", label="3")
+    assert read(",word,tag\n0,a,X\n1,b,Y\n", label="3").samples() == [["a", "b"]]
 
 
 def test_an_empty_label_cell_is_unlabelled(read):
     assert read(COMMAS + "new,\nis,UH\n").labels()[-1] == [None, "UH"]
-    assert read('word\ttag\n"\t\nis\tUH\n').sentences[0].rows == [['"', "_"], ["is", "UH"]]
+    assert rows_of(read('word\ttag\n"\t\nis\tUH\n'))[0] == [['"', "_"], ["is", "UH"]]
 
 
 def test_labels_that_look_like_attributes_and_the_reverse(read):
@@ -161,7 +160,11 @@ def test_labels_that_look_like_attributes_and_the_reverse(read):
 @pytest.mark.parametrize(
     ("name", "text", "tagged"),
     [
-        ("a", "it O\n\u3000 O\n-docstart-\nis O\n\x1a", "it O O\n\u3000 O O\n-docstart-\nis O O\n"),
+        (
+            "a",
+            "it O\n\u3000 O\n-docstart-\nis O\n\x1a",
+            "it O O\n\u3000 O O\n-docstart- O O\nis O O\n",
+        ),
         ("a", "1,000\nto\n2,000\n", "1,000 O\nto O\n2,000 O\n"),
         ("a.csv", 'word\n=1\n","\n', 'word,predicted\n\'=1,O\n",",O\n'),
         ("a", "word,label\nit,\nis,\n", "word,label,predicted\nit,_,O\nis,_,O\n"),

@@ -34,6 +34,10 @@ _Evidence = Annotated[Path | None, typer.Option(help="A UAI evidence file to app
 _Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on the cluster of this Dask scheduler.")
 ]
+_Separator = Annotated[
+    str | None,
+    typer.Option(help="Between the columns: tab, space, comma, semicolon, bar or a character."),
+]
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -140,13 +144,34 @@ def train(
         str | None,
         typer.Option(help="The column to learn, by number or name. By default the last, or upos."),
     ] = None,
+    word: Annotated[
+        str | None, typer.Option(help="The column of the words. By default the first, or form.")
+    ] = None,
+    features: Annotated[
+        str | None,
+        typer.Option(
+            help="Other input columns, as 2,3, or none. By default those up to the label."
+        ),
+    ] = None,
+    sentence_id: Annotated[
+        str | None, typer.Option(help="The column whose value changes with the sentence, or none.")
+    ] = None,
+    separator: _Separator = None,
+    comments: Annotated[
+        bool | None, typer.Option(help="Whether all lines that start with # are comments, or none.")
+    ] = None,
+    trees: Annotated[bool, typer.Option(help="Use the heads of CoNLL-U as the graph.")] = True,
     validation: Annotated[
         Path | None, typer.Option(help="Held-out data, for early stopping and calibration.")
     ] = None,
     constraints: Annotated[
-        Literal["auto", "none", "bio", "bioes"],
-        typer.Option(help="Rules on chunk labels. auto takes those that the data obeys."),
+        Literal["auto", "none", "bio", "bioes", "bilou", "bmes", "iob1"],
+        typer.Option(help="Rules on chunk labels. auto takes those that fit the data."),
     ] = "auto",
+    class_weight: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL=WEIGHT", help="The cost of missing a label, or balanced."),
+    ] = None,
     spelling: Annotated[bool, typer.Option(help="Use case, shape, prefixes and suffixes.")] = True,
     learner: Annotated[
         Literal[*LEARNERS],  # type: ignore[valid-type]
@@ -176,6 +201,7 @@ def train(
 ) -> None:
     """Train a tagger on labelled sentences."""
     from maxsum.cli import tagging
+    from maxsum.tasks.tagging import Stated
 
     options = {
         "learner": learner,
@@ -190,8 +216,10 @@ def train(
         output,
         file_format=file_format,
         label=label,
+        stated=Stated(word, features, sentence_id, separator, comments, trees),
         validation=validation,
         constraints=constraints,
+        class_weight=class_weight,
         spelling=spelling,
         running=tagging.Running(memory, checkpoint, resume, scheduler),
         options=options,
@@ -205,13 +233,24 @@ def predict(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write to this file instead.")
     ] = None,
+    separator: _Separator = None,
+    sentence_per_line: Annotated[
+        bool, typer.Option("--sentence-per-line", help="Each line is a sentence, split at spaces.")
+    ] = False,
+    spans: Annotated[
+        bool, typer.Option("--spans", help="Print each sentence and its chunks as a line of JSON.")
+    ] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add the probability of each token's label.")
+    ] = False,
     jobs: _Jobs = 1,
     scheduler: _Scheduler = None,
 ) -> None:
     """Print a file with a tagger's labels."""
     from maxsum.cli import tagging
 
-    tagging.predict(model, data, output, jobs, scheduler)
+    how = tagging.Predicting(separator, sentence_per_line, spans, probabilities)
+    tagging.predict(model, data, output, jobs, scheduler, how)
 
 
 @app.command()
@@ -220,11 +259,12 @@ def evaluate(
     data: _Data,
     as_json: _Json = False,
     jobs: _Jobs = 1,
+    separator: _Separator = None,
 ) -> None:
     """Report a tagger's accuracy, per-label scores and chunk F1."""
     from maxsum.cli import tagging
 
-    tagging.evaluate(model, data, as_json, jobs)
+    tagging.evaluate(model, data, as_json, jobs, separator)
 
 
 @sudoku.command("learn")

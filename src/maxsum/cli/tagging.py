@@ -1,10 +1,15 @@
 """`maxsum train`, `predict` and `evaluate`."""
 
 import json
+import re
 import sys
+import warnings
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 import maxsum as ms
 from maxsum import metrics
@@ -12,8 +17,12 @@ from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, plural, say
 from maxsum.formats.display import printable
 from maxsum.formats.text import write_lines
-from maxsum.learning.inputs.constraints import is_chunk_label
+from maxsum.learning.inputs.schemes import require_chunk_labels, schemes_of
 from maxsum.tasks import tagging
+from maxsum.tasks.tagging import chunking, writing
+
+# A label may hold commas and equals signs, as Case=Acc,Nom does.
+_WEIGHT = re.compile(r"\s*(.+?)=([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*(?:,|$)")
 
 
 class Running(NamedTuple):
@@ -25,14 +34,28 @@ class Running(NamedTuple):
     scheduler: str | None
 
 
+class Predicting(NamedTuple):
+    """What `predict` reads and prints."""
+
+    separator: str | None = None
+    sentence_per_line: bool = False
+    spans: bool = False
+    probabilities: bool = False
+
+
+_PLAIN = Predicting()
+
+
 def train(
     data: Path,
     output: Path,
     *,
     file_format: str | None,
     label: str | None,
+    stated: tagging.Stated,
     validation: Path | None,
     constraints: str,
+    class_weight: list[str] | None,
     spelling: bool,
     running: Running,
     options: dict[str, Any],
@@ -46,20 +69,32 @@ def train(
             raise ms.InputError(f"the checkpoint and the model cannot both be {output}")
         if resume and not checkpoint.exists():
             say(f"there is no {checkpoint} yet, so training starts afresh")
-    corpus = tagging.read_training(data, file_format, label)
+    corpus = tagging.read_training(data, file_format, label, stated)
+    say(corpus.description())
     task, Y = corpus.task, corpus.labels()
-    forbidden = None if constraints == "none" else constraints
-    if constraints == "auto":
-        forbidden = None if task.format == "conllu" else tagging.obeyed_scheme(Y)
+    classes = sorted({label for y in Y for label in y if label is not None})
+    if len(classes) == 1:
+        say(f"warning: every label is {classes[0]!r:.60}: see --label, --format and --separator")
+    forbidden, repairs = _scheme(corpus, constraints)
     unary = "auto" if task.format == "crfsuite" else "window+spelling" if spelling else "window"
-    held_out = validation and tagging.read_like(task, validation)
-    classifier = ms.MaxSumClassifier(unary=unary, forbidden=forbidden, **options)
-    X = corpus.samples()
-    pair = (held_out.samples(), held_out.labels()) if held_out else None
-    with connected(scheduler) as client, corpus.naming_lines():
+    classifier = ms.MaxSumClassifier(
+        unary=unary,
+        forbidden=forbidden,
+        repair_tags=repairs,
+        class_weight=_class_weight(class_weight),
+        **options,
+    )
+    X, pair = corpus.samples(classes, is_training=True), None
+    if validation:
+        tagger = tagging.Tagger(task, set(classes), lambda: _names_in(X))
+        held_out = tagging.read_like(tagger, validation)
+        pair = held_out.samples(classes), held_out.labels()
+    with connected(scheduler) as client, corpus.naming_lines(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"repaired \S+ ill-formed")  # said above, with the line
         classifier.fit(
             X,
             Y,
+            sample_weight=corpus.tokens.weights,
             validation=pair,
             memory=memory,
             client=client,
@@ -77,13 +112,86 @@ def train(
     )
 
 
-def predict(model: Path, data: Path, output: Path | None, jobs: int, scheduler: str | None) -> None:
+def _names_in(X: list[Any]) -> set[str]:
+    return {name for sentence in X for attributes in sentence for name in attributes}
+
+
+def _scheme(corpus: tagging.Corpus, constraints: str) -> tuple[str | None, bool]:
+    """The scheme to enforce, and whether tags need repair. Says what it repairs or gives up."""
+    labels, tokens = corpus.flat_labels(), corpus.tokens
+    if corpus.task.format == "conllu" or constraints == "none":
+        return None if constraints in ("auto", "none") else constraints, False
+
+    def place(token: int) -> str:
+        return f"{labels[token]} at {tokens.text.at(tokens.places[token])}"
+
+    if constraints != "auto":
+        fit = chunking.fit_of(labels, tokens.starts, constraints)
+    elif (best := chunking.best_fit(labels, tokens.starts)) is None:
+        if (stray := chunking.stray_label(labels)) is not None:
+            say(f"warning: no constraints, since {place(stray)} is no chunk label")
+        return None, False
+    else:
+        fit = best
+    if not fit.faults:
+        return fit.scheme, False
+    faults, (first, mended) = plural(len(fit.faults), "ill-formed tag"), min(fit.faults.items())
+    if constraints == "auto" and not fit.is_close:
+        say(
+            f"warning: no constraints, since {fit.scheme.upper()} has {faults}, such as "
+            f"{place(first)}. --constraints {fit.scheme} repairs them"
+        )
+        return None, False
+    scheme = fit.scheme.upper()
+    say(f"repaired {faults} to suit {scheme}: the first, {place(first)}, is now {mended}")
+    return fit.scheme, True
+
+
+def _class_weight(flags: list[str] | None) -> dict[str, float] | str | None:
+    if not flags or flags == ["balanced"]:
+        return "balanced" if flags else None
+    weights: dict[str, float] = {}
+    for flag in flags:
+        try:
+            if _WEIGHT.sub("", flag) or not flag:
+                raise ValueError
+            weights |= {label: float(weight) for label, weight in _WEIGHT.findall(flag)}
+        except ValueError:
+            raise ms.InputError(
+                f"--class-weight takes LABEL=WEIGHT, or balanced alone, not {flag!r:.60}"
+            ) from None
+    return weights
+
+
+def predict(
+    model: Path,
+    data: Path,
+    output: Path | None,
+    jobs: int,
+    scheduler: str | None,
+    how: Predicting = _PLAIN,
+) -> None:
     if output:
         check_output(output, [model, data])
     classifier = ms.load(model).set_params(n_jobs=jobs)
-    corpus = tagging.read_for(classifier, str(model), data)
+    tagger, classes = tagging.tagger_of(classifier, str(model)), classifier.classes_.tolist()
+    if how.spans:
+        require_chunk_labels(classes, None, "--spans needs a model with")
+    if how.sentence_per_line and how.separator:
+        raise ms.InputError("--sentence-per-line splits at spaces, so it takes no --separator")
+    if how.sentence_per_line:
+        corpus = tagging.read_sentences(tagger.task, data)
+    else:
+        corpus = tagging.read_like(tagger, data, how.separator)
+    X = corpus.samples(classes)
     with connected(scheduler) as client:
-        lines = corpus.tagged(classifier.predict(corpus.samples(), client=client))
+        tags = writing.Tags(np.concatenate(classifier.predict(X, client=client)).tolist())
+    if how.probabilities:
+        numbers = list(map({label: a for a, label in enumerate(classes)}.__getitem__, tags.labels))
+        marginals = np.concatenate(classifier.predict_marginals(X))
+        tags = tags._replace(probabilities=marginals[np.arange(len(numbers)), numbers].tolist())
+    write = writing.as_columns if how.sentence_per_line else writing.tagged
+    lines: Iterable[str] = writing.as_json(corpus, tags) if how.spans else write(corpus, tags)
     if output:
         write_lines(lines, output)
         return
@@ -93,30 +201,46 @@ def predict(model: Path, data: Path, output: Path | None, jobs: int, scheduler: 
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
 
 
-def evaluate(model: Path, data: Path, as_json: bool, jobs: int) -> None:
+def evaluate(
+    model: Path, data: Path, as_json: bool, jobs: int, separator: str | None = None
+) -> None:
     classifier = ms.load(model).set_params(n_jobs=jobs)
-    corpus = tagging.read_for(classifier, str(model), data)
-    Y, predicted = corpus.labels(), classifier.predict(corpus.samples())
+    corpus = tagging.read_like(tagging.tagger_of(classifier, str(model)), data, separator)
+    Y, predicted = corpus.labels(), classifier.predict(corpus.samples(classifier.classes_.tolist()))
     tallies = metrics.label_tallies(Y, predicted)
     if not (n_tokens := sum(tally.true for tally in tallies.values())):
         raise ms.InputError(f"{corpus.name} has no labelled token")
     report: dict[str, Any] = {
         "tokens": n_tokens,
+        "unlabelled": len(corpus.tokens.places) - n_tokens,
         "accuracy": sum(tally.right for tally in tallies.values()) / n_tokens,
         "labels": _scores(tallies),
     }
-    if all(is_chunk_label(label, "BIES") for label in tallies) and not any(None in y for y in Y):
+    true = [label for label, tally in tallies.items() if tally.true]
+    guessed = [label for label, tally in tallies.items() if tally.predicted]
+    are_chunks = schemes_of(true) and schemes_of(guessed)
+    if are_chunks and not report["unlabelled"]:
         report["chunk_f1"] = metrics.chunk_f1(Y, predicted)
         report["chunks"] = _scores(metrics.chunk_tallies(Y, predicted))
+        fit = chunking.best_fit(corpus.flat_labels(), corpus.tokens.starts)
+        scheme = classifier.forbidden or (fit and fit.scheme)
+        if scheme in schemes_of(tallies):
+            strict = metrics.chunk_f1(Y, predicted, strict=str(scheme))
+            report |= {"strict_chunk_f1": strict, "scheme": scheme}
     if as_json:
         print(json.dumps(report))
         return
     _print_table("label", report["labels"])
     if "chunks" in report:
         _print_table("chunk", report["chunks"])
-    print(f"accuracy  {report['accuracy']:.2%} of {plural(n_tokens, 'token')}")
+    rest = f", leaving out {report['unlabelled']:,} unlabelled" if report["unlabelled"] else ""
+    print(f"accuracy  {report['accuracy']:.2%} of {plural(n_tokens, 'token')}{rest}")
     if "chunks" in report:
         print(f"chunk F1  {report['chunk_f1']:.2%}")
+    elif are_chunks:
+        print("chunk F1  needs a label at every token")
+    if "scheme" in report:
+        print(f"strict F1 {report['strict_chunk_f1']:.2%} in {report['scheme'].upper()}")
 
 
 def _scores(tallies: dict[str, metrics.Tally]) -> dict[str, dict[str, float]]:

@@ -53,9 +53,14 @@ def within_memory(path: PathLike) -> Iterator[None]:
         raise InputError(f"{name_of(path)} needs more memory than is available") from None
 
 
+def read_text(path: PathLike) -> str:
+    """The text of a file, or of standard input for "-"."""
+    return _decode(_unpacked_bytes(path), name_of(path))
+
+
 def read_lines(path: PathLike) -> list[str]:
     """The lines of a file, or of standard input for "-", without their ends."""
-    text = _decode(_unpacked_bytes(path), name_of(path))
+    text = read_text(path)
     # A byte-order mark can also stand where files were joined.
     return re.split(r"\r?\r?\n|\r", text.replace("\ufeff", ""))
 

@@ -57,7 +57,10 @@ class MaxSumClassifier(Predictor):
         antisymmetric_edge_features: Those that change their sign.
         supermodular: Keep the tables supermodular in the order of `classes`, so that
             prediction is one minimum cut.
-        forbidden: Pairs of labels that no edge may have, or "bio" or "bioes".
+        forbidden: Pairs of labels that no edge may have, or a tagging scheme: "bio", "bioes",
+            "bilou", "bmes" or "iob1".
+        repair_tags: Rewrite the training labels that break that scheme, and warn how many. The
+            chunks stay those that `maxsum.metrics.spans` finds.
         classes: The labels, in order. By default, those of `Y`, sorted.
         class_weight: `{label: cost}` of a mistake at a node with that label, or "balanced".
             With `None`, "margin" may give rare labels wider margins; `{}` keeps them all at 1.
@@ -111,6 +114,7 @@ class MaxSumClassifier(Predictor):
         antisymmetric_edge_features: Iterable[Any] | None = None,
         supermodular: bool = False,
         forbidden: Iterable[tuple[Any, Any]] | str | None = None,
+        repair_tags: bool = False,
         classes: Iterable[Any] | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         alpha: float | None = None,
@@ -146,6 +150,7 @@ class MaxSumClassifier(Predictor):
         self.antisymmetric_edge_features = antisymmetric_edge_features
         self.supermodular = supermodular
         self.forbidden = forbidden
+        self.repair_tags = repair_tags
         self.classes = classes
         self.class_weight = class_weight
         self.alpha = alpha

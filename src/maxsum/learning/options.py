@@ -18,9 +18,9 @@ from maxsum.core.graph import Graph
 from maxsum.core.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.features.choice import UNARY_KINDS
-from maxsum.learning.inputs.constraints import SCHEMES
 from maxsum.learning.inputs.images import ImageSettings, check_image_options
 from maxsum.learning.inputs.samples import NAMED_GRAPHS
+from maxsum.learning.inputs.schemes import SCHEMES
 from maxsum.learning.learners import LEARNERS
 from maxsum.learning.learners.base import Learner, LearnerSettings
 from maxsum.learning.parametrisation.settings import ModelSettings
@@ -41,6 +41,7 @@ _SWITCHES = (
     "table_per_edge",
     "warm_start",
     "contrast",
+    "repair_tags",
 )
 _OPTIONAL_AMOUNTS = ("alpha", "unary_penalty", "pairwise_penalty", "smoothing", "tol", "gap_tol")
 _AMOUNTS = (*_OPTIONAL_AMOUNTS, "sparsity")
@@ -60,6 +61,7 @@ class Options:
     sparsity: float
     min_count: int
     forbidden: Collection[Any] | str | None
+    repair_tags: bool
     class_weight: Mapping[Any, float] | str | None
     patience: int
     max_epochs: int | None
@@ -197,6 +199,9 @@ def _check_collections(options: Mapping[str, Any]) -> None:
                 )
         elif value is not None and not isinstance(value, Collection):
             raise InputError(f"{name} must be a list or None, not {value!r:.60}")
+    is_tagged = isinstance(options["forbidden"], str) and options["graph"] == "chain"
+    if options["repair_tags"] and not is_tagged:
+        raise InputError(f'repair_tags needs graph="chain", and forbidden among {list(SCHEMES)}')
     weights = options["class_weight"]
     if not (weights is None or isinstance(weights, Mapping) or str(weights) == "balanced"):
         raise InputError(

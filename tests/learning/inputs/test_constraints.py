@@ -8,13 +8,19 @@ from training import all_scores, noisy_chains
 import maxsum as ms
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-GRAMMARS = {"bio": r"(O|B(.)(I\2)*)*", "bioes": r"(O|S.|B(.)(I\2)*E\2)*"}
+GRAMMARS = {
+    "bio": r"(O|B(.)(I\2)*)*",
+    "bioes": r"(O|S.|B(.)(I\2)*E\2)*",
+    "bilou": r"(O|U.|B(.)(I\2)*L\2)*",
+    "bmes": r"(O|S.|B(.)(M\2)*E\2)*",
+    "iob1": r"(O|I(.)([IB]\2)*)*",
+}
 
 
 @pytest.mark.parametrize("scheme", GRAMMARS)
 def test_a_scheme_allows_exactly_its_grammar(scheme):
     classes = ["O"] + [
-        f"{mark}-{kind}" for mark in scheme.upper().replace("O", "") for kind in "xy"
+        f"{mark}-{kind}" for mark in scheme.upper().replace("O", "").strip("1") for kind in "xy"
     ]
     classifier = ms.MaxSumClassifier(forbidden=scheme, classes=classes).fit([[0]], [["O"]])
     for length in (1, 2, 3):

@@ -12,8 +12,7 @@ from maxsum.learning.batch.consistency import make_arc_consistent
 from maxsum.learning.batch.pairs import as_tables
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.samples import Samples
-
-SCHEMES = {"bio": "BI", "bioes": "BIES"}
+from maxsum.learning.inputs.schemes import GOES_ON, MAY_GO_ON, require_chunk_labels
 
 
 class Forbidden(NamedTuple):
@@ -36,24 +35,17 @@ def read_forbidden(forbidden: Any, classes: Vocabulary) -> Forbidden:
     return rules
 
 
-def is_chunk_label(label: Any, marks: str) -> bool:
-    """Whether it is O, or one of these marks, alone or with a type as in B-PER."""
-    return label == "O" or (
-        isinstance(label, str) and label[:1] in list(marks) and label[1:2] in "-_"
-    )
-
-
 def _chunk_rules(scheme: str, labels: list[Any]) -> Forbidden:
-    """I and E go on with a chunk of their own type. In BIOES, only E and S may close one."""
-    for label in labels:
-        if not is_chunk_label(label, SCHEMES[scheme]):
-            raise InputError(
-                f'forbidden="{scheme}" needs labels such as O and B-PER, not {label!r}'
-            )
+    """A mark that goes on with a chunk needs one of its own type before it.
+
+    Where a scheme has a mark for the end, a chunk must go on until that.
+    """
+    require_chunk_labels(labels, scheme, f'forbidden="{scheme}" needs')
     marks = np.array([label[0] for label in labels])
     kinds = np.array([label[2:] for label in labels])
-    goes_on, may_go_on = np.isin(marks, ["I", "E"]), np.isin(marks, ["B", "I"])
-    must_go_on = may_go_on & (scheme == "bioes")
+    goes_on = np.isin(marks, ["B"] if scheme == "iob1" else list(GOES_ON))
+    may_go_on = np.isin(marks, list(MAY_GO_ON))
+    must_go_on = may_go_on & (scheme not in ("bio", "iob1"))
     continues = may_go_on[:, None] & goes_on & (kinds[:, None] == kinds)
     return Forbidden((goes_on | must_go_on[:, None]) & ~continues, goes_on, must_go_on)
 

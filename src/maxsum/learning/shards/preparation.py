@@ -36,6 +36,9 @@ def plan_reading(
     distinct = list(dict.fromkeys(label for labels, _ in label_counts for label in labels))
     if not distinct:
         raise InputError("there is nothing to learn from: no node has a label")
+    if options.repair_tags and (n := sum(shards.each(_count_repairs))):
+        tags = f"{n:,} ill-formed tag{'s' * (n > 1)}"
+        warnings.warn(f'repaired {tags} to suit forbidden="{options.forbidden}"', stacklevel=4)
     if known is None:
         # Only a shard with an edge can tell what kind the edge features are.
         for shard in (p for p, (labels, _) in enumerate(label_counts) if labels):
@@ -91,6 +94,10 @@ def read(
 
 def _labels_of(source: Source) -> tuple[list[Any], Counter[Any]]:
     return source.label_counts.distinct, source.label_counts.counts
+
+
+def _count_repairs(source: Source) -> int:
+    return source.label_counts.n_repaired
 
 
 def _choose(

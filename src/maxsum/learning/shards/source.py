@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
+from operator import ne
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from maxsum.learning.inputs.samples import (
     read_labels,
     read_samples,
 )
+from maxsum.learning.inputs.schemes import repaired
 
 _LABELS_AT_ONCE = 4096
 
@@ -62,6 +65,7 @@ class LabelCounts(NamedTuple):
     distinct: list[Any]  # the labels, as first met
     counts: Counter[Any]  # how often each occurs, if that was asked for
     node_start: Ints
+    n_repaired: int
 
 
 @dataclass
@@ -74,29 +78,40 @@ class Source:
     is_whole: bool  # whether to read all samples as one piece
     importance: Floats  # of each sample, with a mean of 1 over the whole training set
     counts_labels: bool
+    scheme: str | None  # the tagging scheme in which to repair the labels
 
     def piece(self, first: int, last: int) -> tuple[Samples, Sequences]:
-        return self._whole if self.is_whole else self._read(first, last)
+        samples, labels = self._whole if self.is_whole else self._read(first, last)
+        return samples, self._repaired(labels)
 
     def opening(self) -> tuple[int, Samples, Sequences]:
         """Samples that show what kind the features are, and the place of the first of them."""
         if self.is_whole:
-            return 0, *self._whole
+            return 0, *self.piece(0, len(self.X))
         sizes = np.diff(self.label_counts.node_start)
         with_edges = (
             i for i in np.flatnonzero(sizes > 1).tolist() if self._read(i, i + 1)[0].edge_start[1]
         )
         first = int(next(with_edges, np.argmax(sizes)))
-        return first, *self._read(first, first + 1)
+        return first, *self.piece(first, first + 1)
 
     @cached_property
     def label_counts(self) -> LabelCounts:
-        distinct, counts, sizes = dict[Any, None](), Counter[Any](), []
-        for labels in [self._whole[1]] if self.is_whole else self._label_pieces():
+        distinct, counts, sizes, n_repaired = dict[Any, None](), Counter[Any](), [], 0
+        for given in [self._whole[1]] if self.is_whole else self._label_pieces():
+            labels = self._repaired(given)
+            n_repaired += sum(map(ne, given.items, labels.items)) if self.scheme else 0
             distinct |= dict.fromkeys(labels.distinct)
             counts.update(labels.items if self.counts_labels else ())
             sizes += np.diff(labels.start).tolist()
-        return LabelCounts(list(distinct), counts, starts_of(sizes))
+        return LabelCounts(list(distinct), counts, starts_of(sizes), n_repaired)
+
+    def _repaired(self, labels: Sequences) -> Sequences:
+        if self.scheme is None:
+            return labels
+        starts = labels.start.tolist()
+        items = repaired(labels.items, starts, self.scheme)
+        return Sequences([items[a:b] for a, b in pairwise(starts)], "label", allow_none=True)
 
     @cached_property
     def _whole(self) -> tuple[Samples, Sequences]:

@@ -71,7 +71,10 @@ def _source(
     needs_all = options.learns_graph or options.model.transformer is not None
     is_whole = store.budget is None and (isinstance(X, list) or needs_all)
     is_balanced = isinstance(options.class_weight, str)
-    return Source(X, Y, numbers, options.graph, options.images, is_whole, importance, is_balanced)
+    scheme = str(options.forbidden) if options.repair_tags else None
+    return Source(
+        X, Y, numbers, options.graph, options.images, is_whole, importance, is_balanced, scheme
+    )
 
 
 def _importance(sample_weight: Any, n: int, may_be_zero: bool) -> Floats:

@@ -1,0 +1,1 @@
+"""Labelled sentences: CoNLL columns, CoNLL-U, and CRFsuite's data format."""

@@ -1,0 +1,148 @@
+"""CoNLL columns: a token on each line, and a blank line between sentences."""
+
+import re
+from collections.abc import Set
+from itertools import compress, repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.errors import InputError
+from maxsum.formats.tagged.comments import find_comments
+from maxsum.formats.tagged.headers import WORD_NAME, Top, find_top
+from maxsum.formats.tagged.tokens import (
+    BLANK,
+    GAP,
+    INNER_TAB,
+    Text,
+    Tokens,
+    found,
+    mostly,
+    sentences_of,
+)
+
+LAYOUT = "Each line holds one token, and a blank line ends a sentence"
+_DOCUMENT = "-DOCSTART-"
+
+
+class Known(NamedTuple):
+    """What the flags or the model say about a file."""
+
+    separator: str | None = None
+    comments: bool | None = None  # whether all lines that start with # are comments, or none
+    names: Set[str] = frozenset()  # of columns, in lower case
+    labels: Set[str] = frozenset()
+    is_one_column: bool = False
+
+
+def are_bare(text: Text) -> bool:
+    """Whether these are tokens alone, some of which may hold spaces, and not two columns."""
+    lines = (line.strip(BLANK) for line in text.sample())
+    tokens = [line for line in lines if line[0] != "#" and line[:10].upper() != _DOCUMENT]
+    n_single = sum(not GAP.search(line) for line in tokens)
+    return 3 * n_single >= len(tokens) and not any("\t" in line for line in tokens)
+
+
+def read_columns(text: Text, known: Known) -> Tokens:
+    """Tabs separate if they alone give all tokens as many columns. Otherwise spaces do too."""
+    lines = [line.rstrip(BLANK) for line in text.lines]
+    signed = [place for place, line in enumerate(lines) if line and line[0] in "#- \t"]
+    documents = [place for place in signed if lines[place].lstrip()[:10].upper() == _DOCUMENT]
+    for place in documents:
+        lines[place] = ""
+    is_stated = text.separator is not None or known.separator == "\t" or known.is_one_column
+    has_tabs = is_stated or (not known.separator and mostly("\t" in s for s in text.sample()))
+    top = Top() if known.is_one_column else find_top(text, lines, has_tabs, known.names)
+    if text.separator and not top.n_lines and "\t" not in (first := lines[0]):
+        is_name = WORD_NAME.fullmatch(first) or first.lower() in known.names
+        top = Top(1, (first,)) if is_name else top
+    header = lines[top.n_lines - 1] if top.header else None
+    # Files that were joined repeat the header.
+    headers = [place for place, line in enumerate(lines) if line == header] if header else []
+    for place in (*range(top.n_lines), *headers):
+        lines[place] = ""
+    marked = [place for place in signed if lines[place].lstrip(" ").startswith("#")]
+
+    def split(separator: str) -> Tokens:
+        own = _with_single_spaces(lines) if separator == " " else _unindented(lines, marked)
+        cells, width, places, starts, n_comments = _cells(text, own, separator, top, marked, known)
+        columns = [cells[column::width] for column in range(width)]
+        names = top.header[len(top.header) - width :]  # less the empty columns of an indent
+        shown = text.separator or separator
+        return Tokens(text, columns, places, starts, shown, names, headers, documents, n_comments)
+
+    try:
+        return split("\t" if has_tabs else " ")
+    except InputError as error:
+        if is_stated or not has_tabs:
+            raise
+        try:
+            return split(" ")
+        except InputError:
+            raise error from None
+
+
+def _with_single_spaces(lines: list[str]) -> list[str]:
+    whole = "\n".join(["", *lines])
+    if "\t" not in whole and "  " not in whole and "\n " not in whole:
+        return lines.copy()
+    return re.sub("  +", " ", whole.replace("\t", " ")).replace("\n ", "\n").split("\n")[1:]
+
+
+def _unindented(lines: list[str], marked: list[int]) -> list[str]:
+    """Without the first columns, if they are empty throughout."""
+    comments = set(marked)
+    plain = (line for place, line in enumerate(lines) if line and place not in comments)
+    indents = (len(line) - len(line.lstrip("\t")) for line in plain)
+    depth = next(indents, 0)
+    indent = "\t" * (depth and min([depth, *indents]))
+    return [line.removeprefix(indent) for line in lines] if indent else lines.copy()
+
+
+def _cells(
+    text: Text, lines: list[str], separator: str, top: Top, marked: list[int], known: Known
+) -> tuple[list[str], int, list[int], list[int], int]:
+    """The tokens' cells end to end, the width, `places`, `starts`, and the number of comments."""
+    widths = np.fromiter(map(str.count, lines, repeat(separator)), int, len(lines)) + 1
+    is_blank = ~np.fromiter(map(bool, lines), bool, len(lines))
+    is_plain = ~is_blank
+    is_plain[marked] = False
+    width = int(
+        np.bincount(widths[is_plain if is_plain.any() else ~is_blank], minlength=1).argmax()
+    )
+    if (odd := np.flatnonzero(~is_blank & (widths != width)).tolist()) and width:
+        labels = {line.rpartition(separator)[2] for line in compress(lines, widths == width)}
+        for place in odd:
+            if line := _fitted(text.lines[place], lines[place], separator, width, labels):
+                lines[place], widths[place] = line, width
+    fits, is_token = ~is_blank & (widths == width), ~is_blank
+    comments = marked if known.comments else []
+    if known.comments is None and marked:
+        comments = find_comments(text, lines, separator, fits, marked, known.labels)
+    is_token[comments] = False
+    places, starts = sentences_of(is_token, is_blank, text.name)
+    if len(misfits := np.flatnonzero(is_token & ~fits)):
+        cause = f"{found(int(widths[misfits[0]]))}, but most lines have {width}. {LAYOUT}"
+        raise text.error(misfits[0], cause)
+    if top.header and (len(top.header) < width or any(top.header[:-width])):
+        raise text.error(places[0], f"{found(width)}, but the header names {len(top.header)}")
+    whole = separator.join(compress(lines, is_token.tolist()))
+    cells = whole.split(separator)
+    if separator == "\t" and (" \t" in whole or "\t " in whole or whole[0] == " "):
+        cells = [cell.strip(" ") or cell for cell in cells]
+    elif separator == " " and (whole[0] == " " or "  " in whole):  # see `_fitted`
+        cells = [cell or " " for cell in cells]
+    if INNER_TAB in whole:
+        cells = [cell.replace(INNER_TAB, "\t") for cell in cells]
+    return cells, width, places, starts, len(comments)
+
+
+def _fitted(given: str, line: str, separator: str, width: int, labels: Set[str]) -> str | None:
+    """The line at full width, if it is only the spacing at its ends that misleads."""
+    n_missing = width - line.count(separator) - 1
+    if separator == " ":  # the word is a space
+        is_space = n_missing == 1 and given.startswith("  ") and line.split(" ")[-1] in labels
+        return f" {line}" if is_space else None
+    if n_missing > 0:  # the last cells are empty
+        return line + "\t_" * n_missing if given.count("\t") + 1 >= width else None
+    return line[-n_missing:] if line.startswith("\t" * -n_missing) else None

@@ -1,0 +1,158 @@
+"""Columns as spreadsheets save them: with other separators, and quotes."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Set
+from contextlib import suppress
+from itertools import islice
+
+from maxsum.formats.tagged.headers import header_of
+from maxsum.formats.tagged.tokens import GAP, INNER_TAB, SNIFFED_LINES, Text, mostly, usual
+
+_QUOTED = re.compile(r'"(?:[^"]|"")++"')
+_QUOTED_ROW = re.compile(rf"{_QUOTED.pattern}( {_QUOTED.pattern})+")
+_FORMULA = re.compile(r"\s*[-=+@]")
+_NUMBER = re.compile(r"[\d.,]+")
+_MOST_LINES_IN_A_ROW = 50
+
+
+def with_tabs(
+    text: Text, stated: str | None, expected: str | None = None, names: Set[str] = frozenset()
+) -> Text:
+    """A spreadsheet's table with tabs between its cells. Other text is left alone.
+
+    The separator is `stated`, or else found, in which the `expected` one needs less evidence.
+    """
+    sample, separator = text.sample(), stated
+    if stated is None and mostly("\t" in line for line in sample):
+        separator = "\t"
+    elif stated is None:
+        separator = _find_separator(sample, ".csv" in text.name.lower()[-8:], expected, names)
+    if separator is None or (stated == " " and not mostly(map(_QUOTED_ROW.fullmatch, sample))):
+        return text
+    has_quotes = separator != "\t" or _has_quoted_cells(text.lines)
+    some = [row for row in _rows(sample, separator, has_quotes) if _trimmed(row)]
+    header = _trimmed(header_of([[cell.strip(" ") for cell in row] for row in some], names))
+    if not has_quotes and not header:
+        return text
+    width = len(header) or usual(len(_trimmed(row)) for row in some)
+    most = math.inf if separator == "\t" else usual(map(len, some)) + 1
+    table, has_begun = Text(text.name, [], separator), False
+    for cells in _rows(text.lines, separator, has_quotes):
+        row = _trimmed(cells)
+        if not row and len(cells) > most:
+            raise table.error(
+                len(table.lines),
+                f"found {len(cells)} empty cells, which is more than the table has. "
+                "A separator inside a cell needs quotes",
+            )
+        has_begun |= len(row) == width
+        if row and has_begun and len(row) < width:  # below the titles, a last empty cell is `_`
+            row += ["_"] * len(cells[len(row) : width])
+        table.lines.append(
+            "\t".join([(cell.strip(" ") or cell).replace("\t", INNER_TAB) for cell in row])
+        )
+    return table
+
+
+def as_row(line: str, separator: str) -> str:
+    """The inverse, for a spreadsheet. An apostrophe keeps a cell from being run as a formula."""
+    cells = [cell.replace(INNER_TAB, "\t") for cell in line.split("\t")] if line else []
+    row = io.StringIO()
+    writer = csv.writer(row, delimiter=separator, lineterminator="\n")
+    writer.writerow(f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells)
+    return row.getvalue()[:-1]
+
+
+def _rows(lines: list[str], separator: str, has_quotes: bool = True) -> Iterator[list[str]]:
+    """Quotes are read as CSV. On a line where they are not valid CSV, they are tokens.
+
+    A quote that stays open takes in the next lines if that completes the row, unless its own line
+    is a row already: one of full width, with a lone quote for a cell or with a known label.
+    """
+    if not has_quotes:
+        yield from (line.split(separator) for line in lines)
+        return
+    sample = islice(filter(None, lines), SNIFFED_LINES)
+    some = [row for line in sample if (row := _parsed([line], separator)[0])]
+    width, labels = usual(map(len, some)), {row[-1] for row in some if '"' not in row[-1]}
+    place = 0
+    while place < len(lines):
+        line, n_lines = lines[place], 1
+        row = _parsed([line], separator)[0] if '"' in line else None
+        if row is None:
+            row = line.split(separator)
+            if '"' in line and (len(row) != width or not ('"' in row or row[-1] in labels)):
+                following = (f"{more}\n" for more in lines[place : place + _MOST_LINES_IN_A_ROW])
+                whole, n_taken = _parsed(list(following), separator)
+                if whole and len(whole) == width:
+                    row, n_lines = whole, n_taken
+        yield row
+        place += n_lines
+
+
+def _parsed(lines: list[str], separator: str) -> tuple[list[str] | None, int]:
+    """The first row, if it is valid CSV, and how many lines it takes."""
+    is_padded = f'{separator} "' in lines[0] or lines[0].startswith(' "')
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=is_padded, strict=True)
+    with suppress(csv.Error):
+        return next(reader), reader.line_num
+    return None, 1
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    end = len(row)
+    while end and not row[end - 1].strip(" "):
+        end -= 1
+    return row[:end]
+
+
+def _find_separator(
+    sample: list[str], is_csv: bool, expected: str | None, names: Set[str]
+) -> str | None:
+    for mark in sorted(",;|", key=lambda mark: mark != expected):
+        if _separates(mark, sample, is_csv, is_csv or mark == expected, names):
+            return mark
+    if mostly(map(_QUOTED_ROW.fullmatch, sample)):
+        return " "
+    return "," if is_csv and not mostly(map(GAP.search, sample)) else None
+
+
+def _separates(
+    mark: str, sample: list[str], is_csv: bool, may_have_spaces: bool, names: Set[str]
+) -> bool:
+    """Whether there is a header, or most lines have as many cells and no spaces to split them."""
+    lines = (line for line in sample if line.strip(f'{mark} "') or line == '"')
+    kept = [line for line in lines if is_csv or not _NUMBER.fullmatch(line)]
+    rows = [[cell.strip(" ") for cell in row] for row in _rows(kept, mark)]
+    widths = Counter(
+        len(row)
+        for row in rows
+        if sum(map(bool, row)) > 1 and (may_have_spaces or not any(map(GAP.search, row)))
+    )
+    return bool(header_of(rows, names)) or 2 * max(widths.values(), default=0) >= max(len(rows), 3)
+
+
+def _has_quoted_cells(lines: list[str]) -> bool:
+    """Whether tab-separated text has a spreadsheet's quotes.
+
+    Those are around every cell, or around the cells that hold a comma, a tab, a line end or a
+    quotation mark, which doubles.
+    """
+    quoted = [line for line in lines if '"' in line]
+    cells = [cell for line in quoted for cell in line.split("\t") if '"' in cell]
+    if not cells:
+        return False
+    if all(cell == '""' or _QUOTED.fullmatch(cell) for cell in cells):
+        n_cells = sum(line.count("\t") + 1 for line in lines if line)
+        is_needed = all("," in cell for cell in cells) or any('""' in cell[1:-1] for cell in cells)
+        return is_needed or 2 * len(cells) > n_cells
+    # A cell that holds a tab or a line end breaks the columns, unless its quotes are read.
+    width = usual(line.count("\t") + 1 for line in islice(filter(None, lines), SNIFFED_LINES))
+    if all(line.count("\t") + 1 == width or line.startswith("#") for line in quoted):
+        return False
+    rows = (row for row in _rows(lines, "\t") if _trimmed(row) and not row[0].startswith("#"))
+    return width > 1 and all(len(row) == width for row in rows)

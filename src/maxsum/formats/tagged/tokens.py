@@ -1,0 +1,103 @@
+"""A file's lines, and the tokens that a reader finds in them."""
+
+import re
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from maxsum.core.arrays import Flags
+from maxsum.core.errors import InputError
+from maxsum.core.files import PathLike
+from maxsum.formats.text import name_of, read_text
+
+SNIFFED_LINES, MOST_TITLES = 200, 10
+GAP = re.compile(r"[ \t]+")
+BLANK = " \t\x1a"  # DOS ends a file with the last
+INNER_TAB = "\0"  # stands for a tab inside a quoted cell, since no text holds it
+# Where files were joined, a byte-order mark opens a line. Before a separator it is a word.
+_BYTE_ORDER_MARK = re.compile("^\ufeff+(?![ \t,;|\ufeff])", re.MULTILINE)
+_Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Text:
+    name: str
+    lines: list[str]
+    # That of a spreadsheet's table. Each of `lines` is then a row, with tabs between its cells.
+    separator: str | None = None
+
+    def at(self, place: int) -> str:
+        """How a message names `lines[place]`. A quoted cell may span lines."""
+        n_inner = sum(line.count("\n") for line in self.lines[:place])
+        return f"{self.name}, line {place + n_inner + 1}"
+
+    def error(self, place: int, cause: str) -> InputError:
+        return InputError(f"{self.at(place)}: {cause}")
+
+    def warn(self, place: int, doubt: str) -> None:
+        warnings.warn(f"{self.at(place)}: {doubt}", stacklevel=3)
+
+    def sample(self) -> list[str]:
+        """The first lines that are neither blank nor likely to be comments."""
+        lines = (line for line in self.lines if line.strip(BLANK) and not line.startswith("# "))
+        return list(islice(lines, SNIFFED_LINES))
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """All sentences end to end. A list for each token would make reading several times slower."""
+
+    text: Text
+    columns: list[list[str]]
+    places: list[int]  # of each token, among the lines
+    starts: list[int]  # each sentence's first token, and then the number of tokens
+    separator: str = "\t"  # a space stands for any run of spaces and tabs
+    header: tuple[str, ...] = ()
+    header_places: list[int] = field(default_factory=list)
+    document_places: list[int] = field(default_factory=list)  # of the -DOCSTART- lines
+    n_comments: int = 0
+    weights: list[float] | None = None  # of the sentences
+
+    def by_sentence(self, items: list[_Item]) -> list[list[_Item]]:
+        return [items[start:end] for start, end in pairwise(self.starts)]
+
+    def error(self, token: int, cause: str) -> InputError:
+        return self.text.error(self.places[token], cause)
+
+    def warn(self, token: int, doubt: str) -> None:
+        self.text.warn(self.places[token], doubt)
+
+
+def load(path: PathLike) -> Text:
+    text = read_text(path)
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\ufeff" in text:
+        text = _BYTE_ORDER_MARK.sub("", text)
+    return Text(name_of(path), text.removesuffix("\n").split("\n"))
+
+
+def sentences_of(is_token: Flags, is_blank: Flags, name: str) -> tuple[list[int], list[int]]:
+    """The `places` and `starts` of `Tokens`, from what each line is."""
+    if not len(places := np.flatnonzero(is_token)):
+        raise InputError(f"{name} holds no sentence")
+    starts = np.flatnonzero(np.diff(np.cumsum(is_blank)[places], prepend=-1))
+    return places.tolist(), [*starts.tolist(), len(places)]
+
+
+def mostly(flags: Iterable[Any]) -> bool:
+    counts = Counter(map(bool, flags))
+    return counts[True] > counts[False]
+
+
+def usual(counts: Iterable[int]) -> int:
+    return max(tally := Counter(counts), key=tally.__getitem__, default=0)
+
+
+def found(n_columns: int) -> str:
+    return f"found {n_columns} column{'s' * (n_columns != 1)}"

@@ -1,0 +1,143 @@
+"""A file that has been read, as samples and labels."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Flags
+from maxsum.core.errors import InputError, place_of
+from maxsum.core.graph import Graph
+from maxsum.formats.tagged import conllu, crfsuite
+from maxsum.formats.tagged.tokens import Tokens
+from maxsum.learning.inputs.samples import Sample
+from maxsum.tasks.tagging.task import SEPARATORS, Layout, Task
+
+
+@dataclass(frozen=True)
+class Corpus:
+    task: Task
+    tokens: Tokens
+    layout: Layout  # of this file, which may lack some of the training data's columns
+
+    @property
+    def name(self) -> str:
+        return self.tokens.text.name
+
+    def samples(self, classes: Sequence[str] = (), is_training: bool = False) -> list[Any]:
+        """Dependency relations are constrained, for which the model's `classes` are needed."""
+        tokens = self.tokens
+        columns = [tokens.columns[column] for column in self.layout.inputs]
+        if self.task.format == "crfsuite":
+            lines = enumerate(map("\t".join, zip(*columns, strict=True)))
+            return tokens.by_sentence([crfsuite.attributes(tokens, *line) for line in lines])
+        rows: list[Any] = list(zip(*columns, strict=True)) if columns[1:] else columns[0]
+        if self.task.format == "conllu" and self.task.has_trees:
+            return self._trees(rows, self._allowed_relations(classes, is_training))
+        return tokens.by_sentence(rows)
+
+    def labels(self) -> list[list[str | None]]:
+        return self.tokens.by_sentence(self.flat_labels())
+
+    def flat_labels(self) -> list[Any]:
+        """An empty field means unlabelled. So does `_`, except where CoNLL-U has it for "none"."""
+        if self.layout.label is None:
+            raise InputError(
+                f"{self.name} has no label column: "
+                f"the model's labels were in column {self.task.label_column + 1}"
+            )
+        is_conllu = self.task.format == "conllu"
+        blanks = (
+            {""} if is_conllu and self.layout.label in (conllu.XPOS, conllu.FEATS) else {"", "_"}
+        )
+        cells = self.tokens.columns[self.layout.label]
+        meanings: dict[str, str | None] = {}
+        for cell in dict.fromkeys(cells):
+            if "\t" in cell or "\n" in cell or "\0" in cell:
+                cause = f"the label {cell!r:.60} holds a tab or a line end"
+                raise self.tokens.error(cells.index(cell), cause)
+            label = crfsuite.unescaped(cell) if self.task.has_escaped_labels else cell
+            meanings[cell] = None if label.strip(" ") in blanks else label
+        return list(map(meanings.__getitem__, cells))
+
+    def description(self) -> str:
+        """How the file was read, in one line."""
+        task, tokens, (inputs, label, sentence_id, number) = self.task, self.tokens, self.layout
+        names = conllu.COLUMNS if task.format == "conllu" else tokens.header
+
+        def shown(*columns: Any) -> str:
+            each = (f"{c + 1} ({names[c]})" if names and names[c] else f"{c + 1}" for c in columns)
+            return f"column{'s' * (len(columns) > 1)} {', '.join(each)}"
+
+        parts = [f"word in {shown(inputs[0])}"]
+        parts += [f"features in {shown(*inputs[1:])}"] if inputs[1:] else []
+        roles = {"label": label, "sentence id": sentence_id, "token number": number}
+        parts += [f"{role} in {shown(c)}" for role, c in roles.items() if c is not None]
+        if task.format == "crfsuite":
+            form, parts = "CRFsuite data", ["label first, then attributes"]
+            parts += ["sentences have weights"] if tokens.weights else []
+        elif task.format == "conllu":
+            form = f"CoNLL-U, in {'trees' if task.has_trees else 'chains'}"
+        else:
+            plurals = {mark: f"{name}s" for name, mark in SEPARATORS.items()}
+            form = f"columns between {plurals.get(tokens.separator, repr(tokens.separator))}"
+            unused = sorted(set(range(len(tokens.columns))) - {*inputs, *roles.values()})
+            parts += [f"{shown(*unused)} unused"] if unused else []
+        counts = {"comment": tokens.n_comments, "unlabelled token": self.flat_labels().count(None)}
+        parts += [f"{n:,} {what}{'s' * (n > 1)}" for what, n in counts.items() if n]
+        return f"read {self.name} as {form}: {'; '.join(parts)}"
+
+    @contextmanager
+    def naming_lines(self) -> Iterator[None]:
+        """Put a line of the file in place of the sample and node that an error names."""
+        try:
+            yield
+        except InputError as error:
+            if (found := place_of(error)) is None:
+                raise
+            place, rest = found
+            node = place.items[0] if place.items and place.kind == "node" else 0
+            line = self.tokens.places[self.tokens.starts[place.sample] + node]
+            raise InputError(f"{self.tokens.text.at(line)}{rest}") from None
+
+    def _trees(self, rows: list[Any], allowed: Flags | None) -> list[Sample]:
+        """A sentence without heads is a chain: each word depends on the one before."""
+        samples, headless = [], []
+        for start, end in pairwise(self.tokens.starts):
+            parents = conllu.parents(self.tokens, start, end)
+            headless += [start] if parents is None and end > start else []
+            try:
+                graph = Graph.from_parents(parents) if parents else Graph.chain(end - start)
+            except InputError:
+                raise self.tokens.error(start, "this sentence's heads form a cycle") from None
+            sides = np.where(graph.edges[:, 0] < graph.edges[:, 1], "right", "left")
+            own = None if allowed is None else allowed[start:end]
+            samples.append(Sample(rows[start:end], edges=graph, edge_features=sides, allowed=own))
+        if headless and self.task.label_column == conllu.DEPREL:
+            raise self.tokens.error(headless[0], "this sentence has no heads, which deprel needs")
+        if headless:
+            self.tokens.warn(
+                headless[0],
+                f"sentences without heads ({len(headless):,}) are read as chains, though the model "
+                "is of trees. For such text, train with --no-trees",
+            )
+        return samples
+
+    def _allowed_relations(self, classes: Sequence[str], is_training: bool) -> Flags | None:
+        """Universal Dependencies has `root` exactly where the head is 0."""
+        is_root = np.array([label.lower().partition(":")[0] == "root" for label in classes], bool)
+        if self.task.label_column != conllu.DEPREL or is_root.all() or not is_root.any():
+            return None
+        allowed = (np.array(self.tokens.columns[conllu.HEAD], object) == "0")[:, None] == is_root
+        numbers, breaches = {label: i for i, label in enumerate(classes)}, []
+        for token, label in enumerate(self.flat_labels() if is_training else ()):
+            if label is not None and not allowed[token, numbers[label]]:
+                allowed[token, numbers[label]] = True
+                breaches.append(token)
+        if breaches:
+            rule = "the relation should be root exactly where the head is 0, as predictions will be"
+            self.tokens.warn(breaches[0], rule)
+        return allowed

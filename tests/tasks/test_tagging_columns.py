@@ -1,0 +1,210 @@
+"""Which column holds what, in training data and in new text."""
+
+import csv
+import io
+import json
+from dataclasses import asdict
+
+import pytest
+
+import maxsum as ms
+from maxsum.tasks import tagging
+
+SENTENCES = [
+    [("Ann", "B-PER"), ("met", "O"), ("Bo", "B-PER")],
+    [("rain", "O"), ("hit", "O"), ("Oslo", "B-LOC")],
+]
+WORDS, LABELS = ([[token[c] for token in sentence] for sentence in SENTENCES] for c in (0, 1))
+
+
+def text(line, top="", gap="\n"):
+    """In `line`, w is the word, y its label, i its number, s its sentence's and t its place."""
+    return gap.join(
+        top.format(s=s)
+        + "".join(
+            line.format(w=w, y=y, i=i, s=s, t=3 * s + i - 4, first=f"S{s}" * (i == 1)) + "\n"
+            for i, (w, y) in enumerate(sentence, start=1)
+        )
+        for s, sentence in enumerate(SENTENCES, start=1)
+    )
+
+
+@pytest.fixture
+def read(tmp_path):
+    def save_and_read(content, label=None, **stated):
+        (tmp_path / "in").write_bytes(content.encode())
+        return tagging.read_training(tmp_path / "in", None, label, tagging.Stated(**stated))
+
+    return save_and_read
+
+
+@pytest.fixture
+def read_new(tmp_path):
+    def save_and_read(task, content):
+        (tmp_path / "new").write_bytes(content.encode())
+        stored = tagging.Task(**json.loads(json.dumps(asdict(task))))
+        assert stored.is_sound
+        return tagging.read_like(tagging.Tagger(stored, {"O", "B-PER", "B-LOC"}), tmp_path / "new")
+
+    return save_and_read
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (text("{i}\t{w}\t{y}"), {}),
+        (text("{i} {w} {y}", gap=""), {}),
+        (text("{t},{w},{y}"), {}),
+        (text("{t} {i} {w} {y}"), {}),
+        (text("\t{w}\t{y}\t"), {}),
+        ("id,token,tag\n" + text("{i},{w},{y}"), {}),
+        ("Sentence #,Word,Tag\n" + text("{first},{w},{y}", gap=""), {}),
+        ("sent_id\ttext\ttoken\tner\n" + text("{s}\tall of it\t{w}\t{y}", gap=""), {}),
+        (",word,tag,sentence_id\n" + text("{t},{w},{y},{s}", gap=""), {}),
+        ("Satz;Wort;Art\n" + text("{s};{w};{y}", gap=""), {"sentence_id": "satz", "label": "Art"}),
+        (text("{first}\t{w}\t{y}", gap=""), {"sentence_id": "1"}),
+        (text("{y} x {w}"), {"word": "3", "label": "1"}),
+        (text("{w} x {y}"), {"features": "none"}),
+        (text("{i}\t{w}\t{y}\t-\tann"), {"label": "3"}),
+        (text("{w}/{y}"), {"separator": "/"}),
+    ],
+)
+def test_the_word_the_label_and_the_sentences_are_found(read, read_new, content, flags):
+    corpus = read(content, **flags)
+    assert (corpus.samples(), corpus.labels()) == (WORDS, LABELS)
+    again = read_new(corpus.task, content)
+    assert (again.samples(), again.labels()) == (WORDS, LABELS)
+    assert read_new(corpus.task, text("{w}")).samples() == WORDS
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (text("{i}\t{w}\t{y}\t-\t-"), {}, "always '-': .* --label 3"),
+        (text("{i}\t{w}\t{y}\t-\tby{s}"), {}, "notes, not labels: .* --label 3"),
+        (text("{w}\t{y}\tsee page {t}"), {}, "notes, not labels: .* --label 2"),
+        (text("N{s}\t{w}\t{y}\tbias"), {"word": "1"}, "--format crfsuite"),
+        (text("{y} {w}"), {}, "holds labels, not words: give --label 1"),
+        (text("s{s} {w} {y}", gap=""), {}, "--sentence-id 1"),
+        ("id,word,tag\n" + text("{s},{w},{y}", gap=""), {}, "--sentence-id 1"),
+        (text("{w} {y}"), {"word": "2"}, "both the word and the label"),
+        (text("{w} x {y}"), {"features": "3"}, "both a feature and the label"),
+        (text("{w} {y}"), {"word": "7"}, "must be one of 1, 2, not 7"),
+        (text("{w} {y}"), {"separator": "::"}, "--separator must be"),
+        ("a\tX\n\tY\nb\tX\n", {}, "line 2: the word, in column 1, is empty"),
+        ('word,tag\n"a\nb",X\nc,"X\nY"\n', {}, "line 4: the label .* holds a tab or a line end"),
+    ],
+)
+def test_two_readings_are_refused_with_the_flag(read, content, flags, message):
+    with pytest.raises(ms.InputError, match=message):
+        read(content, **flags).labels()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("".join(f"{i} L{i % 2}\n" for i in range(12)), "holds numbers.*--word"),
+        ("".join(f"L{i % 2} w{i}\n" for i in range(30)), "--label 1"),
+        (text("{w} {y} L{i}"), "though 2 fits too: --label"),
+        ("# SYM\n" + text("{w} {y}"), "--comments or --no-comments"),
+        ("a X\n#tag\nb Y\n", "line 2: '#tag' does not fit"),
+        ("sentence,word,tag\n1,a,X\n2,b,Y\n1,c,X\n", "line 4: the id '1' comes back"),
+    ],
+)
+def test_a_doubtful_reading_is_said(read, content, message):
+    with pytest.warns(UserWarning, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("line", "top"),
+    [
+        ("{w} _ _ {y}", "# sent_id = {s}\n"),
+        ("{w} _ _ {y}", "# id s{s}\tdomain=xx\n"),
+        ("{w}\t{y}", "# id s{s}\tdomain=xx\n"),
+        ("{w} _ {y}", "# newdoc\n# sentence {s}\n"),
+        ("{w} {y}", "#Text=so then{s}\n"),
+        ("{w} _ _ {y}", "# text = O\n"),
+    ],
+)
+def test_comments_that_fit_the_columns(read, line, top):
+    corpus = read(text(line, top))
+    assert (corpus.labels(), corpus.tokens.n_comments) == (LABELS, 2 * top.count("\n"))
+
+
+@pytest.mark.parametrize("gap", " \t")
+def test_hashtags_and_number_signs_are_tokens(read, gap):
+    content = "#go O\nit O\n\n#rain HT\nis O\n# SYM\n\n# SYM\n#x=1 O\n\n# #\n".replace(" ", gap)
+    assert read(content).samples() == [["#go", "it"], ["#rain", "is", "#"], ["#", "#x=1"], ["#"]]
+
+
+def test_flags_settle_what_a_comment_is(read, read_new):
+    content = "# note\na X\nb Y\n"
+    assert read(content, comments=False).samples() == [["#", "a", "b"]]
+    assert read_new(read(content, comments=True).task, "#a\nb\n").samples() == [["b"]]
+    assert read_new(read(text("{w} {y}")).task, text("{w}", "# id = {s}\n")).samples() == WORDS
+
+
+@pytest.mark.parametrize("word", [" ", "a\tb", "\t", "a\nb", "\n", "a,b\n\nc", "\ufeff", '"\n"'])
+@pytest.mark.parametrize("delimiter", ",\t;")
+@pytest.mark.parametrize("top", [[], [["word", "tag"]]], ids=len)
+def test_odd_words_are_read_and_come_back(maxsum, read, word, delimiter, top):
+    rows, out = [["Ann", "B-PER"], ["met", "O"], [word, "O"], ["Bo", "B-PER"]], io.StringIO()
+    csv.writer(out, delimiter=delimiter).writerows(top + rows)
+    assert read(out.getvalue()).samples() == [["Ann", "met", word, "Bo"]]
+    maxsum("train", "in", "-o", "model")
+    back = csv.reader(io.StringIO(maxsum("predict", "model", "in")[1]), delimiter=delimiter)
+    assert list(back)[len(top) :] == [[*row, row[1]] for row in rows]
+
+
+def test_a_space_is_a_word_between_spaces_too(read):
+    assert read("a O\n  O\nb X\n").samples() == [["a", " ", "b"]]
+
+
+def test_a_byte_order_mark_where_files_were_joined_is_no_part_of_a_word(read):
+    assert read("\ufeffa X\n\n\ufeffb Y\n").samples() == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize("trained", ["{w}\t{y}", "{i}\t{w}\t{y}", "{y} {w}"])
+@pytest.mark.parametrize("is_labelled", [False, True])
+@pytest.mark.parametrize("number", ["", "{i} "])
+def test_new_text_may_gain_or_lose_the_numbers(read, read_new, trained, number, is_labelled):
+    is_first = trained.startswith("{y}")
+    task = read(text(trained), label="1" if is_first else None).task
+    line = "{w}" if not is_labelled else "{y} {w}" if is_first else "{w} {y}"
+    corpus = read_new(task, text(number + line))
+    assert corpus.samples() == WORDS
+    assert corpus.labels() == LABELS if is_labelled else corpus.layout.label is None
+
+
+def test_a_header_lets_new_text_have_its_columns_in_any_order(read, read_new):
+    task = read("sentence,word,pos,tag\n" + text("{s},{w},P{i},{y}", gap="")).task
+    corpus = read_new(task, "POS,Sentence,Word\n" + text("P{i},{s},{w}", gap=""))
+    assert corpus.samples()[1] == [("rain", "P1"), ("hit", "P2"), ("Oslo", "P3")]
+
+
+def test_the_separator_is_remembered(read, read_new):
+    stated = read("a,b;X\nc,d;Y\ne,f;X\n", separator="semicolon").task
+    assert read_new(stated, "a,b\nc,d\ne,f\n").samples() == [["a,b", "c,d", "e,f"]]
+    with pytest.warns(UserWarning, match="each line is read as one token"):
+        corpus = read_new(read(text("{w}\t{y}")).task, "New York\nLos Angeles\n")
+    assert corpus.samples() == [["New York", "Los Angeles"]]
+
+
+def test_new_text_whose_columns_look_wrong_is_doubted(read, read_new):
+    task = read(text("{w} P {y}")).task
+    with pytest.warns(UserWarning, match="column 2 is read as a feature"):
+        read_new(task, text("{w} {y}"))
+    with pytest.warns(UserWarning, match="column 3 is read as labels, but has none"):
+        read_new(task, text("{w} P x{i}"))
+    with pytest.warns(UserWarning, match="column 1 counts the tokens"):
+        read_new(task, text("{i} {w} {y}"))
+
+
+def test_the_first_taggers_read_as_they_did(read_new):
+    """They took a token's number for its word, and have learned from that."""
+    corpus = read_new(tagging.Task("conll", 2, 3), text("{i} {w} {y}"))
+    assert corpus.samples()[0] == [("1", "Ann"), ("2", "met"), ("3", "Bo")]
+    assert read_new(tagging.Task("conll", 0, 3), "a b\n").samples() == [[("a", "b")]]
+    assert read_new(tagging.Task("conll", 1, 3), "a X b\n").labels() == [["X"]]
+    assert read_new(tagging.Task("crfsuite", 0, 2), "\\:\tw\n").labels() == [["\\:"]]
