@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Set
+from itertools import pairwise
 
 import numpy as np
 
@@ -35,23 +36,25 @@ def find_comments(
         if is_inside and lines[place][1:2].isalnum() and not lines[place + 1].startswith("#"):
             text.warn(place, f"{lines[place]!r:.60} does not fit the columns, so it is a comment")
             break
-    if not (fitting := [place for place in above if fits[place]]):
-        return comments
 
     def last(place: int) -> str:
         return lines[place].rpartition(separator)[2]
 
-    known = {last(p) for p in np.flatnonzero(fits).tolist() if p not in above} | set(labels)
-    doubtful: list[int] = []
-    for place in fitting:
-        line = lines[place]
-        is_bare = separator not in line
+    unsure = []
+    for place in (place for place in above if fits[place]):
+        is_bare = separator not in (line := lines[place])
         if _KEY_AND_VALUE.match(line) or (is_bare and _SPACED.match(line)):
             comments.append(place)
-        elif not (is_bare or last(place) in known or _LABEL_OR_SIGN.fullmatch(last(place))):
-            (comments if _HAS_KEY.match(line) else doubtful).append(place)
+        elif not (is_bare or last(place) in labels or _LABEL_OR_SIGN.fullmatch(last(place))):
+            unsure.append(place)
+    if not unsure:
+        return comments
+    known = {last(place) for place in np.flatnonzero(fits).tolist() if place not in above}
+    unknown = [place for place in unsure if last(place) not in known]
+    comments += [place for place in unknown if _HAS_KEY.match(lines[place])]
+    doubtful = [place for place in unknown if not _HAS_KEY.match(lines[place])]
     spaced = [place for place in doubtful if _SPACED.match(lines[place])]
-    n_sentences = sum(not a and bool(b) for a, b in zip(["", *lines], lines, strict=False))
+    n_sentences = sum(bool(b) and not a for a, b in pairwise(["", *lines]))
     if 2 * len(spaced) >= n_sentences and len(set(map(last, spaced))) > 1:
         return comments + spaced
     if spaced or len(set(map(last, doubtful))) > 2:

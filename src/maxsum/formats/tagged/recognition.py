@@ -47,7 +47,7 @@ def _have_labels_first(rows: list[list[str]], has_tabs: bool) -> bool:
         return not is_numbered and (len(firsts) < n_values or len(lasts) == 1 < len(firsts))
     if not are_named(rows):
         return False
-    if has_tabs and not is_even:
+    if (has_tabs and not is_even) or (len(lasts) == 1 < len(firsts) and len(rows[-1]) > 2):
         return True
     # Labels such as Case=Nom look like attributes, but are fewer than the words.
     most = max(len({row[i] for row in rows if len(row) > i}) for i in (-1, 1))

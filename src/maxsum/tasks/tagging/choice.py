@@ -137,7 +137,9 @@ def _attributes(text: Text, label_flag: str | None, stated: Stated) -> Corpus:
         )
     tokens = crfsuite.read_crfsuite(text)
     crfsuite.require_tabs(tokens)
-    doubts.check_first_row(tokens, 0)
+    doubts.check_attributes(tokens)
+    if tokens.columns[1][0]:
+        doubts.check_first_row(tokens, 0)
     task = Task("crfsuite", 0, 2, has_escaped_labels=True)
     return Corpus(task, tokens, task.layout)
 

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 
 from maxsum.core.errors import InputError
+from maxsum.formats.tagged.crfsuite import NAMED
 from maxsum.formats.tagged.headers import LABEL_NAME, WORD_NAME
 from maxsum.formats.tagged.tokens import Tokens, mostly
 from maxsum.learning.inputs.schemes import is_chunk_label
@@ -77,7 +78,10 @@ def check_last_column(tokens: Tokens, layout: Layout, has_stated_features: bool)
     if varied and (is_notes or (tagged and layout.number is not None)):
         raise InputError(f"the last column of {name} looks like notes, not labels: {advice}")
     n_labels, n_words = len(set(some)), len(set(words[:SAMPLED_TOKENS]))
-    if n_labels > max(2 * n_words, _MANY_LABELS):
+    named = [set(tokens.columns[c][:SAMPLED_TOKENS]) for c in others]
+    if any(len(own) >= n_words and all(map(NAMED.search, own)) for own in named):
+        doubt = "is read as columns, but may be a label and attributes: see --format and --label"
+    elif n_labels > max(2 * n_words, _MANY_LABELS):
         doubt = "has more labels than words. If the label comes first, give --label 1"
     elif tagged or (layout.number is not None and len(varied) > 0):
         doubt = f"is learned from column {last + 1}, though {likely} fits too: --label says which"
@@ -100,6 +104,16 @@ def check_first_row(tokens: Tokens, column: int) -> None:
             f"this is read as a token with the label {cells[0]!r:.60}. If it is a title or a "
             "header, delete it, or name the header's column with --label",
         )
+
+
+def check_attributes(tokens: Tokens) -> None:
+    """In CRFsuite data, any stray line is a label without attributes."""
+    firsts, rests = tokens.columns
+    labels = {first for first, rest in zip(firsts, rests, strict=True) if rest.strip()}
+    if labels and (strays := set(firsts) - labels):
+        token = next(token for token, first in enumerate(firsts) if first in strays)
+        doubt = f"this is read as a token with the label {firsts[token]!r:.60}"
+        tokens.warn(token, f"{doubt}. If it is a title, delete it")
 
 
 def check_length(tokens: Tokens) -> None:

@@ -1,5 +1,6 @@
 """Columns that number the tokens or name the sentences."""
 
+import re
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -8,13 +9,14 @@ from maxsum.formats.tagged.tokens import Tokens
 from maxsum.tasks.tagging.task import Layout
 
 SAMPLED_TOKENS = 2000
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?(E\+[0-9]+)?")  # a spreadsheet may write 1.0 or 1E+00
 
 
 def counts(tokens: Tokens, column: int) -> bool:
     """Whether it has numbers that go up by one in a sentence. A few may be out of step."""
     values, starts = tokens.columns[column][:SAMPLED_TOKENS], set(tokens.starts[:SAMPLED_TOKENS])
-    numbers = [int(value) if value.isdecimal() and len(value) < 19 else -9 for value in values]
-    if 10 * numbers.count(-9) > len(numbers):
+    numbers = [float(value) if _NUMBER.fullmatch(value) else -1 for value in values]
+    if 10 * numbers.count(-1) > len(numbers):
         return False
     steps = [pair for token, pair in enumerate(pairwise(numbers), start=1) if token not in starts]
     n_up = sum(b == a + 1 for a, b in steps)
@@ -42,14 +44,16 @@ def named_columns(header: tuple[str, ...]) -> tuple[int | None, int | None]:
 
 
 def arranged(tokens: Tokens, layout: Layout) -> Tokens:
-    """With a new sentence also where the id changes, or where the numbers start again."""
+    """With a sentence for each id, or else with a new one also where the numbers start again."""
     words, starts = tokens.columns[layout.inputs[0]], set(tokens.starts)
     if "" in words:
         raise tokens.error(words.index(""), f"the word, in column {layout.inputs[0] + 1}, is empty")
-    if layout.sentence_id is not None:
-        starts.update(_changes(tokens, layout.sentence_id))
-    elif layout.number is not None and (numbers := tokens.columns[layout.number])[0] in ("0", "1"):
-        starts.update(token for token, number in enumerate(numbers) if number == numbers[0])
+    if layout.sentence_id is not None and (changes := _changes(tokens, layout.sentence_id)):
+        starts = {0, *changes, len(words)}
+    elif layout.number is not None:
+        numbers = tokens.columns[layout.number]
+        if _NUMBER.fullmatch(first := numbers[0]) and float(first) <= 1:
+            starts.update(token for token, number in enumerate(numbers) if number == first)
     return replace(tokens, starts=sorted(starts))
 
 
