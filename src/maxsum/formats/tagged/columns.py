@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Set
-from itertools import compress, repeat
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
 from maxsum.formats.tagged.comments import find_comments
 from maxsum.formats.tagged.headers import WORD_NAME, Top, find_top
@@ -45,8 +47,11 @@ def are_bare(text: Text) -> bool:
 
 def read_columns(text: Text, known: Known) -> Tokens:
     """Tabs separate if they alone give all tokens as many columns. Otherwise spaces do too."""
-    lines = [line.rstrip(BLANK) for line in text.lines]
-    signed = [place for place, line in enumerate(lines) if line and line[0] in "#- \t"]
+    lines, (codes, ends) = text.lines.copy(), _as_bytes(text.lines)
+    for place in np.flatnonzero(np.isin(codes[ends - 1], list(BLANK.encode()))).tolist():
+        lines[place] = lines[place].rstrip(BLANK)
+    openings = codes[np.append(0, ends[:-1] + 1)]
+    signed = np.flatnonzero(np.isin(openings, list(b"#- \t"))).tolist()
     documents = [place for place in signed if lines[place].lstrip()[:10].upper() == _DOCUMENT]
     for place in documents:
         lines[place] = ""
@@ -82,6 +87,12 @@ def read_columns(text: Text, known: Known) -> Tokens:
             raise error from None
 
 
+def _as_bytes(lines: list[str]) -> tuple[NDArray[np.uint8], Ints]:
+    """The lines end to end, and where each ends, so that NumPy can look at all of them at once."""
+    codes = np.frombuffer(("\r".join(lines) + "\r").encode(), np.uint8)  # no line holds a \r
+    return codes, np.flatnonzero(codes == ord("\r"))
+
+
 def _with_single_spaces(lines: list[str]) -> list[str]:
     whole = "\n".join(["", *lines])
     if "\t" not in whole and "  " not in whole and "\n " not in whole:
@@ -103,13 +114,13 @@ def _cells(
     text: Text, lines: list[str], separator: str, top: Top, marked: list[int], known: Known
 ) -> tuple[list[str], int, list[int], list[int], int]:
     """The tokens' cells end to end, the width, `places`, `starts`, and the number of comments."""
-    widths = np.fromiter(map(str.count, lines, repeat(separator)), int, len(lines)) + 1
-    is_blank = ~np.fromiter(map(bool, lines), bool, len(lines))
+    codes, ends = _as_bytes(lines)
+    widths = np.diff(np.searchsorted(np.flatnonzero(codes == ord(separator)), ends), prepend=0) + 1
+    is_blank = np.diff(ends, prepend=-1) == 1
     is_plain = ~is_blank
     is_plain[marked] = False
-    width = int(
-        np.bincount(widths[is_plain if is_plain.any() else ~is_blank], minlength=1).argmax()
-    )
+    tally = np.bincount(widths[is_plain if is_plain.any() else ~is_blank], minlength=1)
+    width = int(tally.argmax())
     if (odd := np.flatnonzero(~is_blank & (widths != width)).tolist()) and width:
         labels = {line.rpartition(separator)[2] for line in compress(lines, widths == width)}
         for place in odd:
@@ -130,7 +141,7 @@ def _cells(
     cells = whole.split(separator)
     if separator == "\t" and (" \t" in whole or "\t " in whole or whole[0] == " "):
         cells = [cell.strip(" ") or cell for cell in cells]
-    elif separator == " " and (whole[0] == " " or "  " in whole):  # see `_fitted`
+    elif separator == " " and odd:  # see `_fitted`
         cells = [cell or " " for cell in cells]
     if INNER_TAB in whole:
         cells = [cell.replace(INNER_TAB, "\t") for cell in cells]
