@@ -73,6 +73,7 @@ nav:
       - Images: benchmarks/images.md
       - Puzzles: benchmarks/puzzles.md
       - Learning: benchmarks/learning.md
+      - Tagging: benchmarks/tagging.md
       - The defaults: benchmarks/defaults.md
       - PyTorch: benchmarks/pytorch.md
       - Scale: benchmarks/scale.md

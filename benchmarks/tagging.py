@@ -65,6 +65,21 @@ def agreement(data, folder):
             )
 
 
+def without_heads(data, folder):
+    train, test = (data / "learning/ud" / TREEBANKS[1].format(part) for part in ("train", "test"))
+    rows = (line.split("\t") for line in read_lines(test))
+    bare = (
+        "\t".join([*row[:HEAD], "_", "_", *row[HEAD + 2 :]] if row[1:] else row) for row in rows
+    )
+    (folder / "bare.conllu").write_text("\n".join(bare), encoding="utf-8")
+    for flag in ("--trees", "--no-trees"):
+        python("-m", "maxsum", "train", train, flag, "-o", folder / "model")
+        said = python(
+            "-m", "maxsum", "evaluate", folder / "model", folder / "bare.conllu", "--json"
+        )
+        print(f"        upos without heads, {flag}: {json.loads(said)['accuracy']:.2%}")
+
+
 def rates(data, before):
     for name in ("conll2000/train.txt.gz", "wnut17/wnut17train.conll.xz"):
         path = data / "learning" / name
@@ -87,3 +102,4 @@ if __name__ == "__main__":
     if given.only != "reading":
         with tempfile.TemporaryDirectory() as scratch:
             agreement(given.data, Path(scratch))
+            without_heads(given.data, Path(scratch))

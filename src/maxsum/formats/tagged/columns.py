@@ -17,7 +17,7 @@ from maxsum.formats.tagged.tokens import (
     GAP,
     INNER_TAB,
     Text,
-    Tokens,
+    TokenTable,
     found,
     mostly,
     sentences_of,
@@ -45,18 +45,20 @@ def are_bare(text: Text) -> bool:
     return 3 * n_single >= len(tokens) and not any("\t" in line for line in tokens)
 
 
-def read_columns(text: Text, known: Known) -> Tokens:
+def read_columns(text: Text, known: Known) -> TokenTable:
     """Tabs separate if they alone give all tokens as many columns. Otherwise spaces do too."""
     lines, (codes, ends) = text.lines.copy(), _as_bytes(text.lines)
     for place in np.flatnonzero(np.isin(codes[ends - 1], list(BLANK.encode()))).tolist():
         lines[place] = lines[place].rstrip(BLANK)
     openings = codes[np.append(0, ends[:-1] + 1)]
     signed = np.flatnonzero(np.isin(openings, list(b"#- \t"))).tolist()
+    for place in signed if known.is_one_column else ():
+        lines[place] = lines[place].lstrip(BLANK)
     documents = [place for place in signed if lines[place].lstrip()[:10].upper() == _DOCUMENT]
     for place in documents:
         lines[place] = ""
     is_stated = text.separator is not None or known.separator == "\t" or known.is_one_column
-    has_tabs = is_stated or (not known.separator and mostly("\t" in s for s in text.sample()))
+    has_tabs = is_stated or (not known.separator and _mostly_tabs(text))
     top = Top() if known.is_one_column else find_top(text, lines, has_tabs, known.names)
     if text.separator and not top.n_lines and "\t" not in (first := lines[0]):
         is_name = WORD_NAME.fullmatch(first) or first.lower() in known.names
@@ -68,13 +70,15 @@ def read_columns(text: Text, known: Known) -> Tokens:
         lines[place] = ""
     marked = [place for place in signed if lines[place].lstrip(" ").startswith("#")]
 
-    def split(separator: str) -> Tokens:
+    def split(separator: str) -> TokenTable:
         own = _with_single_spaces(lines) if separator == " " else _unindented(lines, marked)
         cells, width, places, starts, n_comments = _cells(text, own, separator, top, marked, known)
         columns = [cells[column::width] for column in range(width)]
         names = top.header[len(top.header) - width :]  # less the empty columns of an indent
         shown = text.separator or separator
-        return Tokens(text, columns, places, starts, shown, names, headers, documents, n_comments)
+        return TokenTable(
+            text, columns, places, starts, shown, names, headers, documents, n_comments
+        )
 
     try:
         return split("\t" if has_tabs else " ")
@@ -85,6 +89,11 @@ def read_columns(text: Text, known: Known) -> Tokens:
             return split(" ")
         except InputError:
             raise error from None
+
+
+def _mostly_tabs(text: Text) -> bool:
+    lines = (line.strip(BLANK) for line in text.sample())
+    return mostly("\t" in line for line in lines if GAP.search(line))
 
 
 def _as_bytes(lines: list[str]) -> tuple[NDArray[np.uint8], Ints]:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from maxsum.formats.tagged.tokens import BLANK, GAP, MOST_TITLES, Text, Tokens, sentences_of
+from maxsum.formats.tagged.tokens import BLANK, GAP, MOST_TITLES, Text, TokenTable, sentences_of
 
 COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 FORM, UPOS, XPOS, FEATS, HEAD, DEPREL, MISC = 1, 3, 4, 5, 6, 7, 9
@@ -25,7 +25,7 @@ def has_other_columns(text: Text) -> bool:
     return declared is not None and tuple(declared[1].lower().split()) != COLUMNS
 
 
-def read_conllu(text: Text) -> Tokens:
+def read_conllu(text: Text) -> TokenTable:
     """The words of each sentence. Comments, multiword tokens and empty nodes are passed over."""
     if has_other_columns(text):
         raise text.error(0, f"these are not the columns of CoNLL-U. {_AS_COLUMNS}")
@@ -50,10 +50,10 @@ def read_conllu(text: Text) -> Tokens:
     # Only these three may hold spaces, so around any other they are padding.
     for column in set(range(len(COLUMNS))) - {FORM, COLUMNS.index("lemma"), MISC}:
         columns[column] = [cell.strip(" ") for cell in columns[column]]
-    return Tokens(text, columns, *sentences_of(is_token, is_blank, text.name))
+    return TokenTable(text, columns, *sentences_of(is_token, is_blank, text.name))
 
 
-def parents(tokens: Tokens, start: int, end: int) -> list[int] | None:
+def parents(tokens: TokenTable, start: int, end: int) -> list[int] | None:
     """Each word's head, counted from 0, with -1 for the root. `None` if no word has one."""
     heads = tokens.columns[HEAD][start:end]
     if heads.count("_") == len(heads):

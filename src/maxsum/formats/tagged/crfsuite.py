@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from maxsum.formats.tagged.tokens import BLANK, GAP, Text, Tokens, mostly, sentences_of
+from maxsum.formats.tagged.tokens import BLANK, GAP, Text, TokenTable, mostly, sentences_of
 
 NAMED = re.compile(r".[=:].")
 WEIGHT = "@weight"
@@ -19,7 +19,7 @@ def are_named(rows: list[list[str]]) -> bool:
     return mostly(NAMED.search(field) for row in rows for field in row[1:])
 
 
-def read_crfsuite(text: Text) -> Tokens:
+def read_crfsuite(text: Text) -> TokenTable:
     """Two columns: each line's first field, and the rest. `@weight:5` weighs its sentence."""
     lines = text.lines
     if not any("\t" in line for line in lines):
@@ -53,12 +53,12 @@ def read_crfsuite(text: Text) -> Tokens:
         if blocks[place] not in own:
             raise text.error(place, f"a blank line parts this {WEIGHT} from any sentence")
         own[blocks[place]] = weight
-    return Tokens(
+    return TokenTable(
         text, [firsts, rests], places, starts, weights=list(own.values()) if weights else None
     )
 
 
-def require_tabs(tokens: Tokens) -> None:
+def require_tabs(tokens: TokenTable) -> None:
     """A line may hold a label alone, but not what looks like attributes without one."""
     for token, (first, rest) in enumerate(zip(*tokens.columns, strict=True)):
         has_tab = rest or "\t" in tokens.text.lines[tokens.places[token]]
@@ -78,7 +78,7 @@ def name_and_value(field: str) -> tuple[str, float]:
     return unescaped(match[1]), _number(match[2] or "1")
 
 
-def attributes(tokens: Tokens, token: int, line: str) -> list[str] | dict[str, float]:
+def attributes(tokens: TokenTable, token: int, line: str) -> list[str] | dict[str, float]:
     """Those of one line. The values of a name that occurs twice add up."""
     fields = [text for field in line.split("\t") if (text := field.strip(" "))]
     if ":" not in line and "\\" not in line:

@@ -53,7 +53,7 @@ def with_tabs(
         if row and has_begun and len(row) < width:  # below the titles, a last empty cell is `_`
             row += ["_"] * len(cells[len(row) : width])
         table.lines.append(
-            "\t".join([(cell.strip(" ") or cell).replace("\t", INNER_TAB) for cell in row])
+            "\t".join([(cell.strip(" \t") or cell).replace("\t", INNER_TAB) for cell in row])
         )
     return table
 

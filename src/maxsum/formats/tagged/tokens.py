@@ -49,7 +49,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Tokens:
+class TokenTable:
     """All sentences end to end. A list for each token would make reading several times slower."""
 
     text: Text
@@ -83,7 +83,7 @@ def load(path: PathLike) -> Text:
 
 
 def sentences_of(is_token: Flags, is_blank: Flags, name: str) -> tuple[list[int], list[int]]:
-    """The `places` and `starts` of `Tokens`, from what each line is."""
+    """The `places` and `starts` of `TokenTable`, from what each line is."""
     if not len(places := np.flatnonzero(is_token)):
         raise InputError(f"{name} holds no sentence")
     starts = np.flatnonzero(np.diff(np.cumsum(is_blank)[places], prepend=-1))

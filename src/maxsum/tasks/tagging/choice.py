@@ -10,12 +10,12 @@ from maxsum.formats.tagged import conllu, crfsuite
 from maxsum.formats.tagged.columns import Known, read_columns
 from maxsum.formats.tagged.recognition import recognise
 from maxsum.formats.tagged.spreadsheets import with_tabs
-from maxsum.formats.tagged.tokens import Text, Tokens, load
+from maxsum.formats.tagged.tokens import Text, TokenTable, load
 from maxsum.formats.text import within_memory
 from maxsum.tasks.tagging import doubts
 from maxsum.tasks.tagging.corpus import Corpus
 from maxsum.tasks.tagging.numbering import arranged, counts, named_columns
-from maxsum.tasks.tagging.task import Layout, Task, separator_named
+from maxsum.tasks.tagging.task import ColumnLayout, Task, separator_named
 
 
 class Stated(NamedTuple):
@@ -66,7 +66,7 @@ def read_training(
     return replace(corpus, task=task)
 
 
-def _columns(tokens: Tokens, label_flag: str | None, stated: Stated) -> Corpus:
+def _columns(tokens: TokenTable, label_flag: str | None, stated: Stated) -> Corpus:
     """The word is in the first column that numbers nothing, and the label in the last.
 
     The features lie between them, or after the word if the label comes before it.
@@ -96,7 +96,7 @@ def _columns(tokens: Tokens, label_flag: str | None, stated: Stated) -> Corpus:
     number = next((c for c in free[::-1] if c < word and counts(tokens, c)), None)
     if stated.features is None:
         features = [c for c in free if word < c and (c < label or label < word)]
-    layout = Layout([word, *features], label, sentence_id, number)
+    layout = ColumnLayout([word, *features], label, sentence_id, number)
     if label_flag is None:
         doubts.check_header(tokens, label)
     _require_distinct(tokens, layout)
@@ -117,7 +117,7 @@ def _treebank(text: Text, label_flag: str | None, stated: Stated) -> Corpus:
     label = _column(tokens, conllu.COLUMNS, "label", label_flag or "upos", answers)
     word = _column(tokens, conllu.COLUMNS, "word", stated.word or "form")
     features = [_column(tokens, conllu.COLUMNS, "feature", name) for name in stated.feature_list]
-    layout = Layout([word, *features], label)
+    layout = ColumnLayout([word, *features], label)
     _require_distinct(tokens, layout)
     if label == conllu.DEPREL and not stated.trees:
         raise InputError("--label deprel needs the trees, so it cannot go with --no-trees")
@@ -145,7 +145,7 @@ def _attributes(text: Text, label_flag: str | None, stated: Stated) -> Corpus:
 
 
 def _column(
-    tokens: Tokens, names: Sequence[str], role: str, flag: str, among: Sequence[int] = ()
+    tokens: TokenTable, names: Sequence[str], role: str, flag: str, among: Sequence[int] = ()
 ) -> int:
     columns = among or range(len(names))
     choices = {str(c + 1): c for c in columns} | {names[c].lower(): c for c in columns if names[c]}
@@ -157,7 +157,7 @@ def _column(
     return choices[flag.lower()]
 
 
-def _require_distinct(tokens: Tokens, layout: Layout) -> None:
+def _require_distinct(tokens: TokenTable, layout: ColumnLayout) -> None:
     roles = [("the word", layout.inputs[0]), *(("a feature", c) for c in layout.inputs[1:])]
     taken: dict[int | None, str] = {}
     for role, column in [*roles, ("the label", layout.label), ("the id", layout.sentence_id)]:

@@ -12,16 +12,16 @@ from maxsum.core.arrays import Flags
 from maxsum.core.errors import InputError, place_of
 from maxsum.core.graph import Graph
 from maxsum.formats.tagged import conllu, crfsuite
-from maxsum.formats.tagged.tokens import Tokens
+from maxsum.formats.tagged.tokens import TokenTable
 from maxsum.learning.inputs.samples import Sample
-from maxsum.tasks.tagging.task import SEPARATORS, Layout, Task
+from maxsum.tasks.tagging.task import SEPARATORS, ColumnLayout, Task
 
 
 @dataclass(frozen=True)
 class Corpus:
     task: Task
-    tokens: Tokens
-    layout: Layout  # of this file, which may lack some of the training data's columns
+    tokens: TokenTable
+    layout: ColumnLayout  # of this file, which may lack some of the training data's columns
 
     @property
     def name(self) -> str:

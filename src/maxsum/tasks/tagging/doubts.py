@@ -7,17 +7,17 @@ from collections import Counter
 from maxsum.core.errors import InputError
 from maxsum.formats.tagged.crfsuite import NAMED
 from maxsum.formats.tagged.headers import LABEL_NAME, WORD_NAME
-from maxsum.formats.tagged.tokens import Tokens, mostly
+from maxsum.formats.tagged.tokens import TokenTable, mostly
 from maxsum.learning.inputs.schemes import is_chunk_label
 from maxsum.tasks.tagging.numbering import SAMPLED_TOKENS, counts, names_sentences
-from maxsum.tasks.tagging.task import Layout
+from maxsum.tasks.tagging.task import ColumnLayout
 
 _LONG_SENTENCE, _MANY_LABELS, _ENOUGH_TOKENS = 200, 20, 10
 _NUMBER = re.compile(r"[A-Za-z]?\d+([-_.:]\d+)*")
 _FILLERS = {"", "-", "--", "*", "_"}
 
 
-def check_header(tokens: Tokens, last: int) -> None:
+def check_header(tokens: TokenTable, last: int) -> None:
     """The last column is about to be taken for the labels."""
     if tokens.header and not LABEL_NAME.fullmatch(tokens.header[last]):
         raise InputError(
@@ -26,7 +26,9 @@ def check_header(tokens: Tokens, last: int) -> None:
         )
 
 
-def check_words(tokens: Tokens, layout: Layout, is_known: bool, is_id_stated: bool) -> None:
+def check_words(
+    tokens: TokenTable, layout: ColumnLayout, is_known: bool, is_id_stated: bool
+) -> None:
     """Numbers and ids must not be taken for words, nor ids be passed over."""
     name, word = tokens.text.name, layout.inputs[0]
     if len(tokens.starts) == 2 and layout.sentence_id is None and not is_id_stated:
@@ -52,7 +54,7 @@ def check_words(tokens: Tokens, layout: Layout, is_known: bool, is_id_stated: bo
         )
 
 
-def check_last_column(tokens: Tokens, layout: Layout, has_stated_features: bool) -> None:
+def check_last_column(tokens: TokenTable, layout: ColumnLayout, has_stated_features: bool) -> None:
     """Nothing but its place says that it holds the labels."""
     name, last = tokens.text.name, layout.label or 0
     labels, words = tokens.columns[last], tokens.columns[layout.inputs[0]]
@@ -92,7 +94,7 @@ def check_last_column(tokens: Tokens, layout: Layout, has_stated_features: bool)
     warnings.warn(f"{name} {doubt}", stacklevel=2)
 
 
-def check_first_row(tokens: Tokens, column: int) -> None:
+def check_first_row(tokens: TokenTable, column: int) -> None:
     """A title or a header that fits the columns shows as a label that never comes again."""
     cells = tokens.columns[column]
     labels = Counter(cells[: tokens.starts[min(100, len(tokens.starts) - 1)]])
@@ -106,7 +108,7 @@ def check_first_row(tokens: Tokens, column: int) -> None:
         )
 
 
-def check_attributes(tokens: Tokens) -> None:
+def check_attributes(tokens: TokenTable) -> None:
     """In CRFsuite data, any stray line is a label without attributes."""
     firsts, rests = tokens.columns
     labels = {first for first, rest in zip(firsts, rests, strict=True) if rest.strip()}
@@ -116,7 +118,7 @@ def check_attributes(tokens: Tokens) -> None:
         tokens.warn(token, f"{doubt}. If it is a title, delete it")
 
 
-def check_length(tokens: Tokens) -> None:
+def check_length(tokens: TokenTable) -> None:
     if len(tokens.starts) == 2 and tokens.starts[1] > _LONG_SENTENCE:
         warnings.warn(
             f"{tokens.text.name} has no blank line between sentences, so it is read as one. "

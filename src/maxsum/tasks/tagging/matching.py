@@ -11,13 +11,13 @@ from maxsum.formats.tagged import conllu, crfsuite
 from maxsum.formats.tagged.columns import LAYOUT, Known, are_bare, read_columns
 from maxsum.formats.tagged.headers import LABEL_NAME
 from maxsum.formats.tagged.spreadsheets import with_tabs
-from maxsum.formats.tagged.tokens import BLANK, GAP, Text, Tokens, found, load, mostly
+from maxsum.formats.tagged.tokens import BLANK, GAP, Text, TokenTable, found, load, mostly
 from maxsum.formats.text import within_memory
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.parametrisation.linear import Factored
 from maxsum.tasks.tagging.corpus import Corpus
 from maxsum.tasks.tagging.numbering import SAMPLED_TOKENS, arranged, counts, named_columns
-from maxsum.tasks.tagging.task import Layout, Task, separator_named
+from maxsum.tasks.tagging.task import ColumnLayout, Task, separator_named
 
 # A label with a tab or a line end would forge columns and rows where it is written.
 _FIELD = re.compile("[^\t\r\n\0\ud800-\udfff]+")
@@ -55,7 +55,7 @@ def read_like(tagger: Tagger, path: PathLike, separator: str | None = None) -> C
         if task.format == "crfsuite":
             tokens = crfsuite.read_crfsuite(text)
             if not _start_with_labels(tagger, tokens):
-                return Corpus(task, tokens, Layout([0, 1], None))
+                return Corpus(task, tokens, ColumnLayout([0, 1], None))
             crfsuite.require_tabs(tokens)
             return Corpus(task, tokens, task.layout)
         is_bare = stated != " " and _is_bare(tagger, text)
@@ -81,11 +81,13 @@ def read_sentences(task: Task, path: PathLike) -> Corpus:
         columns = [["_"] * len(words) for _ in conllu.COLUMNS]
         columns[0] = [str(i + 1) for sentence in sentences for i in range(len(sentence))]
         columns[conllu.FORM] = words
-    tokens = Tokens(text, columns, places, list(accumulate(map(len, sentences), initial=0)), " ")
-    return Corpus(task, tokens, Layout([conllu.FORM if columns[1:] else 0], None))
+    tokens = TokenTable(
+        text, columns, places, list(accumulate(map(len, sentences), initial=0)), " "
+    )
+    return Corpus(task, tokens, ColumnLayout([conllu.FORM if columns[1:] else 0], None))
 
 
-def _start_with_labels(tagger: Tagger, tokens: Tokens) -> bool:
+def _start_with_labels(tagger: Tagger, tokens: TokenTable) -> bool:
     """CRFsuite data has labels, or marks in their place, unless it starts with known attributes."""
     firsts, labels = tokens.columns[0], {"", "_", *tagger.labels}
     others = {x for x in set(firsts) if x not in labels and crfsuite.unescaped(x) not in labels}
@@ -118,7 +120,7 @@ def _is_bare(tagger: Tagger, text: Text) -> bool:
     return not mostly(row[-1] in labels or row[0].isdecimal() for row in rows)
 
 
-def _by_name(task: Task, tokens: Tokens) -> Layout | None:
+def _by_name(task: Task, tokens: TokenTable) -> ColumnLayout | None:
     """If both headers name the inputs, the columns may be in any order."""
     header, trained = [name.lower() for name in tokens.header], task.layout
 
@@ -137,10 +139,10 @@ def _by_name(task: Task, tokens: Tokens) -> Layout | None:
     if sentence_id is None and (named := named_columns(tokens.header)[1]) in others:
         sentence_id = named
     numbers = (c for c in range(inputs[0])[::-1] if c != sentence_id and counts(tokens, c))
-    return Layout(inputs, label, sentence_id, next(numbers, None))
+    return ColumnLayout(inputs, label, sentence_id, next(numbers, None))
 
 
-def _by_place(tagger: Tagger, tokens: Tokens) -> Layout:
+def _by_place(tagger: Tagger, tokens: TokenTable) -> ColumnLayout:
     """The layout of this width that the header, the numbers and the labels bear out."""
     task, width = tagger.task, len(tokens.columns)
     word, sentence_id = named_columns(tokens.header)
@@ -162,7 +164,7 @@ def _by_place(tagger: Tagger, tokens: Tokens) -> Layout:
             0, f"{found(width)}, but the model takes {n}, or {n + 1} with the label. {LAYOUT}{hint}"
         )
 
-    def merit(layout: Layout) -> tuple[bool, ...]:
+    def merit(layout: ColumnLayout) -> tuple[bool, ...]:
         has_labels = layout.label is not None and _are_labels(tagger, tokens, layout.label)
         has_numbers = layout.number is None or counts(tokens, layout.number)
         has_words = not counts(tokens, layout.inputs[0])
@@ -175,7 +177,7 @@ def _by_place(tagger: Tagger, tokens: Tokens) -> Layout:
     return best._replace(sentence_id=sentence_id) if is_free else best
 
 
-def _layouts(task: Task) -> Iterator[tuple[int, Layout]]:
+def _layouts(task: Task) -> Iterator[tuple[int, ColumnLayout]]:
     """Each width that new text may have, with what its columns then hold.
 
     It has the training data's columns: all of them, those up to the last that is used, those
@@ -193,17 +195,19 @@ def _layouts(task: Task) -> Iterator[tuple[int, Layout]]:
             yield len(kept), _moved(layout, {c: place for place, c in enumerate(kept)}.get)
 
 
-def _moved(layout: Layout, place: Callable[[int], int | None]) -> Layout:
+def _moved(layout: ColumnLayout, place: Callable[[int], int | None]) -> ColumnLayout:
     inputs = [own for column in layout.inputs if (own := place(column)) is not None]
     others = layout.label, layout.sentence_id, layout.number
-    return Layout(inputs, *(None if column is None else place(column) for column in others))
+    return ColumnLayout(inputs, *(None if column is None else place(column) for column in others))
 
 
-def _are_labels(tagger: Tagger, tokens: Tokens, column: int) -> bool:
+def _are_labels(tagger: Tagger, tokens: TokenTable, column: int) -> bool:
     return mostly(cell in tagger.labels for cell in tokens.columns[column][:SAMPLED_TOKENS])
 
 
-def _doubt(tagger: Tagger, tokens: Tokens, layout: Layout, is_separator_given: bool) -> None:
+def _doubt(
+    tagger: Tagger, tokens: TokenTable, layout: ColumnLayout, is_separator_given: bool
+) -> None:
     last, some = layout.inputs[-1], slice(SAMPLED_TOKENS)
     is_numeric = len(tokens.columns) > 1 and counts(tokens, layout.inputs[0])
     if is_numeric and tagger.task.input_columns is not None:

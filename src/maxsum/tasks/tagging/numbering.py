@@ -5,14 +5,14 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from maxsum.formats.tagged.headers import SENTENCE_NAME, WORD_NAME
-from maxsum.formats.tagged.tokens import Tokens
-from maxsum.tasks.tagging.task import Layout
+from maxsum.formats.tagged.tokens import TokenTable
+from maxsum.tasks.tagging.task import ColumnLayout
 
 SAMPLED_TOKENS = 2000
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?(E\+[0-9]+)?")  # a spreadsheet may write 1.0 or 1E+00
 
 
-def counts(tokens: Tokens, column: int) -> bool:
+def counts(tokens: TokenTable, column: int) -> bool:
     """Whether it has numbers that go up by one in a sentence. A few may be out of step."""
     values, starts = tokens.columns[column][:SAMPLED_TOKENS], set(tokens.starts[:SAMPLED_TOKENS])
     numbers = [float(value) if _NUMBER.fullmatch(value) else -1 for value in values]
@@ -26,7 +26,7 @@ def counts(tokens: Tokens, column: int) -> bool:
     return n_up >= n_back and 10 * (n_up + n_back) >= 8 * len(steps)
 
 
-def names_sentences(tokens: Tokens, column: int) -> bool:
+def names_sentences(tokens: TokenTable, column: int) -> bool:
     """Whether each value fills one run of tokens, or opens one of empty cells."""
     values = tokens.columns[column][:SAMPLED_TOKENS]
     runs = [value for value, _ in groupby(filter(str.strip, values))]
@@ -43,7 +43,7 @@ def named_columns(header: tuple[str, ...]) -> tuple[int | None, int | None]:
     return word, max(ids, key=lambda c: header[c].lower() != "sentence", default=None)
 
 
-def arranged(tokens: Tokens, layout: Layout) -> Tokens:
+def arranged(tokens: TokenTable, layout: ColumnLayout) -> TokenTable:
     """With a sentence for each id, or else with a new one also where the numbers start again."""
     words, starts = tokens.columns[layout.inputs[0]], set(tokens.starts)
     if "" in words:
@@ -57,7 +57,7 @@ def arranged(tokens: Tokens, layout: Layout) -> Tokens:
     return replace(tokens, starts=sorted(starts))
 
 
-def _changes(tokens: Tokens, column: int) -> list[int]:
+def _changes(tokens: TokenTable, column: int) -> list[int]:
     """The tokens that begin a sentence. An id stands at each of its tokens, or at the first."""
     ids = [cell.strip(" ") for cell in tokens.columns[column]]
     given = [token for token, cell in enumerate(ids) if cell]

@@ -11,7 +11,7 @@ SEPARATORS = {"tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": 
 _MOST_COLUMNS = 1 << 16
 
 
-class Layout(NamedTuple):
+class ColumnLayout(NamedTuple):
     """What the columns of one file hold, counted from 0."""
 
     inputs: Sequence[int]  # the word, and then the features
@@ -41,14 +41,14 @@ class Task:
     has_escaped_labels: bool = False  # in CRFsuite data
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> ColumnLayout:
         """By default the inputs come before the label. Later columns are other answers."""
         inputs = self.input_columns
         if inputs is None and self.format != "conll":
             inputs = [1]
         elif inputs is None:
             inputs = range(self.label_column) or range(1, self.n_columns)
-        return Layout(list(inputs), self.label_column, self.id_column, self.number_column)
+        return ColumnLayout(list(inputs), self.label_column, self.id_column, self.number_column)
 
     @property
     def is_sound(self) -> bool:

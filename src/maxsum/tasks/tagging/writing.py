@@ -7,7 +7,7 @@ from typing import NamedTuple
 from maxsum import metrics
 from maxsum.formats.tagged import conllu
 from maxsum.formats.tagged.spreadsheets import as_row
-from maxsum.formats.tagged.tokens import BLANK, GAP, Tokens
+from maxsum.formats.tagged.tokens import BLANK, GAP, TokenTable
 from maxsum.tasks.tagging.corpus import Corpus
 
 _PROBABILITY = "Probability"
@@ -69,7 +69,7 @@ def as_json(corpus: Corpus, tags: Tags) -> Iterator[str]:
         yield json.dumps(record | ({"probabilities": own} if tags.probabilities else {}))
 
 
-def _with_column(tokens: Tokens, tags: Tags) -> list[str]:
+def _with_column(tokens: TokenTable, tags: Tags) -> list[str]:
     """Every line but titles and comments gets the new columns, as conlleval requires."""
     lines, width = tokens.text.lines.copy(), len(tokens.columns)
     if width == 1 and not tokens.text.separator:
