@@ -122,8 +122,11 @@ def test_crfsuite_lines_need_no_label(maxsum, train, predict):
     assert "line 2: this starts with an attribute" in mixed
 
 
-def test_a_plain_last_attribute_is_no_label(train):
-    train(ATTRIBUTES.replace("3\n", "3\tbias\n"))
+@pytest.mark.parametrize(
+    "change", [("3\n", "3\tbias\n"), ("len=3", "bias"), ("\tw=", "\tbias\tw=")]
+)
+def test_a_plain_attribute_is_no_label(train, change):
+    train((ATTRIBUTES + "RED\tw=rose\tlen=3\n").replace(*change))
     assert ms.load("model").classes_.tolist() == ["CAT", "RED"]
 
 

@@ -45,7 +45,9 @@ def _have_labels_first(rows: list[list[str]], has_tabs: bool) -> bool:
         n_values = max(len(set(column)) for column in list(zip(*rows, strict=True))[1:-1])
         is_numbered = mostly(map(str.isdigit, firsts)) and not NAMED.search(rows[0][1])
         return not is_numbered and (len(firsts) < n_values or len(lasts) == 1 < len(firsts))
-    if not are_named(rows):
+    steady = set(rows[0]).intersection(*rows) if len(rows) > 1 else set()
+    plain = {field for field in steady if not NAMED.search(field)}  # such as "bias"
+    if not are_named([[row[0], *(x for x in row[1:] if x not in plain)] for row in rows]):
         return False
     if (has_tabs and not is_even) or (len(lasts) == 1 < len(firsts) and len(rows[-1]) > 2):
         return True

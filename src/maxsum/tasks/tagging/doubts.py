@@ -42,7 +42,8 @@ def check_words(
     if is_known:
         return
     words, has_others = tokens.columns[word][:SAMPLED_TOKENS], len(layout.inputs) > 1
-    if has_others and names_sentences(tokens, word) and not names_sentences(tokens, word + 1):
+    is_steady = [names_sentences(tokens, column) for column in layout.inputs]
+    if is_steady[0] and not all(is_steady):
         raise InputError(
             f"column {word + 1} of {name} stays the same from token to token: give "
             f"--sentence-id {word + 1} if it names the sentences, or the words' column with --word"
@@ -59,13 +60,16 @@ def check_last_column(tokens: TokenTable, layout: ColumnLayout, has_stated_featu
     name, last = tokens.text.name, layout.label or 0
     labels, words = tokens.columns[last], tokens.columns[layout.inputs[0]]
     distinct = set(labels)
-    if (given := distinct - {"_"}) and all(map(is_chunk_label, given)):
+    are_chunks = (given := distinct - {"_"}) and all(map(is_chunk_label, given))
+    if are_chunks and layout.number is None:
         return
     if _are_chunk_labels(set(words[:SAMPLED_TOKENS])):
         first = layout.inputs[0] + 1
         raise InputError(f"column {first} of {name} holds labels, not words: give --label {first}")
     others = [] if has_stated_features else layout.inputs[1:]
     tagged = [c for c in others if _are_chunk_labels(set(tokens.columns[c][:SAMPLED_TOKENS]))]
+    if are_chunks and not tagged:
+        return
     varied = [c for c in others if len(set(tokens.columns[c][:SAMPLED_TOKENS]) - _FILLERS) > 1]
     some = labels[:SAMPLED_TOKENS]
     fillers = _FILLERS if tagged else _FILLERS - {"_"}  # `_` is also a token without a label
@@ -77,7 +81,7 @@ def check_last_column(tokens: TokenTable, layout: ColumnLayout, has_stated_featu
             "If the label comes first, before attributes, give --format crfsuite"
         )
     is_notes = mostly(cell in fillers or " " in cell for cell in some)
-    if varied and (is_notes or (tagged and layout.number is not None)):
+    if varied and (is_notes or (tagged and layout.number is not None and not are_chunks)):
         raise InputError(f"the last column of {name} looks like notes, not labels: {advice}")
     n_labels, n_words = len(set(some)), len(set(words[:SAMPLED_TOKENS]))
     named = [set(tokens.columns[c][:SAMPLED_TOKENS]) for c in others]
@@ -87,6 +91,8 @@ def check_last_column(tokens: TokenTable, layout: ColumnLayout, has_stated_featu
         doubt = "has more labels than words. If the label comes first, give --label 1"
     elif tagged or (layout.number is not None and len(varied) > 0):
         doubt = f"is learned from column {last + 1}, though {likely} fits too: --label says which"
+    elif varied and n_labels > 2 and len(tokens.starts) == 2 and names_sentences(tokens, last):
+        doubt = f"may name its sentences in its last column: if so, give --sentence-id {last + 1}"
     elif varied and n_labels > max(len(some) / 2, _MANY_LABELS):
         doubt = f"has a new label at most tokens. If they are notes, {advice}"
     else:
