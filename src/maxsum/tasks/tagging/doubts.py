@@ -13,7 +13,7 @@ from maxsum.tasks.tagging.numbering import SAMPLED_TOKENS, counts, names_sentenc
 from maxsum.tasks.tagging.task import ColumnLayout
 
 _LONG_SENTENCE, _MANY_LABELS, _ENOUGH_TOKENS = 200, 20, 10
-_NUMBER = re.compile(r"[A-Za-z]?\d+([-_.:]\d+)*")
+_NUMBER = re.compile(r"\d+([-_.:]\d+)*")
 _FILLERS = {"", "-", "--", "*", "_"}
 
 
