@@ -67,7 +67,8 @@ def model_state(state: dict[str, Any]) -> dict[str, Any]:
 
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
     """A `MaxSumClassifier` once had fewer options."""
-    return _PENALTIES | {"l1": 0.0, "neighbours": None, "contrast": False} | state
+    later = {"l1": 0.0, "neighbours": None, "contrast": False, "repair_tags": False}
+    return _PENALTIES | later | state
 
 
 def multilabel_state(state: dict[str, Any]) -> dict[str, Any]:
