@@ -18,11 +18,14 @@ from maxsum.cli.printing import check_output, plural, say
 from maxsum.formats.display import printable
 from maxsum.formats.text import write_lines
 from maxsum.learning.inputs.schemes import require_chunk_labels, schemes_of
+from maxsum.learning.pruning import pruned
 from maxsum.tasks import tagging
 from maxsum.tasks.tagging import chunking, writing
 
 # A label may hold commas and equals signs, as Case=Acc,Nom does.
 _WEIGHT = re.compile(r"\s*(.+?)=([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*(?:,|$)")
+# Window features are 0 or 1, and a margin is 1, so smaller weights hardly ever change a label.
+_LEAST_WEIGHT = 0.02
 
 
 class Running(NamedTuple):
@@ -86,7 +89,7 @@ def train(
     )
     X, pair = corpus.samples(classes, is_training=True), None
     if validation:
-        tagger = tagging.Tagger(task, set(classes), lambda: _names_in(X))
+        tagger = tagging.Trained(task, set(classes), lambda: _names_in(X))
         held_out = tagging.read_like(tagger, validation)
         pair = held_out.samples(classes), held_out.labels()
     with connected(scheduler) as client, corpus.naming_lines(), warnings.catch_warnings():
@@ -101,6 +104,8 @@ def train(
             checkpoint=checkpoint,
             resume=resume,
         )
+    if unary != "auto" and classifier._options().adapts and class_weight is None:
+        classifier._keep(pruned(classifier._fitted, _LEAST_WEIGHT))
     classifier._fitted.notes["tagging"] = asdict(task)
     classifier.save(output)
     say(

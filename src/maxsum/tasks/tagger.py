@@ -34,6 +34,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         all_possible_states: Whether a feature has weights for labels that it never occurred with.
         max_iterations: The most epochs. `None` suits the data.
         forbidden: As in `MaxSumClassifier`, such as "bio".
+        repair_tags: Repair the training tags that break the scheme in `forbidden`.
         class_weight: As in `MaxSumClassifier`.
         n_jobs: Threads, or -1 for all the cores that the process may use.
         random_state: Seeds the order in which sentences are visited.
@@ -49,6 +50,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         all_possible_states: bool = True,
         max_iterations: int | None = None,
         forbidden: Iterable[tuple[Any, Any]] | str | None = None,
+        repair_tags: bool = False,
         class_weight: Mapping[Any, float] | str | None = None,
         n_jobs: int | None = 1,
         random_state: Seed = 0,
@@ -60,6 +62,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         self.all_possible_states = all_possible_states
         self.max_iterations = max_iterations
         self.forbidden = forbidden
+        self.repair_tags = repair_tags
         self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -86,6 +89,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
             seen_pairs_only=not self.all_possible_states,
             max_epochs=self.max_iterations,
             forbidden=self.forbidden,
+            repair_tags=self.repair_tags,
             class_weight=self.class_weight,
             n_jobs=self.n_jobs,
             random_state=self.random_state,

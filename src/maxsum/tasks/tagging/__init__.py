@@ -2,14 +2,14 @@
 
 from maxsum.tasks.tagging.choice import Stated, read_training
 from maxsum.tasks.tagging.corpus import Corpus
-from maxsum.tasks.tagging.matching import Tagger, read_like, read_sentences, tagger_of
+from maxsum.tasks.tagging.matching import Trained, read_like, read_sentences, tagger_of
 from maxsum.tasks.tagging.task import Task
 
 __all__ = [
     "Corpus",
     "Stated",
-    "Tagger",
     "Task",
+    "Trained",
     "read_like",
     "read_sentences",
     "read_training",

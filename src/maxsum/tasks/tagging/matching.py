@@ -24,7 +24,7 @@ _FIELD = re.compile("[^\t\r\n\0\ud800-\udfff]+")
 _IF_SENTENCES = "For a sentence to a line, predict takes --sentence-per-line"
 
 
-class Tagger(NamedTuple):
+class Trained(NamedTuple):
     """What reading needs to know of a model."""
 
     task: Task
@@ -32,7 +32,7 @@ class Tagger(NamedTuple):
     attributes: Callable[[], Set[str]] = frozenset  # of CRFsuite data, listed only on demand
 
 
-def tagger_of(classifier: MaxSumClassifier, name: str) -> Tagger:
+def tagger_of(classifier: MaxSumClassifier, name: str) -> Trained:
     model = classifier._fitted
     try:
         task = Task(**model.notes["tagging"])
@@ -41,10 +41,10 @@ def tagger_of(classifier: MaxSumClassifier, name: str) -> Tagger:
         is_tagger = False
     if not is_tagger or not isinstance(model.parametrisation, Factored):
         raise InputError(f"{name} is a maxsum model, but `maxsum train` did not make it")
-    return Tagger(task, set(model.classes.values), lambda: set(classifier.feature_names_))
+    return Trained(task, set(model.classes.values), lambda: set(classifier.feature_names_))
 
 
-def read_like(tagger: Tagger, path: PathLike, separator: str | None = None) -> Corpus:
+def read_like(tagger: Trained, path: PathLike, separator: str | None = None) -> Corpus:
     """Read a file in the way that the training data was read, unless `separator` is given."""
     task, names = tagger.task, {name.lower() for name in tagger.task.header}
     stated = separator_named(separator) or (task.separator if task.is_separator_stated else None)
@@ -87,7 +87,7 @@ def read_sentences(task: Task, path: PathLike) -> Corpus:
     return Corpus(task, tokens, ColumnLayout([conllu.FORM if columns[1:] else 0], None))
 
 
-def _start_with_labels(tagger: Tagger, tokens: TokenTable) -> bool:
+def _start_with_labels(tagger: Trained, tokens: TokenTable) -> bool:
     """CRFsuite data has labels, or marks in their place, unless it starts with known attributes."""
     firsts, labels = tokens.columns[0], {"", "_", *tagger.labels}
     others = {x for x in set(firsts) if x not in labels and crfsuite.unescaped(x) not in labels}
@@ -107,7 +107,7 @@ def _start_with_labels(tagger: Tagger, tokens: TokenTable) -> bool:
     )
 
 
-def _is_bare(tagger: Tagger, text: Text) -> bool:
+def _is_bare(tagger: Trained, text: Text) -> bool:
     """Whether each line is one word. Spaces do not split it if they split no training token."""
     task, sample = tagger.task, text.sample()
     if len(task.layout.inputs) > 1 or any("\t" in line.strip(BLANK) for line in sample):
@@ -142,7 +142,7 @@ def _by_name(task: Task, tokens: TokenTable) -> ColumnLayout | None:
     return ColumnLayout(inputs, label, sentence_id, next(numbers, None))
 
 
-def _by_place(tagger: Tagger, tokens: TokenTable) -> ColumnLayout:
+def _by_place(tagger: Trained, tokens: TokenTable) -> ColumnLayout:
     """The layout of this width that the header, the numbers and the labels bear out."""
     task, width = tagger.task, len(tokens.columns)
     word, sentence_id = named_columns(tokens.header)
@@ -201,12 +201,12 @@ def _moved(layout: ColumnLayout, place: Callable[[int], int | None]) -> ColumnLa
     return ColumnLayout(inputs, *(None if column is None else place(column) for column in others))
 
 
-def _are_labels(tagger: Tagger, tokens: TokenTable, column: int) -> bool:
+def _are_labels(tagger: Trained, tokens: TokenTable, column: int) -> bool:
     return mostly(cell in tagger.labels for cell in tokens.columns[column][:SAMPLED_TOKENS])
 
 
 def _doubt(
-    tagger: Tagger, tokens: TokenTable, layout: ColumnLayout, is_separator_given: bool
+    tagger: Trained, tokens: TokenTable, layout: ColumnLayout, is_separator_given: bool
 ) -> None:
     last, some = layout.inputs[-1], slice(SAMPLED_TOKENS)
     is_numeric = len(tokens.columns) > 1 and counts(tokens, layout.inputs[0])
