@@ -60,7 +60,7 @@ def result(data, folder):
 
 
 _TAGGERS = [
-    tagging.Tagger(task, {"O", "A", "B-NP", "root", "nsubj"}, lambda: {"w=x", "length"})
+    tagging.Trained(task, {"O", "A", "B-NP", "root", "nsubj"}, lambda: {"w=x", "length"})
     for task in (
         tagging.Task("conll", 2, 3),
         tagging.Task("conll", 1, 2),

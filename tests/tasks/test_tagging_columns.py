@@ -44,7 +44,7 @@ def read_new(tmp_path):
         (tmp_path / "new").write_bytes(content.encode())
         stored = tagging.Task(**json.loads(json.dumps(asdict(task))))
         assert stored.is_sound
-        return tagging.read_like(tagging.Tagger(stored, {"O", "B-PER", "B-LOC"}), tmp_path / "new")
+        return tagging.read_like(tagging.Trained(stored, {"O", "B-PER", "B-LOC"}), tmp_path / "new")
 
     return save_and_read
 
