@@ -68,3 +68,14 @@ def test_tuples_of_names_and_item_sequences_are_lists_of_names():
     assert ms.Tagger().fit(WORDS, Y).state_features_ == expected
     items = list(map(pytest.importorskip("pycrfsuite").ItemSequence, names))
     assert ms.Tagger().fit(items, Y).state_features_ == pytest.approx(expected)
+
+
+def test_generators_and_the_options_that_crfsuite_takes():
+    crf = ms.Tagger(c1=None, min_freq=2.0).fit(map(iter, X), map(iter, Y))
+    assert crf.predict(map(iter, X)) == ms.Tagger(min_freq=2).fit(X, Y).predict(X)
+
+
+def test_a_penalty_that_leaves_no_weight_leaves_a_small_model():
+    crf = ms.Tagger(c1=1e6).fit(X, Y)
+    assert (crf.state_features_, crf.num_attributes_) == ({}, 1)
+    assert list(map(len, crf.predict(X))) == list(map(len, Y))

@@ -114,6 +114,8 @@ def test_two_readings_are_refused_with_the_flag(read, content, flags, message):
         ("A w=a x\nB w=b y\nA w=b y\n", "may be a label and attributes"),
         (text("{i} {w} {y} {y}"), "though 3 fits too: --label"),
         ("".join(f"w{i} P{i % 2} {i // 3}\n" for i in range(9)), "--sentence-id 3"),
+        ("Der ART\nText NE\nist V\n", "line 1: 'Der ART' is passed over as a title"),
+        (text("{w} X", "// s{s}\n") + "\n" + text("{w} Y", "// t{s}\n"), "comments need #"),
         ("a X\n#tag\nb Y\n", "line 2: '#tag' does not fit"),
         ("sentence,word,tag\n1,a,X\n2,b,Y\n1,c,X\n", "line 4: the id '1' comes back"),
     ],
@@ -215,3 +217,16 @@ def test_the_first_taggers_read_as_they_did(read_new):
     assert read_new(tagging.Task("conll", 0, 3), "a b\n").samples() == [[("a", "b")]]
     assert read_new(tagging.Task("conll", 1, 3), "a X b\n").labels() == [["X"]]
     assert read_new(tagging.Task("crfsuite", 0, 2), "\\:\tw\n").labels() == [["\\:"]]
+
+
+def test_a_known_label_names_no_column(read, tmp_path):
+    task = read("Der ART\nBonn NE\n\nDer ART\nUlm NE\n").task
+    (tmp_path / "new").write_text("Der ART\nText NE\nist V\n")
+    corpus = tagging.read_like(tagging.Trained(task, {"ART", "NE"}), tmp_path / "new")
+    assert corpus.samples() == [["Der", "Text", "ist"]]
+
+
+def test_a_lone_column_keeps_a_word_that_equals_its_header(read, tmp_path):
+    (tmp_path / "new.csv").write_text("word\none\nword\nmore\n")
+    corpus = tagging.read_like(tagging.Trained(read(text("{w} {y}")).task), tmp_path / "new.csv")
+    assert corpus.samples() == [["one", "word", "more"]]

@@ -239,3 +239,29 @@ def test_class_weight(train, flags, weights):
 )
 def test_a_bad_class_weight_is_named(maxsum, flag, message):
     assert message in maxsum("train", "-", "-o", "model", "--class-weight", flag, stdin=NAMES)[2]
+
+
+def test_a_scheme_with_no_label_for_a_lone_token_is_not_enforced(train, predict):
+    assert "no label for a lone token" in train("a B\nb M\nc E\n\na B\nc E\n")
+    assert predict("a\n") == "a B\n"
+
+
+def test_a_dash_may_stand_for_outside(train):
+    data = "a X -\nb Y -\nc X B-PER\nd Y -\ne X -\n"
+    assert "- at standard input, line 1 is no chunk label" in train(data)
+
+
+def test_a_treebank_read_as_chains_gets_constraints(train):
+    data = treebank([["a B-X _ 0 root", "b I-X _ 1 dep", "c O _ 1 dep"]], has_heads=False)
+    assert "under BIO constraints" in train(data)
+
+
+def test_a_test_file_in_another_scheme_is_said(train, maxsum):
+    train(NAMES.replace("B-", "I-"))
+    said = maxsum("evaluate", "model", "-", stdin=NAMES)[2]
+    assert "tags in iob1, but standard input is in bio" in said
+
+
+def test_a_bad_class_weight_is_named_by_its_label(maxsum):
+    said = maxsum("train", "-", "-o", "model", "--class-weight", "O=-1", stdin=NAMES)[2]
+    assert "class_weight['O'] is -1.0" in said

@@ -17,7 +17,7 @@ from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, plural, say
 from maxsum.formats.display import printable
 from maxsum.formats.text import write_lines
-from maxsum.learning.inputs.schemes import require_chunk_labels, schemes_of
+from maxsum.learning.inputs.schemes import SCHEMES, require_chunk_labels, schemes_of
 from maxsum.learning.pruning import pruned
 from maxsum.tasks import tagging
 from maxsum.tasks.tagging import chunking, writing
@@ -124,7 +124,7 @@ def _names_in(X: list[Any]) -> set[str]:
 def _scheme(corpus: tagging.Corpus, constraints: str) -> tuple[str | None, bool]:
     """The scheme to enforce, and whether tags need repair. Says what it repairs or gives up."""
     labels, tokens = corpus.flat_labels(), corpus.tokens
-    if corpus.task.format == "conllu" or constraints == "none":
+    if (corpus.task.format == "conllu" and corpus.task.has_trees) or constraints == "none":
         return None if constraints in ("auto", "none") else constraints, False
 
     def place(token: int) -> str:
@@ -135,6 +135,10 @@ def _scheme(corpus: tagging.Corpus, constraints: str) -> tuple[str | None, bool]
     elif (best := chunking.best_fit(labels, tokens.starts)) is None:
         if (stray := chunking.stray_label(labels)) is not None:
             say(f"warning: no constraints, since {place(stray)} is no chunk label")
+        return None, False
+    elif not any(label and label[0] in f"O{SCHEMES[best.scheme][-1]}" for label in set(labels)):
+        scheme = best.scheme.upper()
+        say(f"warning: no constraints, since {scheme} would have no label for a lone token")
         return None, False
     else:
         fit = best
@@ -189,7 +193,7 @@ def predict(
     else:
         corpus = tagging.read_like(tagger, data, how.separator)
     X = corpus.samples(classes)
-    with connected(scheduler) as client:
+    with connected(scheduler) as client, corpus.naming_lines():
         tags = writing.Tags(np.concatenate(classifier.predict(X, client=client)).tolist())
     if how.probabilities:
         numbers = list(map({label: a for a, label in enumerate(classes)}.__getitem__, tags.labels))
@@ -211,7 +215,9 @@ def evaluate(
 ) -> None:
     classifier = ms.load(model).set_params(n_jobs=jobs)
     corpus = tagging.read_like(tagging.tagger_of(classifier, str(model)), data, separator)
-    Y, predicted = corpus.labels(), classifier.predict(corpus.samples(classifier.classes_.tolist()))
+    Y, X = corpus.labels(), corpus.samples(classifier.classes_.tolist())
+    with corpus.naming_lines():
+        predicted = classifier.predict(X)
     tallies = metrics.label_tallies(Y, predicted)
     if not (n_tokens := sum(tally.true for tally in tallies.values())):
         raise ms.InputError(f"{corpus.name} has no labelled token")
@@ -229,6 +235,8 @@ def evaluate(
         report["chunks"] = _scores(metrics.chunk_tallies(Y, predicted))
         fit = chunking.best_fit(corpus.flat_labels(), corpus.tokens.starts)
         scheme = classifier.forbidden or (fit and fit.scheme)
+        if fit and fit.scheme != scheme:
+            say(f"warning: the model tags in {scheme}, but {corpus.name} is in {fit.scheme}")
         if scheme in schemes_of(tallies):
             strict = metrics.chunk_f1(Y, predicted, strict=str(scheme))
             report |= {"strict_chunk_f1": strict, "scheme": scheme}

@@ -16,8 +16,10 @@ def pruned(model: Model, least: float = 0.0) -> Model:
     if type(form) is not Factored:
         return model
     at_nodes, at_edges = np.split(model.weights, [form.n_unary_weights])
-    if not len(kept := np.flatnonzero(np.abs(at_nodes) > least)):
+    if not len(at_nodes):
         return model
+    if not len(kept := np.flatnonzero(np.abs(at_nodes) > least)):
+        kept = np.array([np.abs(at_nodes).argmax()])  # an empty model has no layout to store
     groups, labels = np.divmod(kept if form.pairs is None else form.pairs[kept], form.k)
     # A discrete input that was dropped would count as one never seen.
     stays = (form.index.keys == INTERCEPT) | isinstance(form.encoder, Discrete)

@@ -1,6 +1,7 @@
 """A sequence tagger with the methods and attributes of `sklearn_crfsuite.CRF`."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,9 +45,9 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        c1: float = 0.0,
+        c1: float | None = 0.0,
         c2: float | None = None,
-        min_freq: int = 1,
+        min_freq: float | None = 1,
         all_possible_states: bool = True,
         max_iterations: int | None = None,
         forbidden: Iterable[tuple[Any, Any]] | str | None = None,
@@ -77,15 +78,15 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         """
         if (X_dev is None) != (y_dev is None):
             raise InputError("give both X_dev and y_dev, or neither")
-        X = as_list(X, "X")
+        X, y = _listed(X, "X"), _listed(y, "y")
         # The loss is SMOOTHING times a log-likelihood of w / SMOOTHING, and is a mean.
         alpha = None if self.c2 is None else 2 * self.c2 / (SMOOTHING * max(len(X), 1))
         classifier = MaxSumClassifier(
             unary="linear",
             fit_intercept=False,
-            l1=self.c1,
+            l1=self.c1 or 0.0,
             alpha=alpha,
-            min_count=self.min_freq or 1,
+            min_count=math.ceil(self.min_freq or 1),
             seen_pairs_only=not self.all_possible_states,
             max_epochs=self.max_iterations,
             forbidden=self.forbidden,
@@ -96,12 +97,14 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
             verbose=self.verbose,
         ).fit(X, y)
         classifier._keep(replace(classifier._fitted, temperature=_TEMPERATURE))
-        self._classifier = classifier if X_dev is None else classifier.calibrate(X_dev, y_dev)
+        if X_dev is not None:
+            classifier.calibrate(_listed(X_dev, "X_dev"), _listed(y_dev, "y_dev"))
+        self._classifier = classifier
         return self
 
     def predict(self, X: Any) -> list[list[Any]]:
         """The best labels of each sentence in `X`."""
-        return [labels.tolist() for labels in self.classifier_.predict(X)]
+        return [labels.tolist() for labels in self.classifier_.predict(_listed(X, "X"))]
 
     def predict_single(self, xseq: Any) -> list[Any]:
         """The best labels of the sentence `xseq`."""
@@ -112,7 +115,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
         classes = self.classes_
         return [
             [dict(zip(classes, row, strict=True)) for row in rows.tolist()]
-            for rows in self.classifier_.predict_marginals(X)
+            for rows in self.classifier_.predict_marginals(_listed(X, "X"))
         ]
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
@@ -121,7 +124,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the tokens of `X` that get their label in `y`."""
-        return self.classifier_.score(X, y)
+        return self.classifier_.score(_listed(X, "X"), _listed(y, "y"))
 
     def save(self, path: PathLike) -> None:
         """Write `classifier_` to the model file `path`."""
@@ -177,3 +180,8 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_classifier" in vars(self)
+
+
+def _listed(sentences: Any, what: str) -> list[Any]:
+    """CRFsuite takes a generator for a sentence."""
+    return [list(own) if isinstance(own, Iterator) else own for own in as_list(sentences, what)]

@@ -59,13 +59,16 @@ def read_columns(text: Text, known: Known) -> TokenTable:
         lines[place] = ""
     is_stated = text.separator is not None or known.separator == "\t" or known.is_one_column
     has_tabs = is_stated or (not known.separator and _mostly_tabs(text))
-    top = Top() if known.is_one_column else find_top(text, lines, has_tabs, known.names)
+    top = Top()
+    if not known.is_one_column:
+        top = find_top(text, lines, has_tabs, known.names, known.labels)
     if text.separator and not top.n_lines and "\t" not in (first := lines[0]):
         is_name = WORD_NAME.fullmatch(first) or first.lower() in known.names
         top = Top(1, (first,)) if is_name else top
-    header = lines[top.n_lines - 1] if top.header else None
-    # Files that were joined repeat the header.
+    header = lines[top.n_lines - 1] if top.header[1:] else None
+    # Files that were joined repeat the header. In one column, that could as well be a word.
     headers = [place for place, line in enumerate(lines) if line == header] if header else []
+    headers = headers or [top.n_lines - 1] * bool(top.header)
     for place in (*range(top.n_lines), *headers):
         lines[place] = ""
     marked = [place for place in signed if lines[place].lstrip(" ").startswith("#")]

@@ -21,8 +21,8 @@ class Top(NamedTuple):
     header: tuple[str, ...] = ()
 
 
-def header_of(rows: list[list[str]], names: Set[str]) -> list[str]:
-    """A row near the top that names the columns, and comes before any label that recurs.
+def header_of(rows: list[list[str]], names: Set[str], labels: Set[str] = frozenset()) -> list[str]:
+    """A row near the top that names the columns, and comes before any label, known or recurring.
 
     `names`, in lower case, are those of the user's flags or of the training data's header.
     """
@@ -32,7 +32,8 @@ def header_of(rows: list[list[str]], names: Set[str]) -> list[str]:
         cells = {cell.lower() for cell in row}
         if names and (names <= cells or cells <= names):
             return row
-        if row[-1] and any(other[-1] == row[-1] and other != row for other in rows):
+        recurs = row[-1] and any(other[-1] == row[-1] and other != row for other in rows)
+        if recurs or row[-1] in labels:
             break
         has_others = any(map(LABEL_NAME.fullmatch, row)) or any(map(SENTENCE_NAME.fullmatch, row))
         is_comment = row[0].startswith("#") and not (row[0] == "#" and len(row) == len(rows[-1]))
@@ -41,8 +42,8 @@ def header_of(rows: list[list[str]], names: Set[str]) -> list[str]:
     return []
 
 
-def find_top(text: Text, lines: list[str], has_tabs: bool, names: Set[str]) -> Top:
-    """A title fits no column, and does not end in a label."""
+def find_top(text: Text, lines: list[str], has_tabs: bool, names: Set[str], known: Set[str]) -> Top:
+    """A title fits no column, and does not end in a label. `known` are the model's labels."""
     numbered = (pair for pair in enumerate(lines) if pair[1] and not pair[1].startswith("# "))
     sample = dict(islice(numbered, SNIFFED_LINES))
     rows = {
@@ -54,8 +55,14 @@ def find_top(text: Text, lines: list[str], has_tabs: bool, names: Set[str]) -> T
     if (width := usual(map(len, rows.values()))) < 2:
         return Top()
     # Where spaces separate, a line of more words than there are columns is prose.
-    if header := header_of([row for row in rows.values() if has_tabs or len(row) <= width], names):
-        return Top(next(place for place, row in rows.items() if row is header) + 1, tuple(header))
+    narrow = [row for row in rows.values() if has_tabs or len(row) <= width]
+    if header := header_of(narrow, names, known):
+        end = next(place for place, row in rows.items() if row is header)
+        full = (p for p, row in rows.items() if p < end and sum(map(bool, row)) == width)
+        if (place := next(full, None)) is not None:
+            cause = f"is passed over as a title, since {sample[end]!r:.60} is taken for the header"
+            text.warn(place, f"{sample[place]!r:.60} {cause}")
+        return Top(end + 1, tuple(header))
     labels = {row[-1] for row in rows.values() if len(row) == width}
 
     def is_token(place: int) -> bool:

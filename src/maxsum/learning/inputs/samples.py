@@ -1,6 +1,6 @@
 """The inputs of a classifier, in every form that it accepts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -150,12 +150,13 @@ def read_labels(Y: Any, samples: Samples) -> Sequences:
     return labels
 
 
-def read_weights(values: Any, count: int, what: str) -> Floats:
+def read_weights(values: Any, count: int, what: str, keys: Sequence[Any] = ()) -> Floats:
     weights = as_floats(values, what)
     if weights.shape != (count,):
         raise InputError(f"{what} must have shape ({count},), not {weights.shape}")
     if (i := first_true(~((weights >= 0) & (weights < 1e100)))) is not None:
-        raise InputError(f"{what}[{i}] is {weights[i]}, not a finite number of at least 0")
+        key = repr(keys[i]) if keys else i
+        raise InputError(f"{what}[{key}] is {weights[i]}, not a finite number of at least 0")
     return weights
 
 

@@ -124,7 +124,9 @@ def class_costs(classes: Vocabulary, counts: Ints, weights: Mapping[Any, float] 
         return counts.sum() / (max(np.count_nonzero(counts), 1) * np.maximum(counts, 1))
     costs = np.ones(len(classes))
     places = [classes.number(label, "class_weight") for label in weights]
-    costs[places] = read_weights(list(weights.values()), len(weights), "class_weight")
+    costs[places] = read_weights(
+        list(weights.values()), len(weights), "class_weight", list(weights)
+    )
     return costs
 
 

@@ -105,6 +105,7 @@ def _columns(tokens: TokenTable, label_flag: str | None, stated: Stated) -> Corp
     if label_flag is None and not header:
         doubts.check_last_column(tokens, layout, stated.features is not None)
         doubts.check_first_row(tokens, label)
+    doubts.check_openings(tokens, layout)
     task = Task("conll", label, width, layout.inputs, sentence_id, number, header)
     return Corpus(replace(task, comments=stated.comments), tokens, layout)
 

@@ -33,9 +33,9 @@ def best_fit(labels: list[Any], starts: list[int]) -> Fit | None:
 
 
 def stray_label(labels: list[Any]) -> int | None:
-    """The first token whose label is of no chunk, if nearly all others are."""
+    """The first token whose label is of no chunk, if most others are, or if it stands for O."""
     counts = Counter(label for label in labels if label is not None)
     strays = [label for label in counts if not is_chunk_label(label)]
     has_types = any(len(label) > 2 for label in counts.keys() - strays)
-    is_rare = sum(counts[label] for label in strays) <= _MOST_FAULTS * counts.total()
+    is_rare = 2 * sum(counts[label] for label in strays) <= counts.total() or len(strays) == 1
     return labels.index(strays[0]) if strays and has_types and is_rare else None

@@ -61,7 +61,7 @@ def check_last_column(tokens: TokenTable, layout: ColumnLayout, has_stated_featu
     labels, words = tokens.columns[last], tokens.columns[layout.inputs[0]]
     distinct = set(labels)
     are_chunks = (given := distinct - {"_"}) and all(map(is_chunk_label, given))
-    if are_chunks and layout.number is None:
+    if (are_chunks and layout.number is None) or _have_own_outside(distinct):
         return
     if _are_chunk_labels(set(words[:SAMPLED_TOKENS])):
         first = layout.inputs[0] + 1
@@ -114,6 +114,17 @@ def check_first_row(tokens: TokenTable, column: int) -> None:
         )
 
 
+def check_openings(tokens: TokenTable, layout: ColumnLayout) -> None:
+    """Comments with a sign other than # show as one word whose label is new in each sentence."""
+    firsts = tokens.starts[:-1][:SAMPLED_TOKENS]
+    words, labels = (
+        {tokens.columns[column][token] for token in firsts}
+        for column in (layout.inputs[0], layout.label or 0)
+    )
+    if len(words) == 1 and len(labels) == len(firsts) > 3:
+        tokens.warn(0, f"every sentence starts with the token {min(words)!r:.60}: comments need #")
+
+
 def check_attributes(tokens: TokenTable) -> None:
     """In CRFsuite data, any stray line is a label without attributes."""
     firsts, rests = tokens.columns
@@ -131,6 +142,13 @@ def check_length(tokens: TokenTable) -> None:
             "If a column names them, give --sentence-id",
             stacklevel=2,
         )
+
+
+def _have_own_outside(values: set[str]) -> bool:
+    """Whether they are chunk labels, with a filler such as - for O."""
+    return (
+        "O" not in values and len(values & _FILLERS) == 1 and _are_chunk_labels(values - _FILLERS)
+    )
 
 
 def _are_chunk_labels(values: set[str]) -> bool:
