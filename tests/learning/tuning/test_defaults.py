@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 
 import maxsum as ms
+from maxsum.learning.tuning.choice import Choice
 from maxsum.tasks import sudoku
 
 
@@ -212,3 +213,10 @@ def test_a_warm_start_frees_the_tables_if_new_samples_need_it():
     assert model.pairwise_ == "potts"
     train, test = chains(8, stay=0.6, step=1)
     assert model.fit(*map(list, train)).score(*map(list, test)) > accuracy(train, test) - 0.01
+
+
+@pytest.mark.parametrize("name", ["unary_penalty", "pairwise_penalty", "temperature"])
+@pytest.mark.parametrize("value", [10**400, -1, np.inf, np.nan], ids=lambda x: str(x)[:4])
+def test_a_damaged_choice_is_refused(name, value):
+    with pytest.raises(ValueError, match="not ours"):
+        Choice.read(Choice()._asdict() | {name: value})

@@ -1,6 +1,6 @@
 """The settings that a fit chooses, as models and checkpoints store them."""
 
-import math
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from operator import index
@@ -24,15 +24,12 @@ class Choice(NamedTuple):
     def read(cls, stored: Mapping[str, Any]) -> "Choice":
         """From a file, which may be damaged."""
         form, *factors, background, shift, temperature = (stored[name] for name in cls._fields)
-        are_factors = all(0 <= factor < math.inf for factor in factors)
-        if (
-            form not in FORMS
-            or not are_factors
-            or not 0 <= shift < 1
-            or not 0 < temperature < math.inf
-        ):
+        are_floats = all(0 <= x <= sys.float_info.max for x in (*factors, temperature))
+        if form not in FORMS or not are_floats or not 0 <= shift < 1 or not temperature:
             raise ValueError("its chosen settings are not ours")
-        return cls(form, factors[0], factors[1], index(background), shift, temperature)
+        return cls(
+            form, float(factors[0]), float(factors[1]), index(background), shift, temperature
+        )
 
     def under(self, settings: LearnerSettings) -> "Choice":
         """With the penalties that the user gave in place of the chosen ones."""
