@@ -112,9 +112,9 @@ def node_rows(task, X):
 
 
 def best_setting(task):
-    is_large = (
-        len(set(np.concatenate(task.train[1]).tolist())) > 500
-    )  # where a full table takes minutes
+    # With so many labels, a full table takes minutes, and a complete label graph half an hour.
+    is_large = len(set(np.concatenate(task.train[1]).tolist())) > 500
+    is_large |= task.score == "micro-F1" and task.train[1].shape[1] > 100
     settings = [s for s in SETTINGS if not is_large or s.keys() <= {"unary_penalty", "smoothing"}]
     return max(settings, key=lambda own: measure(task, ours(task, **own)[1])[0])
 
@@ -131,6 +131,8 @@ def compare(name, folder, is_dev):
     if task.score == "micro-F1":
         exact, least = (100 * (own == task.test[1]).all(axis=1).mean() for own in (predicted, bare))
         report(name, f"exact match {exact:.2f}", f"no edges {least:.2f}", exact > least)
+    if name == "bibtex":
+        report(name, f"{seconds:.1f} s", "under 30", seconds < 30)
     if name == "WNUT-17":
         tagger, _ = crfsuite_peer.train(*task.train, "lbfgs", c1=0.1, c2=0.1, max_iterations=100)
         theirs = measure(task, list(map(tagger.tag, task.test[0])))[0]
