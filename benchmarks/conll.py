@@ -14,6 +14,7 @@ import datasets
 WINDOWS = [(0, offset, 1) for offset in range(-2, 3)] + [(0, -1, 2), (0, 0, 2)]
 WINDOWS += [(1, offset, length) for length in (1, 2, 3) for offset in range(-2, 4 - length)]
 SETTINGS = {"defaults": {}, "quick": {"min_count": 2, "max_epochs": 3}}
+PEERS = {"CRFsuite": {"algorithm": "ap", "max_iterations": 10}, "L-BFGS": {"algorithm": "lbfgs"}}
 
 
 def attributes(sentence):
@@ -33,13 +34,11 @@ def peak_megabytes():
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def run_crfsuite(train, X):
+def run_crfsuite(train, X, settings):
     import crfsuite_peer
 
     before = peak_megabytes()
-    tagger, seconds = crfsuite_peer.train(
-        map(attributes, train[0]), train[1], "ap", max_iterations=10
-    )
+    tagger, seconds = crfsuite_peer.train(map(attributes, train[0]), train[1], **settings)
     memory, ready = (before, peak_megabytes()), list(map(attributes, X))
     tags, raw_seconds = timed(lambda: [tagger.tag(attributes(sentence)) for sentence in X], 3)
     return seconds, memory, tags, raw_seconds, timed(lambda: list(map(tagger.tag, ready)), 5)[1]
@@ -73,7 +72,7 @@ def compare(folder, Y):
         return json.loads(subprocess.check_output(command))
 
     run("quick")  # compiles, which takes memory of its own
-    runs = {name: run(name) for name in ["CRFsuite", *SETTINGS]}
+    runs = {name: run(name) for name in [*PEERS, *SETTINGS]}
     from maxsum.metrics import chunk_f1
 
     f1, tokens = (
@@ -92,6 +91,8 @@ def compare(folder, Y):
         )
     peer, quick = runs["CRFsuite"], runs["quick"]
     report("F1 at the defaults", f"{f1['defaults']:.2f}", 93.7, f1["defaults"] >= 93.7)
+    speed = runs["L-BFGS"][0] / runs["defaults"][0]
+    report("defaults, against its L-BFGS", f"{speed:.1f}×", "10×", speed >= 10)
     measured = f"{f1['quick']:.2f} in {quick[0] / peer[0]:.2f} of its time"
     report("quick", measured, "93.57 in half", f1["quick"] >= 93.57 and 2 * quick[0] <= peer[0])
     ratio = quick[1][1] / peer[1][1]
@@ -107,7 +108,7 @@ if __name__ == "__main__":
     training, (sentences, chunks) = (datasets.conll(given.data, part) for part in ("train", "test"))
     if given.run is None:
         compare(given.data, chunks)
-    elif given.run == "CRFsuite":
-        print(json.dumps(run_crfsuite(training, sentences)))
+    elif given.run in PEERS:
+        print(json.dumps(run_crfsuite(training, sentences, PEERS[given.run])))
     else:
         print(json.dumps(run_maxsum(training, sentences, SETTINGS[given.run])))
