@@ -73,7 +73,7 @@ class MaxSumClassifier(Predictor):
             it on held-out samples if the data is scarce, and otherwise it is 1.
         pairwise_penalty: The same for the tables. It starts from how dependent the labels are.
         smoothing: The temperature at which "margin" softens each max, in units of one mistake.
-            `None` is 0.3, divided on a graph with cycles by the number of chains through a node.
+            `None` is 0.3, and less with over 32 labels or where several chains meet at a node.
         tol: "margin" stops once its objective per node has moved by less than this over the
             last third of its epochs. It also decides when "pseudolikelihood" has levelled off.
             `None` is 0.02, which "margin" lowers to 0.01 on large data, and further on cycles.

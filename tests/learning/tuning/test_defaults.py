@@ -69,6 +69,16 @@ def test_what_was_chosen_can_be_passed_back():
     assert np.array_equal(again.weights_, model.weights_)
 
 
+@pytest.mark.parametrize(
+    ("k", "options", "expected"),
+    [(32, {}, 0.3), (64, {}, 0.25), (64, {"alpha": 0.01}, 0.3), (64, {"smoothing": 0.3}, 0.3)],
+)
+def test_only_the_default_smoothing_falls_with_many_labels(k, options, expected):
+    X, Y = map(list, chains(k, n=100)[0])
+    model = ms.MaxSumClassifier(unary_penalty=1, pairwise_penalty=1, **options).fit(X, Y)
+    assert model.smoothing_ == pytest.approx(expected)
+
+
 def test_the_factors_multiply_a_given_alpha_which_keeps_full_tables():
     X, Y = map(list, chains(4, n=40)[0])
     plain = ms.MaxSumClassifier(alpha=0.02, pairwise="full").fit(X, Y)

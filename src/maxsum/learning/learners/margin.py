@@ -7,7 +7,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats
 from maxsum.core.seeds import make_rng
-from maxsum.learning.batch.examples import summarise
+from maxsum.learning.batch.examples import Examples, summarise
 from maxsum.learning.batch.shard_group import per_shard
 from maxsum.learning.learners.base import (
     TOL,
@@ -31,6 +31,7 @@ from maxsum.learning.optim.mixing import BlockMomentum, mixed, own_generators
 from maxsum.learning.optim.supermodular import make_supermodular
 
 SMOOTHING = 0.3
+_FEW_LABELS = 32
 _LARGEST_BLOCK = 16
 _STEPS_PER_EPOCH = 50
 _FEWEST_STEPS = 300
@@ -51,6 +52,16 @@ def fewest_epochs(n_samples: int) -> int:
     return max(_FEWEST_EPOCHS, _FEWEST_STEPS * _block(n_samples) // n_samples)
 
 
+def _n_labels(examples: Examples) -> int:
+    return examples.batch.k
+
+
+def _default_smoothing(setup: Setup) -> float:
+    """Softening adds up to τ log k to a node's loss, which must not drown its margin of 1."""
+    k = setup.shards.one(0, _n_labels) if setup.settings.alpha is None else 0
+    return SMOOTHING / math.log(max(k, _FEW_LABELS), _FEW_LABELS)
+
+
 def _default_tol(n_nodes: int) -> float:
     return TOL * min(max(math.sqrt(_NODES_AT_TOL / max(n_nodes, 1)), _LEAST_SHARE_OF_TOL), 1.0)
 
@@ -66,7 +77,8 @@ class Margin(Learner):
         self._summary = summary = summarise(setup.shards)
         self._constraints, self._n_seen = setup.constraints(), setup.n_seen
         is_per_node, self._gap_tol = settings.smoothing is None, settings.gap_tol
-        self._smoothing = SMOOTHING if settings.smoothing is None else settings.smoothing
+        given = settings.smoothing
+        self._smoothing = _default_smoothing(setup) if given is None else given
         n, has_gap = max(summary.n_samples // n_shards, 1), settings.gap_tol is not None
         self._block, self._epoch = _block(n), n
         self._lasso = Lasso(settings.l1 / setup.n_seen, len(start.groups) - setup.n_tables)
