@@ -10,8 +10,6 @@ import numpy as np
 import maxsum as ms
 
 PYSTRUCT_C, PYSTRUCT_INTERVAL = 0.1, (229.95, 248.19)
-# The best of eight settings in cross-validation within the nine folds.
-TUNED = {"smoothing": 0.1, "tol": 0, "max_epochs": 30}
 
 
 def attributes(word):
@@ -38,7 +36,7 @@ def log_loss(train, test):
     return -np.log(marginals[np.arange(len(letters)), letters]).mean()
 
 
-def compare(name, train, test, settings, epochs, target, repeats):
+def compare(name, train, test, epochs, target, repeats):
     ap_right, _, ap_seconds = crfsuite(train, test, "ap", repeats, max_iterations=epochs)
     lbfgs_right, lbfgs_loss, lbfgs_seconds = crfsuite(train, test, "lbfgs", 1)
     print(f"{name}: CRFsuite's perceptron {ap_right:.2%} in {ap_seconds:.3f} s ({epochs} epochs)")
@@ -46,16 +44,12 @@ def compare(name, train, test, settings, epochs, target, repeats):
     print(f"{name}: log-loss {log_loss(train, test):.3f}; CRFsuite's L-BFGS {lbfgs_loss:.3f}")
 
     best = max(target, ap_right, lbfgs_right)
-    for label, options in settings.items():
-        classifier, run = ms.MaxSumClassifier(**options), f"{name}, {label}"
-        seconds, right = fitted(classifier, *train, repeats=5), classifier.score(*test)
-        report(run, f"{right:.2%} in {seconds:.3f} s", f"above {best:.2%}", right > best)
-        for peer, peer_seconds, least in [
-            ("perceptron", ap_seconds, 1),
-            ("L-BFGS", lbfgs_seconds, 10),
-        ]:
-            speed = peer_seconds / seconds
-            report(f"{run}, against its {peer}", f"{speed:.1f}×", f"{least}×", speed >= least)
+    classifier = ms.MaxSumClassifier()
+    seconds, right = fitted(classifier, *train, repeats=5), classifier.score(*test)
+    report(name, f"{right:.2%} in {seconds:.3f} s", f"above {best:.2%}", right > best)
+    for peer, peer_seconds, least in [("perceptron", ap_seconds, 1), ("L-BFGS", lbfgs_seconds, 10)]:
+        speed = peer_seconds / seconds
+        report(f"{name}, against its {peer}", f"{speed:.1f}×", f"{least}×", speed >= least)
 
     # Time to a given accuracy: the fewest epochs that reach it.
     goal = max(ap_right, {10: 0.801, 50: 0.869}[epochs])
@@ -104,15 +98,7 @@ def hidden_labels(train, test):
 
 if __name__ == "__main__":
     one, nine = datasets.ocr(arguments(__doc__).data)
-    compare("one fold", one, nine, {"defaults": {}}, epochs=10, target=0.808, repeats=5)
-    compare(
-        "nine folds",
-        nine,
-        one,
-        {"defaults": {}, "tuned": TUNED},
-        epochs=50,
-        target=0.869,
-        repeats=1,
-    )
+    compare("one fold", one, nine, epochs=10, target=0.808, repeats=5)
+    compare("nine folds", nine, one, epochs=50, target=0.869, repeats=1)
     pystruct_objective(*one)
     hidden_labels(one, nine)
