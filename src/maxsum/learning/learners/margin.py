@@ -36,6 +36,8 @@ _LARGEST_BLOCK = 16
 _STEPS_PER_EPOCH = 50
 _FEWEST_STEPS = 300
 _FEWEST_EPOCHS = 5
+# Weights reach 0 slowly, and the objective barely shows it.
+_FEWEST_EPOCHS_WITH_L1 = 16
 # From good weights, the first steps should not be as bold as from zero.
 _WARM_RATE = 0.3
 # With more nodes, smaller differences in the objective show on new samples.
@@ -105,7 +107,7 @@ class Margin(Learner):
         self._least_progress = tol * summary.cost / summary.n_samples
         is_relative = settings.tol is None and summary.n_cyclic and not setup.ready
         self._least_share = _CYCLIC_SHARE if is_relative else 1.0
-        self._fewest_epochs = fewest_epochs(n)
+        self._fewest_epochs = max(fewest_epochs(n), _FEWEST_EPOCHS_WITH_L1 if settings.l1 else 0)
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
 
     def weights(self) -> Floats:
