@@ -51,6 +51,10 @@ def race(name, classifier, train, test):
     """How many predictions are proved, and both learners' accuracy against time."""
     proved = np.mean([result.status == "optimal" for result in classifier.predict_results(test[0])])
     print(f"{name}: {proved:.1%} of the test predictions are proved optimal")
+    # The race is of the epochs, so the search for penalties is not run again.
+    classifier.set_params(
+        unary_penalty=classifier.unary_penalty_, pairwise_penalty=classifier.pairwise_penalty_
+    )
     for learner, counts in [("margin", (1, 3, 10, 30)), ("perceptron", (1, 3, 10, 30))]:
         points = []
         for epochs in counts:
