@@ -59,3 +59,10 @@ def test_a_model_holds_only_weights_that_are_not_zero():
 def test_it_is_refused_where_it_would_do_nothing(options):
     with pytest.raises(ms.InputError, match="l1 needs"):
         ms.MaxSumClassifier(l1=1, **options).fit(*sentences())
+
+
+def test_tol_does_not_stop_it_before_16_epochs():
+    X = np.random.default_rng(0).normal(size=(400, 3, 4))
+    fits = (ms.MaxSumClassifier(l1=l1, alpha=1e-3, tol=1e3) for l1 in (0, 1))
+    plain, sparse = (len(model.fit(list(X), list(X.argmax(axis=2))).history_) for model in fits)
+    assert plain < sparse == 16

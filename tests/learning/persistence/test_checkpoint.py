@@ -153,7 +153,9 @@ def test_the_command_line_resumes(maxsum, tmp_path):
     assert "starts afresh" not in maxsum(*train, "cut")[2]
     assert maxsum("train", "data", "-o", "straight")[0] == 0
     assert np.array_equal(ms.load("cut").weights_, ms.load("straight").weights_)
-    status, _, said = maxsum(*train, "cut", "--seed", "1")
-    assert status == 2
-    assert said.endswith("\nerror: cut.checkpoint is from a fit with random_state=0, not 1\n")
+    assert maxsum(*train, "cut", "--seed", "1")[::2] == (
+        2,
+        "read data as columns between spaces: word in column 1; label in column 2\n"
+        "error: cut.checkpoint is from a fit with random_state=0, not 1\n",
+    )
     assert "cannot both be" in maxsum(*train, "cut", "--checkpoint", "cut")[2]
