@@ -22,7 +22,7 @@ import numpy as np
 from oracles import BruteForce, Instance, random_edges, random_instance
 
 import maxsum as ms
-from maxsum.core import terms
+from maxsum.core.inputs import terms
 from maxsum.core.problem import packed
 from maxsum.inference import many
 from maxsum.inference.fields import schedule

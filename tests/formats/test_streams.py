@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import maxsum as ms
-from maxsum.core.files import replacing
+from maxsum.core.system.files import replacing
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs FIFOs and /dev/fd")
 

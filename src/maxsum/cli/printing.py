@@ -10,7 +10,7 @@ from rich.text import Text
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
-from maxsum.core.files import is_standard_output
+from maxsum.core.system.files import is_standard_output
 from maxsum.formats.display import printable
 
 

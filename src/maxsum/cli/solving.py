@@ -21,7 +21,7 @@ from maxsum.cli.printing import beside, check_output, describe, plural, say
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
-from maxsum.core.threads import count_threads
+from maxsum.core.system.threads import count_threads
 from maxsum.core.verify import Report, checked_score
 from maxsum.core.verify import verify as verify_result
 from maxsum.formats.answers import Answer, as_fields, read_answer, tidy_score, write_answer

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from maxsum.core import builders
 from maxsum.core.adjacency import Adjacency, build_adjacency, grid_adjacency, has_parallel_edges
 from maxsum.core.arrays import Ints, as_count, as_integers, read_only
 from maxsum.core.errors import InputError
-from maxsum.core.grids import grid_edges, grid_steps
+from maxsum.core.inputs import builders
+from maxsum.core.inputs.grids import grid_edges, grid_steps
 
 _MOST_NODES = 2**31 - 1
 

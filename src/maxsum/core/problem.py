@@ -18,10 +18,10 @@ from maxsum.core.arrays import (
 from maxsum.core.errors import InputError
 from maxsum.core.fields import evaluate
 from maxsum.core.graph import Graph
+from maxsum.core.inputs.terms import pack, pack_field, pack_unary
 from maxsum.core.layout import chosen_entries
 from maxsum.core.origin import Names, Origin
 from maxsum.core.packed import PackedProblem
-from maxsum.core.terms import pack, pack_field, pack_unary
 
 
 class Problem:

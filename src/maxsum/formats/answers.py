@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, cast, get_args
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
 from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result, Status
+from maxsum.core.system.files import PathLike
 from maxsum.formats.nesting import parse_json
 from maxsum.formats.text import name_of, read_utf8, within_memory, write_lines
 from maxsum.formats.tokens import Tokens

@@ -12,7 +12,7 @@ import numpy as np
 
 from maxsum.core.arrays import as_count
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.system.files import PathLike
 from maxsum.formats.nesting import check_nesting, parse_json
 from maxsum.formats.text import within_memory
 

@@ -7,11 +7,11 @@ from maxsum.core.auxiliary import reduce_to_pairs
 from maxsum.core.errors import InputError
 from maxsum.core.factors import MOST_ENTRIES, Factors, ascending_pieces, check_size, too_large
 from maxsum.core.graph import Graph
+from maxsum.core.inputs.repeats import EdgeTables, add_repeats
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
 from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, as_problem
-from maxsum.core.repeats import EdgeTables, add_repeats
 
 _MOST_REBUILDS = 8
 

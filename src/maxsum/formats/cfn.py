@@ -7,8 +7,8 @@ from collections import Counter
 import numpy as np
 
 from maxsum.core.factors import Factors
+from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.origin import Names, Origin
-from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.costs import DENSE, Bound, Listing, exact, read_costs
 from maxsum.formats.nesting import check_brackets
 from maxsum.formats.scopes import check_domains, read_scopes

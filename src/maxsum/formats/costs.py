@@ -8,8 +8,8 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, first_true, ranges, starts_of
 from maxsum.core.factors import MOST_ENTRIES, Factors, Sparse, too_large
+from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.origin import Origin
-from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.scopes import Scopes, is_index
 from maxsum.formats.tokens import Tokens
 

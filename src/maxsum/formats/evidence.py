@@ -2,7 +2,7 @@
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.system.files import PathLike
 from maxsum.formats.text import name_of, read_utf8
 from maxsum.formats.tokens import Tokens
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, as_path
 from maxsum.core.problem import Problem, packed
+from maxsum.core.system.files import PathLike, as_path
 from maxsum.formats.assembly import assemble
 from maxsum.formats.cfn import read_cfn
 from maxsum.formats.evidence import read_evidence

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, replacing
+from maxsum.core.system.files import PathLike, replacing
 
 MOST_BYTES = 2**31 - 2
 _MOST_UNPACKED_BYTES = 1 << 30

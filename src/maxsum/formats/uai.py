@@ -9,9 +9,9 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, first_true, piece_at, starts_of
 from maxsum.core.errors import InputError
 from maxsum.core.factors import Factors
+from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.origin import Origin
-from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.scopes import Scopes, check_domains, read_scopes
 from maxsum.formats.tokens import Tokens
 

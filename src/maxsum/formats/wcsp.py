@@ -5,9 +5,9 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, first_true
 from maxsum.core.errors import InputError
 from maxsum.core.factors import Factors
+from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.origin import Origin
-from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.costs import Bound, Listing, exact, read_costs
 from maxsum.formats.scopes import check_domains, read_scopes
 from maxsum.formats.tokens import Tokens

@@ -11,8 +11,8 @@ import numpy as np
 from maxsum.core.arrays import Floats
 from maxsum.core.errors import InputError
 from maxsum.core.factors import MOST_ENTRIES, Factors, Sparse, too_large
+from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.origin import Origin
-from maxsum.core.terms import LARGEST_SCORE
 from maxsum.formats.costs import all_scores, decimals_of, table_extremes
 from maxsum.formats.listing import dense_table, lowest_total, shape_of, sparse_table
 from maxsum.formats.uai import LN10_HIGH, LN10_LOW

@@ -14,7 +14,7 @@ from maxsum.core.normalisation import ScoreStats, normalise
 from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
-from maxsum.core.threads import count_threads, in_threads
+from maxsum.core.system.threads import count_threads, in_threads
 from maxsum.inference.concatenate import concatenate_layouts
 from maxsum.inference.csp.domains import FINITE, WORK, ConstraintNetwork, build_network
 from maxsum.inference.csp.propagation import drop_queue, propagate

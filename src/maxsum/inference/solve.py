@@ -12,7 +12,7 @@ from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, packed
 from maxsum.core.properties import first_non_supermodular_edge
 from maxsum.core.result import Result
-from maxsum.core.threads import count_threads
+from maxsum.core.system.threads import count_threads
 from maxsum.inference.cuts.expansion import solve_expansion
 from maxsum.inference.cuts.supermodular import solve_cut
 from maxsum.inference.elimination.tree import solve_tree

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from maxsum._compat import classifier_state
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
-from maxsum.core.seeds import Seed
+from maxsum.core.system.files import PathLike
+from maxsum.core.system.seeds import Seed
 from maxsum.learning.inputs.labels import either_name
 from maxsum.learning.options import parse_options
 from maxsum.learning.predictor import Predictor

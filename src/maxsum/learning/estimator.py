@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, as_path
+from maxsum.core.system.files import PathLike, as_path
 from maxsum.learning.decoding.marginals import fit_temperature
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.vocabulary import Vocabulary

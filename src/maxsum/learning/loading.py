@@ -3,7 +3,7 @@
 from typing import Any
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, as_path
+from maxsum.core.system.files import PathLike, as_path
 from maxsum.formats.archive import blaming
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.multilabel import MultiLabelClassifier

@@ -17,11 +17,11 @@ from maxsum._compat import multilabel_state
 from maxsum.core.arrays import Floats, Ints, as_floats
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
 from maxsum.core.graph import Graph
 from maxsum.core.result import Result
-from maxsum.core.seeds import Seed
-from maxsum.core.threads import count_threads
+from maxsum.core.system.files import PathLike
+from maxsum.core.system.seeds import Seed
+from maxsum.core.system.threads import count_threads
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.decoding.marginals import marginals
 from maxsum.learning.decoding.query import Query

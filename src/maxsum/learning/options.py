@@ -15,7 +15,7 @@ from maxsum.core.arrays import as_count
 from maxsum.core.distances import Distance, Potts, TruncatedLinear, TruncatedQuadratic
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
-from maxsum.core.threads import count_threads
+from maxsum.core.system.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.features.choice import UNARY_KINDS
 from maxsum.learning.inputs.images import ImageSettings, check_image_options

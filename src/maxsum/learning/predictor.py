@@ -11,7 +11,7 @@ from maxsum.core.arrays import Floats, Ints, as_count
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
-from maxsum.core.threads import count_threads
+from maxsum.core.system.threads import count_threads
 from maxsum.inference.queries.k_best import best_labellings, max_marginals
 from maxsum.learning.decoding.forests import is_forest
 from maxsum.learning.decoding.marginals import Probabilities, marginals, marked

@@ -14,7 +14,7 @@ from maxsum.core.arrays import Flags, Floats, Ints, as_floats, as_integers
 from maxsum.core.distances import Distance, Potts
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
-from maxsum.core.grids import STEPS, Shape, Step, grid_edges, grid_steps, relative_contrast
+from maxsum.core.inputs.grids import STEPS, Shape, Step, grid_edges, grid_steps, relative_contrast
 from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result

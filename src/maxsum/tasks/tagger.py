@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
-from maxsum.core.seeds import Seed
+from maxsum.core.system.files import PathLike
+from maxsum.core.system.seeds import Seed
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.inputs.samples import as_list
 from maxsum.learning.learners.margin import SMOOTHING

@@ -13,7 +13,7 @@ from maxsum.core.arrays import as_count, first_true
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
-from maxsum.core.threads import count_threads
+from maxsum.core.system.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.batch.batch import problem_of
 from maxsum.learning.decoding.forests import is_forest

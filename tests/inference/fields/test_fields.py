@@ -7,7 +7,7 @@ import pytest
 from oracles import Instance, assert_true_claims, random_edges, random_instance
 
 import maxsum as ms
-from maxsum.core import terms
+from maxsum.core.inputs import terms
 from maxsum.core.problem import packed
 from maxsum.inference.fields import schedule
 

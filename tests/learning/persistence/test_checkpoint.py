@@ -137,7 +137,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(path, monkeypatch):
 def test_a_kill_while_writing_leaves_the_previous_file_whole(path):
     path.write_bytes(b"before")
     script = (
-        "import os, sys; from maxsum.core.files import replacing\n"
+        "import os, sys; from maxsum.core.system.files import replacing\n"
         "with replacing(sys.argv[1]) as file: file.write(b'half'); file.flush(); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == 9

@@ -12,7 +12,7 @@ import numpy as np
 
 from maxsum.core.arrays import Flags
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.system.files import PathLike
 from maxsum.formats.text import name_of, read_text
 
 SNIFFED_LINES, MOST_TITLES = 200, 10

@@ -7,7 +7,7 @@ from itertools import count
 
 from maxsum.core.fields import MOST_TABLED_LABELS, Field
 from maxsum.core.kernels.jit import clock
-from maxsum.core.threads import Mapper, team
+from maxsum.core.system.threads import Mapper, team
 from maxsum.inference.cuts.expansion import expand
 from maxsum.inference.fields.ishikawa import cut_field, is_linear
 from maxsum.inference.fields.run import FieldRun

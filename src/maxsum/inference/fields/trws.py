@@ -22,7 +22,7 @@ from maxsum.core.kernels.lanes import (
     load,
     multiply_add,
 )
-from maxsum.core.threads import Mapper
+from maxsum.core.system.threads import Mapper
 from maxsum.inference.fields.node_updates import (
     SINGLE_ERROR,
     arcs_around,

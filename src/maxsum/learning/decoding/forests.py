@@ -9,7 +9,7 @@ from maxsum.core.kernels.jit import by_type, inline, kernel
 from maxsum.core.kernels.lanes import LANES, load, store
 from maxsum.core.kernels.vectors import add_scaled, fill
 from maxsum.core.layout import Layout
-from maxsum.core.threads import in_threads
+from maxsum.core.system.threads import in_threads
 from maxsum.inference.messages.distance_max import (
     DistanceBuffers,
     distance_transform,

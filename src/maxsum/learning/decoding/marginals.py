@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.vectors import fill
-from maxsum.core.threads import in_threads
+from maxsum.core.system.threads import in_threads
 from maxsum.inference.messages.sum_product import (
     SumProductBuffers,
     prepare_pairs,

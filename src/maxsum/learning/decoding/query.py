@@ -10,10 +10,10 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, split_at
 from maxsum.core.errors import NoLabellingError, UnprovedWarning, located
 from maxsum.core.graph import Graph
-from maxsum.core.grids import Shape
+from maxsum.core.inputs.grids import Shape
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
-from maxsum.core.threads import in_threads
+from maxsum.core.system.threads import in_threads
 from maxsum.inference.queries.k_best import Solver
 from maxsum.learning.batch.batch import Batch, problem_of
 from maxsum.learning.decoding.forests import is_forest, label_forests

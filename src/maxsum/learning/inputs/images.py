@@ -11,7 +11,7 @@ from scipy import sparse
 from maxsum.core.arrays import Floats, as_floats
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
-from maxsum.core.grids import STEPS, Shape, relative_contrast
+from maxsum.core.inputs.grids import STEPS, Shape, relative_contrast
 
 # An edge's features are exp(−β d² / mean d²) for these β.
 _BETAS = np.array([0, 0.5, 4])

@@ -12,7 +12,7 @@ from scipy import sparse
 from maxsum.core.arrays import Floats, Ints, as_floats, first_true, starts_of
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.core.graph import Graph
-from maxsum.core.grids import Shape
+from maxsum.core.inputs.grids import Shape
 from maxsum.learning.features.encoder import count_rows, is_frame
 from maxsum.learning.features.vocabulary import Sequences
 from maxsum.learning.inputs.images import (

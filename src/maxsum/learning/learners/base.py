@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from maxsum.core.arrays import Floats
-from maxsum.core.seeds import Seed
+from maxsum.core.system.seeds import Seed
 from maxsum.learning.batch.batch import SparseRows
 from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.shard_group import ShardGroup

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from maxsum.core.arrays import Floats
-from maxsum.core.seeds import make_rng
+from maxsum.core.system.seeds import make_rng
 from maxsum.learning.batch.examples import Examples, summarise
 from maxsum.learning.batch.shard_group import per_shard
 from maxsum.learning.learners.base import (

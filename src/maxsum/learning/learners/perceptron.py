@@ -14,7 +14,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.lanes import LANES, if_greater, load, splat, total
-from maxsum.core.seeds import make_rng
+from maxsum.core.system.seeds import make_rng
 from maxsum.learning.batch.batch import (
     SparseRows,
     graph_of,

@@ -16,7 +16,7 @@ from typing import Any, get_args
 import numpy as np
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, as_path, is_stream, replacing
+from maxsum.core.system.files import PathLike, as_path, is_stream, replacing
 from maxsum.formats.archive import blaming, read_header, read_member, reading_archive, write_header
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.batch.storage import Store

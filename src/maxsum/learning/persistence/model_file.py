@@ -11,8 +11,8 @@ import numpy as np
 from maxsum.core.arrays import as_count
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, replacing
 from maxsum.core.graph import Graph
+from maxsum.core.system.files import PathLike, replacing
 from maxsum.formats.archive import (
     read_header,
     read_vector,

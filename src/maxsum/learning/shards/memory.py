@@ -13,7 +13,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, as_path
+from maxsum.core.system.files import PathLike, as_path
 from maxsum.learning.batch.batch import count_tables
 from maxsum.learning.batch.stack import Piece
 from maxsum.learning.batch.storage import Store

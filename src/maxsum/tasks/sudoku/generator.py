@@ -3,7 +3,7 @@
 import numpy as np
 
 from maxsum.core.arrays import Ints, as_count
-from maxsum.core.seeds import Seed, make_rng
+from maxsum.core.system.seeds import Seed, make_rng
 from maxsum.tasks.sudoku.models import BOX, DIGITS, solutions
 
 

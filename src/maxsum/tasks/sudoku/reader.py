@@ -8,7 +8,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike, as_path
+from maxsum.core.system.files import PathLike, as_path
 from maxsum.formats.text import name_of, read_lines, within_memory
 
 _CELL = "0-9._*"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.system.files import PathLike
 from maxsum.formats.tagged import conllu, crfsuite
 from maxsum.formats.tagged.columns import Known, read_columns
 from maxsum.formats.tagged.recognition import recognise

@@ -6,7 +6,7 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 from maxsum.core.errors import InputError
-from maxsum.core.files import PathLike
+from maxsum.core.system.files import PathLike
 from maxsum.formats.tagged import conllu, crfsuite
 from maxsum.formats.tagged.columns import LAYOUT, Known, are_bare, read_columns
 from maxsum.formats.tagged.headers import LABEL_NAME

@@ -11,9 +11,9 @@ from maxsum.core.distances import Distance, Potts, penalty_of, table_by_distance
 from maxsum.core.errors import InputError
 from maxsum.core.fields import Field
 from maxsum.core.graph import Graph, name_edge
+from maxsum.core.inputs.repeats import EdgeTables, add_repeats
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.layout import Layout
-from maxsum.core.repeats import EdgeTables, add_repeats
 
 # Leaves room to add up every score, and to stand in for -inf, without overflow.
 LARGEST_SCORE = 1e250

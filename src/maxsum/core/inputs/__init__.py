@@ -1,0 +1,1 @@
+"""Edges and scores as users give them, checked and turned into arrays."""

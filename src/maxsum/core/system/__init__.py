@@ -1,0 +1,1 @@
+"""Files, threads and random generators. Nothing here knows of problems."""
