@@ -1,7 +1,5 @@
 import ast
 import re
-import subprocess
-import sys
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
@@ -33,16 +31,6 @@ def test_the_examples_print_what_the_docs_show(page, capsys, monkeypatch, tmp_pa
     for block in blocks:
         exec(block, names)
         assert capsys.readouterr().out.splitlines() == re.findall(r"^#> (.*)", block, re.MULTILINE)
-
-
-def test_kernels_work_without_a_cache_folder():
-    script = (
-        "import numba.core.caching as caching\n"
-        "caching.CacheImpl._locator_classes = []\n"
-        "import maxsum as ms\n"
-        "print(ms.is_acyclic(ms.Graph.chain(3)))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "True"
 
 
 def test_each_class_has_a_name_of_its_own():

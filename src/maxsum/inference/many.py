@@ -229,7 +229,13 @@ def _search_each(
         nodes = graph.order[node_start[i] : node_start[i + 1]]
         own = Layout(
             Adjacency(graph.ends, graph.start, graph.split, graph.arcs, nodes, graph.is_forest),
-            *layout[1:],
+            layout.label_start,
+            layout.slot_start,
+            layout.unary,
+            layout.table,
+            layout.weight,
+            layout.table_start,
+            layout.pool,
         )
         begin_afresh(dive)
         value, target, outcome, work = -np.inf, -2 * depths[i] - 1, IMPROVED, 0

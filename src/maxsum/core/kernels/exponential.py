@@ -9,8 +9,8 @@ from maxsum.core.kernels.lanes import (
     if_greater,
     maximum,
     multiply_add,
+    polynomial,
     power_of_two,
-    splat,
 )
 
 # Smaller powers count as 0, so that a product of three never becomes a slow subnormal number.
@@ -28,10 +28,7 @@ def exp(x: Lanes) -> Lanes:
     clipped = maximum(x, LEAST_EXPONENT)
     twos = multiply_add(clipped, 1 / _LN2, _ROUNDER) - _ROUNDER
     rest = multiply_add(twos, -_LN2, clipped)
-    value = splat(0.0)
-    for coefficient in _EXP_SERIES:
-        value = multiply_add(value, rest, coefficient)
-    return if_greater(x, LEAST_EXPONENT, value * power_of_two(twos), 0.0)
+    return if_greater(x, LEAST_EXPONENT, polynomial(rest, _EXP_SERIES) * power_of_two(twos), 0.0)
 
 
 @inline
@@ -40,7 +37,4 @@ def log(x: Lanes) -> Lanes:
     twos = binary_exponent(x * math.sqrt(2))
     near_one = x * power_of_two(0.0 - twos)
     ratio = (near_one - 1) / (near_one + 1)
-    value = splat(0.0)
-    for coefficient in _LOG_SERIES:
-        value = multiply_add(value, ratio * ratio, coefficient)
-    return multiply_add(twos, _LN2, value * ratio)
+    return multiply_add(twos, _LN2, polynomial(ratio * ratio, _LOG_SERIES) * ratio)

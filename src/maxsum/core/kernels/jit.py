@@ -1,106 +1,137 @@
 """How functions become machine code.
 
-Kernels never allocate: callers hand them every buffer. That lets Numba drop reference
-counting, which makes slices free and compiling much quicker.
+Kernels never allocate: callers hand them every buffer. So nothing counts references, slices are
+free, and the machine code runs without Numba.
 """
 
 import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import update_wrapper
+from typing import Any, TypeVar, cast
 
-import numba
-from numba.core import event
-from numba.extending import overload, register_jitable
-
-from maxsum.core.kernels.cache import name_suffix, remove_superseded
-from maxsum.core.kernels.compiler import Compiler
+from maxsum.core.kernels import cache
+from maxsum.core.kernels.signatures import Kind, kind_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "pipeline_class": Compiler}
+
+
+class Routine:
+    """A function that kernels may call. Called from Python, it is the plain function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self.function = function
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+
+class Primitive(Routine):
+    """A piece whose body is in `compiler/primitives.py`, as LLVM instructions."""
+
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError(f"{self.function.__name__} can only be called in a kernel")
+
+
+class Variants:
+    """A piece for each kind of named tuple in the first argument."""
+
+    def __init__(self, pieces: dict[type, Routine]) -> None:
+        self.pieces = pieces
+
+    def __call__(self, first: Any, *rest: Any) -> Any:
+        return self.pieces[type(first)](first, *rest)
+
+
+class Kernel(Routine):
+    """A function with machine code for each kind of arguments that it has met."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Now, since the source may be edited before the first call.
+        self._version = cache.version_of(function.__module__)
+        self._entries: dict[tuple[Kind, ...], Callable[..., Any]] = {}
+        self._known: tuple[Callable[..., Any], ...] = ()
+
+    def __call__(self, *args: Any) -> Any:
+        for entry in self._known:
+            if (result := entry(*args)) is not NotImplemented:
+                return result
+        if (result := self._entry(tuple(map(kind_of, args)))(*args)) is NotImplemented:
+            raise TypeError(f"the machine code of {self.function.__name__} refused its arguments")
+        return result
+
+    def _entry(self, kinds: tuple[Kind, ...]) -> Callable[..., Any]:
+        with _pause.taken():
+            if kinds not in self._entries:
+                from maxsum.core.kernels import machine
+
+                key = cache.Key(self.function, self._version, repr((kinds, machine.TARGET)))
+                if (code := cache.read(key)) is None:
+                    _explain_the_wait()
+                    from maxsum.core.kernels.compiler.entry import compile_kernel
+
+                    cache.write(key, code := compile_kernel(self, kinds))
+                self._entries[kinds] = machine.load(code, kinds)
+                self._known = tuple(self._entries.values())
+            return self._entries[kinds]
 
 
 def kernel(function: _Function) -> _Function:
     """Compile on first call, release the GIL, and cache on disk where that is possible."""
-    function.__qualname__ += name_suffix(function.__module__)
-    options = {**_OPTIONS, "nogil": True, "no_cfunc_wrapper": True}
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(**options)(function)
+    return cast(_Function, Kernel(function))
 
 
 def inline(function: _Function) -> _Function:
-    """A piece of a kernel, compiled into each kernel that calls it.
+    """A piece of a kernel, compiled into each kernel that calls it."""
+    return cast(_Function, Routine(function))
 
-    LLVM does the inlining: Numba's own `inline="always"` has miscompiled these functions.
-    """
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+def primitive(declaration: _Function) -> _Function:
+    return cast(_Function, Primitive(declaration))
 
 
 def by_type(variants: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
     """A piece of a kernel that is chosen by the kind of named tuple in its first argument."""
-
-    def chosen(first: Any, *rest: Any) -> Any:
-        return variants[type(first)](first, *rest)
-
-    inlined = {kind: inline(variant) for kind, variant in variants.items()}
-
-    @overload(chosen, jit_options={"forceinline": True, **_OPTIONS})  # type: ignore[untyped-decorator]
-    def _(first: Any, *rest: Any) -> Any:
-        variant = inlined[first.instance_class]
-
-        def call(first: Any, *rest: Any) -> Any:
-            return variant(first, *rest)
-
-        return call
-
-    return chosen
+    return Variants({kind: Routine(variant) for kind, variant in variants.items()})
 
 
-class _OnCompile(event.Listener):  # type: ignore[misc]
-    """Clears out the cache that is about to grow, and explains the wait, once, on a terminal."""
+class _Pause:
+    """Lets one thread at a time compile or load a kernel, and times that."""
 
-    _has_spoken = False
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._state: tuple[float, float | None] = 0.0, None  # the seconds so far; since when
 
-    def on_start(self, happening: Any) -> None:
-        dispatcher = happening.data["dispatcher"]
-        if not str(module := dispatcher.py_func.__module__).startswith("maxsum."):
-            return
-        remove_superseded(module, dispatcher.stats.cache_path)
-        if not self._has_spoken and sys.stderr and sys.stderr.isatty():
-            self._has_spoken = True
-            print("maxsum: compiling kernels on first use; later runs are quick", file=sys.stderr)
-
-    def on_end(self, happening: Any) -> None:
-        pass
-
-
-class _Stopwatch(event.Listener):  # type: ignore[misc]
-    """Times Numba's lock, which it holds while it compiles a kernel or loads one from its cache."""
-
-    seconds = 0.0
-    _depth = 0
-    _began = 0.0
-    _lock = threading.Lock()
-
-    def on_start(self, happening: Any) -> None:
+    @contextmanager
+    def taken(self) -> Iterator[None]:
         with self._lock:
-            self._began = self._began if self._depth else time.perf_counter()
-            self._depth += 1
+            seconds, began = self._state[0], time.perf_counter()
+            try:
+                self._state = seconds, began
+                yield
+            finally:
+                self._state = seconds + time.perf_counter() - began, None
 
-    def on_end(self, happening: Any) -> None:
-        with self._lock:
-            self.seconds += time.perf_counter() - self._began if self._depth == 1 else 0.0
-            self._depth = max(self._depth - 1, 0)
+    def clock(self) -> float:
+        """Seconds, on a clock that stands still while kernels are compiled or loaded."""
+        seconds, began = self._state
+        return (time.perf_counter() if began is None else began) - seconds
 
 
-_stopwatch = _Stopwatch()
-event.register("numba:compile", _OnCompile())
-event.register("numba:compiler_lock", _stopwatch)
+_pause = _Pause()
+clock = _pause.clock
+_has_explained = False
 
 
-def clock() -> float:
-    """Seconds, on a clock that stands still while Numba compiles or loads kernels."""
-    return time.perf_counter() - _stopwatch.seconds
+def _explain_the_wait() -> None:
+    global _has_explained
+    if not _has_explained and sys.stderr and sys.stderr.isatty():
+        _has_explained = True
+        print("maxsum: compiling kernels on first use; later runs are quick", file=sys.stderr)

@@ -94,10 +94,14 @@ def split_phi(batch: Batch, phi: Floats) -> list[Floats]:
 
 
 @inline
-def example(examples: Examples, i: int) -> tuple[Layout, Ints]:
-    """Sample i, with whatever scores the buffers hold, and its true labelling."""
-    start = examples.batch.node_start
-    return layout_of(examples.batch, i, examples.scores), examples.labels[start[i] : start[i + 1]]
+def example(examples: Examples, i: int) -> Layout:
+    """Sample i, with whatever scores the buffers hold."""
+    return layout_of(examples.batch, i, examples.scores)
+
+
+@inline
+def truth_of(examples: Examples, i: int) -> Ints:
+    return examples.labels[examples.batch.node_start[i] : examples.batch.node_start[i + 1]]
 
 
 @inline

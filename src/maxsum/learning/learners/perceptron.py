@@ -23,7 +23,7 @@ from maxsum.learning.batch.batch import (
     score_nodes,
     score_tables,
 )
-from maxsum.learning.batch.examples import Examples, add_mistake_cost, example
+from maxsum.learning.batch.examples import Examples, add_mistake_cost, example, truth_of
 from maxsum.learning.batch.gradient import add_labelling, drain, gather_nodes, gather_tables
 from maxsum.learning.batch.shard_group import per_shard
 from maxsum.learning.decoding.forests import ForestSolver, is_forest, maximise, new_forest_solver
@@ -127,7 +127,7 @@ class _PerceptronPass:
         n_labels, pool_size = _score_with_bonus(self._examples, i, w)
         unary, pool = scores.unary[:n_labels], scores.pool[:pool_size]
         problem = problem_with(batch, i, self._graph_of(batch.graph[i]), unary, pool)
-        truth = self._examples.labels[batch.node_start[i] : batch.node_start[i + 1]]
+        truth = truth_of(self._examples, i)
         result = solve_sample(problem, self._work_limit)
         rival = result.labels if result.score >= problem.score(truth) else None
         self._solver.labels[: len(truth)] = truth if rival is None else rival
@@ -137,7 +137,7 @@ class _PerceptronPass:
 @kernel
 def _score_with_bonus(examples: Examples, i: int, w: Floats) -> tuple[int, int]:
     """Fill the examples' buffers for sample i. Returns how much of `unary` and `pool` it takes."""
-    batch, (layout, truth) = examples.batch, example(examples, i)
+    batch, layout, truth = examples.batch, example(examples, i), truth_of(examples, i)
     score_nodes(batch, i, w, layout.unary)
     score_tables(batch, i, w, layout.pool)
     squares = _finite_squares(layout.unary) + _finite_squares(layout.pool) * batch.pairs.span**2
@@ -170,7 +170,7 @@ def _visit(
     """Returns the number of mistakes. A sample with cycles must have its rival in `solver`."""
     batch, gradient, pairs, mistakes = examples.batch, examples.gradient, examples.batch.pairs, 0
     for i in samples:
-        layout, truth = example(examples, i)
+        layout, truth = example(examples, i), truth_of(examples, i)
         if layout.graph.is_forest:
             _score_with_bonus(examples, i, state.w)
             maximise(pairs, layout, solver)

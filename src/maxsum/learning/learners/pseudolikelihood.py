@@ -15,7 +15,7 @@ from maxsum.core.kernels.lanes import LANES, load, store
 from maxsum.core.kernels.vectors import add_scaled, fill, highest
 from maxsum.core.layout import Layout
 from maxsum.learning.batch.batch import samples_per_call, score_nodes, score_tables, share_tables
-from maxsum.learning.batch.examples import Examples, example, summarise
+from maxsum.learning.batch.examples import Examples, example, summarise, truth_of
 from maxsum.learning.batch.gradient import drain, gather_nodes, gather_tables
 from maxsum.learning.batch.pairs import Pairs, pair_entry, pair_row, take_entry, take_row
 from maxsum.learning.learners.base import TOL, Footprint, Learner, Record, Setup, State
@@ -130,7 +130,7 @@ def _visit(examples: Examples, first: int, last: int, w: Floats, offsets: Floats
     """Σ_v weight × −log softmax(q_v + Σ_u g_vu(·, y_u))[y_v] over these samples."""
     batch, gradient, k, loss = examples.batch, examples.gradient, examples.batch.k, 0.0
     for i in range(first, last):
-        (layout, truth), node = example(examples, i), batch.node_start[i]
+        layout, truth, node = example(examples, i), truth_of(examples, i), batch.node_start[i]
         score_nodes(batch, i, w, layout.unary)
         if i == first or not share_tables(batch, i, i - 1):
             score_tables(batch, i, w, layout.pool)

@@ -25,7 +25,7 @@ from maxsum.core.kernels.vectors import add_scaled, fill
 from maxsum.core.layout import Layout
 from maxsum.inference.messages.trws import gather_belief
 from maxsum.learning.batch.batch import score_nodes, score_tables, share_tables
-from maxsum.learning.batch.examples import Examples, example, slots_of
+from maxsum.learning.batch.examples import Examples, example, slots_of, truth_of
 from maxsum.learning.batch.gradient import gather_nodes, gather_tables
 from maxsum.learning.batch.pairs import Pairs, pair_entry, pair_row, take_entry, take_row
 
@@ -97,7 +97,7 @@ def shortfall(
     batch, gradient, k = examples.batch, examples.gradient, examples.batch.k
     loss = failed = 0.0
     for i in range(first, last):
-        layout, truth = example(examples, i)
+        layout, truth = example(examples, i), truth_of(examples, i)
         own, d_own = phi[slots_of(batch, i)], d_phi[slots_of(batch, i)]
         score_nodes(batch, i, w, examples.scores.unary)
         if i == first or not share_tables(batch, i, i - 1):

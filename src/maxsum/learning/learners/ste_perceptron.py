@@ -6,7 +6,6 @@ inequality, and scores are computed one node or edge at a time.
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
@@ -46,13 +45,11 @@ def perceptron_pass(
     batch = examples.batch
     scores = np.zeros(max(batch.unary_rows.width, batch.k**2))
     fixed = batch, examples.labels, keyed, scores, w, phi
-    # Numba takes half as long to find these arguments' types as a Sudoku's pass does.
-    mend = _mend_samples.compile(tuple(map(numba.typeof, (*fixed, 0, 0, 0.0))))  # type: ignore[attr-defined]
 
     def one_pass(least: float) -> int:
         steps = 0
         for first, last in slices:
-            steps += mend(*fixed, first, last, least)
+            steps += _mend_samples(*fixed, first, last, least)
         return steps
 
     return one_pass

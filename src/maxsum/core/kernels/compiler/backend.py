@@ -1,0 +1,59 @@
+"""From LLVM's text to an object file, on another thread while Numba works on the next kernel."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+from llvmlite import binding, ir
+
+from maxsum.core.kernels.machine import TARGET
+
+# One numbering for all modules, so that they can be joined as text.
+_metadata = ir.Module()
+
+
+class Module(ir.Module):  # type: ignore[misc]
+    def add_metadata(self, operands: Any) -> Any:
+        return _metadata.add_metadata(operands)
+
+    def symbols(self) -> dict[str, str]:
+        return {name: str(value) for name, value in self.globals.items()}
+
+
+def _loop_options() -> Any:
+    """Unrolling a loop of unknown length doubles the time to compile, and ours are short."""
+    options = _metadata.add_metadata([_metadata.add_metadata(["llvm.loop.unroll.runtime.disable"])])
+    options.operands = options, *options.operands
+    return options
+
+
+LOOP_OPTIONS = _loop_options()
+
+
+def emit_soon(symbols: dict[str, str], level: int = 2) -> Future[bytes]:
+    text = "\n".join([*symbols.values(), *map(str, _metadata.metadata)])
+    thread = ThreadPoolExecutor(1)
+    code = thread.submit(_emit, text, level)
+    thread.shutdown(wait=False)
+    return code
+
+
+def _emit(text: str, level: int) -> bytes:
+    machine, options, header = _tools(level)
+    module = binding.parse_assembly(header + text)
+    module.verify()
+    if level:
+        passes = binding.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
+    return machine.emit_object(module)
+
+
+@cache
+def _tools(level: int) -> tuple[Any, Any, str]:
+    machine = binding.Target.from_triple(TARGET.triple).create_target_machine(
+        TARGET.cpu, TARGET.features, opt=level, reloc="pic", codemodel="small", jit=True
+    )
+    options = binding.create_pipeline_tuning_options(speed_level=level)
+    options.loop_vectorization, options.slp_vectorization = True, False
+    header = f'target triple = "{TARGET.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+    return machine, options, header

@@ -1,0 +1,91 @@
+import errno
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import maxsum
+from maxsum.core.kernels import cache
+from maxsum.core.kernels.compiler import entry
+from maxsum.core.kernels.jit import kernel
+
+
+def twice(values):
+    return 2 * values[0]
+
+
+@pytest.fixture
+def compiles(monkeypatch, tmp_path):
+    """Whether a kernel that is new to this process has to be compiled."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    compile_kernel, calls = entry.compile_kernel, []
+    monkeypatch.setattr(entry, "compile_kernel", lambda *a: calls.append(a) or compile_kernel(*a))
+
+    def run():
+        calls.clear()
+        assert kernel(twice)(np.array([21])) == 42
+        return bool(calls)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda _: b"",
+        lambda data: data[:20],
+        lambda data: data[:-1],
+        lambda data: data[:-9] + bytes(range(9)),
+    ],
+    ids=["empty", "no code", "cut", "changed"],
+)
+def test_a_damaged_file_is_compiled_again(compiles, tmp_path, damage):
+    assert [compiles(), compiles()] == [True, False]
+    (file,) = tmp_path.rglob("*.nbc")
+    file.write_bytes(damage(file.read_bytes()))
+    assert [compiles(), compiles()] == [True, False]
+
+
+def test_a_full_disk_leaves_nothing_behind(compiles, tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    assert [compiles(), compiles()] == [True, True]
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def test_a_folder_that_cannot_be_made_is_passed_over(compiles, tmp_path, monkeypatch):
+    (tmp_path / "cache").touch()
+    assert [compiles(), compiles()] == [True, True]
+    monkeypatch.setattr(cache, "_folders", lambda _: [tmp_path / "cache/own", tmp_path / "next"])
+    assert [compiles(), compiles()] == [True, False]
+
+
+def test_the_cache_follows_constants_in_other_modules_and_keeps_only_what_is_current(tmp_path):
+    source, stored = Path(maxsum.__file__).parent, shutil.ignore_patterns("*.nb?")
+    core = shutil.copytree(source, tmp_path / "maxsum", ignore=stored) / "core"
+    header = "from maxsum.core.kernels.jit import kernel\nfrom maxsum.core.middle import C\n"
+    (core / "middle.py").write_text("from maxsum.core import far\nC = far.C\n")
+    environment = {name: x for name, x in os.environ.items() if not name.startswith("NUMBA")}
+
+    def answer(module, constant):
+        """The kernel's, and whether it took the compiler."""
+        (core / "far.py").write_text(f"C = {constant}\n")
+        script = f"import sys, maxsum.core.{module} as m; print(m.f(), 'numba' in sys.modules)"
+        command = [sys.executable, "-B", "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
+
+    def cached():
+        return [file.name.partition(".")[0] for file in core.glob("__pycache__/*.nb?")]
+
+    (core / "near.py").write_text(f"{header}@kernel\ndef f():\n    return C\n")
+    assert [answer("near", c) for c in (1, 1, 2)] == ["1 True", "1 False", "2 True"]
+    assert cached() == ["near"]
+    (core / "near.py").rename(core / "moved.py")
+    assert answer("moved", 2) == "2 True"
+    assert cached() == ["moved"]
