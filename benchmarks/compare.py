@@ -8,6 +8,7 @@ bounds and weights agree to 1e-9. Limits are on counted work, so that they repea
 """
 
 import multiprocessing
+import os
 import statistics
 import sys
 import warnings
@@ -105,7 +106,8 @@ def learning(ms, data):
     yield "Sudoku, ste", lambda: [ste.fit([puzzle], [solution]).weights_]
 
 
-def serve(source, data, pipe):
+def serve(source, cpu, data, pipe):
+    os.environ.update({"NUMBA_CPU_NAME": cpu} if cpu else {})
     sys.path.insert(0, str(source))
     import maxsum as ms
 
@@ -127,11 +129,16 @@ def agree(before, now):
 
 
 def main():
-    given = arguments(__doc__.splitlines()[0], before="the src folder of the other commit")
+    given = arguments(
+        __doc__.splitlines()[0],
+        before="the src folder of the other commit",
+        cpu="compile this side for another processor, such as haswell",
+    )
     context, sides = multiprocessing.get_context("spawn"), []
-    for source in Path(given.before).resolve(), Path(__file__).resolve().parents[1] / "src":
+    here = Path(__file__).resolve().parents[1] / "src"
+    for side in (Path(given.before or here).resolve(), None), (here, given.cpu):
         ours, theirs = context.Pipe()
-        context.Process(target=serve, args=(source, given.data, theirs), daemon=True).start()
+        context.Process(target=serve, args=(*side, given.data, theirs), daemon=True).start()
         theirs.close()
         sides.append(ours)
     print("| case | same | before, s | now, s | ratio |\n|---|---|---|---|---|")

@@ -65,13 +65,13 @@ def test_infeasibility_can_have_a_certificate(method):
 
 def test_a_fault_in_the_solvers_scoring_proves_nothing(monkeypatch):
     chain = ms.Problem(ms.Graph.chain(3), [[2, 0], [2, 0], [2, 0]], ms.Potts(1))
-    honest, choose = ms.solve(chain), layout._choose_entries
+    honest, choose = ms.solve(chain), layout.choose_entries
 
     def faulty(scores, labels, entries):
         choose(scores, labels, entries)
         entries[:3] += 100
 
-    monkeypatch.setattr(layout, "_choose_entries", faulty)
+    monkeypatch.setattr(layout, "choose_entries", faulty)
     inflated = replace(honest, score=chain.score(honest.labels), bound=306.0)
     assert inflated.score == 306
     assert ms.verify(chain, inflated).reason == "the labelling scores 6.0, not 306.0"

@@ -5,7 +5,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from maxsum.cli.printing import grid_text
+from maxsum.cli.grids import grid_text
 from maxsum.core.arrays import Floats
 from maxsum.tasks import sudoku
 

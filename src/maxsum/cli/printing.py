@@ -1,14 +1,10 @@
-"""What the commands share: messages, grids, and a check on output paths."""
+"""What the commands share: messages, and a check on output paths."""
 
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from rich.console import Console
-from rich.text import Text
-
-from maxsum.core.arrays import Ints
 from maxsum.core.errors import InputError
 from maxsum.core.system.files import is_standard_output
 from maxsum.formats.display import printable
@@ -46,23 +42,3 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
 def beside(output: Path | None) -> TextIO:
     """Where a command prints: an output file that goes to standard output has it to itself."""
     return sys.stderr if output and is_standard_output(output) else sys.stdout
-
-
-def as_line(grid: Ints) -> str:
-    return "".join(map(str, grid.tolist()))
-
-
-def grid_text(clues: Ints, grid: Ints) -> Text:
-    """Eleven lines, with the clues in bold and the other digits in colour."""
-    text = Text()
-    for cell, (clue, digit) in enumerate(zip(clues, grid, strict=True)):
-        text.append(str(digit or "."), "bold" if clue else "cyan" if digit else "dim")
-        if cell % 9 < 8:
-            text.append(" | " if cell % 3 == 2 else " ", "dim")
-        elif cell < 80:
-            text.append("\n------+-------+------\n" if cell % 27 == 26 else "\n", "dim")
-    return text
-
-
-def draw_grid(title: str, clues: Ints, grid: Ints) -> None:
-    Console().print(Text(title), grid_text(clues, grid), "", sep="\n")

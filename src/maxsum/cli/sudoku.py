@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 import maxsum as ms
-from maxsum.cli.printing import as_line, beside, check_output, draw_grid, plural, say
+from maxsum.cli.grids import as_line, draw_grid
+from maxsum.cli.printing import beside, check_output, plural, say
 from maxsum.core.arrays import Ints
 from maxsum.core.kernels.jit import clock
 from maxsum.formats.text import name_of

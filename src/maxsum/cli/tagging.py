@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import maxsum as ms
-from maxsum import metrics
 from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, plural, say
 from maxsum.formats.display import printable
 from maxsum.formats.text import write_lines
 from maxsum.learning.inputs.schemes import SCHEMES, require_chunk_labels, schemes_of
+from maxsum.learning.loading import StoredPredictor, load_into
 from maxsum.learning.pruning import pruned
 from maxsum.tasks import tagging
 from maxsum.tasks.tagging import chunking, writing
@@ -182,7 +182,7 @@ def predict(
 ) -> None:
     if output:
         check_output(output, [model, data])
-    classifier = ms.load(model).set_params(n_jobs=jobs)
+    classifier = load_into(StoredPredictor(), model).set_params(n_jobs=jobs)
     tagger, classes = tagging.tagger_of(classifier, str(model)), classifier.classes_.tolist()
     if how.spans:
         require_chunk_labels(classes, None, "--spans needs a model with")
@@ -213,12 +213,12 @@ def predict(
 def evaluate(
     model: Path, data: Path, as_json: bool, jobs: int, separator: str | None = None
 ) -> None:
-    classifier = ms.load(model).set_params(n_jobs=jobs)
+    classifier = load_into(StoredPredictor(), model).set_params(n_jobs=jobs)
     corpus = tagging.read_like(tagging.tagger_of(classifier, str(model)), data, separator)
     Y, X = corpus.labels(), corpus.samples(classifier.classes_.tolist())
     with corpus.naming_lines():
         predicted = classifier.predict(X)
-    tallies = metrics.label_tallies(Y, predicted)
+    tallies = ms.metrics.label_tallies(Y, predicted)
     if not (n_tokens := sum(tally.true for tally in tallies.values())):
         raise ms.InputError(f"{corpus.name} has no labelled token")
     report: dict[str, Any] = {
@@ -231,14 +231,14 @@ def evaluate(
     guessed = [label for label, tally in tallies.items() if tally.predicted]
     are_chunks = schemes_of(true) and schemes_of(guessed)
     if are_chunks and not report["unlabelled"]:
-        report["chunk_f1"] = metrics.chunk_f1(Y, predicted)
-        report["chunks"] = _scores(metrics.chunk_tallies(Y, predicted))
+        report["chunk_f1"] = ms.metrics.chunk_f1(Y, predicted)
+        report["chunks"] = _scores(ms.metrics.chunk_tallies(Y, predicted))
         fit = chunking.best_fit(corpus.flat_labels(), corpus.tokens.starts)
         scheme = classifier.forbidden or (fit and fit.scheme)
         if fit and fit.scheme != scheme:
             say(f"warning: the model tags in {scheme}, but {corpus.name} is in {fit.scheme}")
         if scheme in schemes_of(tallies):
-            strict = metrics.chunk_f1(Y, predicted, strict=str(scheme))
+            strict = ms.metrics.chunk_f1(Y, predicted, strict=str(scheme))
             report |= {"strict_chunk_f1": strict, "scheme": scheme}
     if as_json:
         print(json.dumps(report))
@@ -256,7 +256,7 @@ def evaluate(
         print(f"strict F1 {report['strict_chunk_f1']:.2%} in {report['scheme'].upper()}")
 
 
-def _scores(tallies: dict[str, metrics.Tally]) -> dict[str, dict[str, float]]:
+def _scores(tallies: dict[str, Any]) -> dict[str, dict[str, float]]:
     return {
         name: {"precision": t.precision, "recall": t.recall, "f1": t.f1, "support": t.true}
         for name, t in sorted(tallies.items())

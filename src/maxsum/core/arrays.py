@@ -1,10 +1,12 @@
 """Array types, and the conversions that guard the door."""
 
+import sys
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
+import scipy  # its subpackages load on first use
 from numpy.typing import NDArray
 
 from maxsum.core.errors import InputError
@@ -66,7 +68,7 @@ def first_true(flags: Any) -> int | None:
 def starts_of(sizes: Any) -> Ints:
     """Where each piece starts when pieces of these sizes lie end to end, and then the total."""
     starts = np.zeros(len(sizes) + 1, dtype=np.int64)
-    np.cumsum(sizes, out=starts[1:])
+    np.add.accumulate(sizes, dtype=np.int64, out=starts[1:])
     return starts
 
 
@@ -99,3 +101,8 @@ def read_only(array: _Array) -> _Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether it is one of SciPy's sparse arrays, without the fifth of a second to import them."""
+    return "scipy.sparse" in sys.modules and bool(scipy.sparse.issparse(value))

@@ -77,7 +77,7 @@ def zero_phi(layout: Layout) -> Floats:
 
 
 def most_labels(layout: Layout) -> int:
-    return int(np.diff(layout.label_start).max(initial=1))
+    return int((layout.label_start[1:] - layout.label_start[:-1]).max(initial=1))
 
 
 def is_binary(layout: Layout) -> bool:
@@ -97,12 +97,12 @@ def slot_labels(layout: Layout) -> Ints:
 def chosen_entries(layout: Layout, labels: Ints) -> Floats:
     """The entry that a labelling takes from each factor."""
     entries = np.empty(n_factors(layout))
-    _choose_entries(layout, np.ascontiguousarray(labels, np.int64), entries)
+    choose_entries(layout, np.ascontiguousarray(labels, np.int64), entries)
     return entries
 
 
 @kernel
-def _choose_entries(layout: Layout, labels: Ints, entries: Floats) -> None:
+def choose_entries(layout: Layout, labels: Ints, entries: Floats) -> None:
     ends, n = layout.graph.ends, len(labels)
     for v in range(n):
         entries[v] = layout.unary[layout.label_start[v] + labels[v]]
@@ -123,12 +123,12 @@ def factor_peaks(layout: Layout, phi: Floats, padding: float = 0.0) -> Floats:
     Each entry is first raised by `padding` times the size of its terms, to cover rounding.
     """
     peaks = np.empty(n_factors(layout))
-    _fill_peaks(layout, phi, padding, peaks)
+    fill_peaks(layout, phi, padding, peaks)
     return peaks
 
 
 @kernel
-def _fill_peaks(layout: Layout, phi: Floats, padding: float, peaks: Floats) -> None:
+def fill_peaks(layout: Layout, phi: Floats, padding: float, peaks: Floats) -> None:
     graph, n = layout.graph, len(layout.graph.order)
     for v in range(n):
         k, best = n_labels(layout, v), splat(-np.inf)

@@ -35,8 +35,8 @@ def normalise(layout: Layout) -> tuple[Layout, ScoreStats]:
     copy = layout._replace(unary=np.empty_like(layout.unary), pool=np.empty_like(layout.pool))
     nodes = np.empty((len(layout.graph.order), 2))
     tables = np.empty((len(layout.table_start) - 1, 2))
-    at_nodes = _normalise(layout.unary, layout.label_start, copy.unary, nodes)
-    at_edges = _normalise(layout.pool, layout.table_start, copy.pool, tables)
+    at_nodes = normalise_pieces(layout.unary, layout.label_start, copy.unary, nodes)
+    at_edges = normalise_pieces(layout.pool, layout.table_start, copy.pool, tables)
     peaks, spans = (np.append(nodes[:, i], layout.weight * tables[layout.table, i]) for i in (0, 1))
     top, depth, rounding = peaks.sum(), spans.sum(), 2 * EPSILON * float(np.abs(peaks).sum())
     is_whole = at_nodes[1] and _has_whole_products(layout, at_edges[1])
@@ -59,7 +59,7 @@ def normalised(layout: Layout) -> Layout:
 
 
 @kernel
-def _normalise(values: Floats, starts: Ints, out: Floats, spans: Floats) -> tuple[bool, bool]:
+def normalise_pieces(values: Floats, starts: Ints, out: Floats, spans: Floats) -> tuple[bool, bool]:
     """`spans` gets each piece's maximum and finite range. Returns whether any value is -inf, and
     whether all are whole."""
     lowest, fraction = splat(0.0), splat(0.0)

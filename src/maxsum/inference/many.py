@@ -22,7 +22,7 @@ from maxsum.inference.elimination.buckets import eliminate
 from maxsum.inference.elimination.ordering import plan_elimination
 from maxsum.inference.elimination.tree import maximise_forest
 from maxsum.inference.runtime.budget import Budget
-from maxsum.inference.runtime.incumbent import Incumbent, search_target
+from maxsum.inference.runtime.incumbent import search_target
 from maxsum.inference.search.depth_first import (
     EXHAUSTED,
     IMPROVED,
@@ -31,6 +31,7 @@ from maxsum.inference.search.depth_first import (
     explore,
     new_dive,
 )
+from maxsum.inference.small import EvaluatedRun
 from maxsum.inference.solve import HUGE, check_method, solve_within
 
 _MOST_SMALL_NODES = 256
@@ -109,34 +110,16 @@ def _batches(problems: list[Problem]) -> Iterator[list[int]]:
     yield from filter(None, batches)
 
 
-class _BatchedRun(Incumbent):
+class _BatchedRun(EvaluatedRun):
     """What a batch found for one of its problems. Only a proved result is taken from it."""
 
     def __init__(self, stats: ScoreStats, budget: Budget, seconds: float, totals: Any) -> None:
-        super().__init__(stats, budget)
-        self.most_tolerance, self._seconds, self._totals = _MOST_TOLERANCE, seconds, totals
-        self._phi: Floats | None = None
-
-    def offer_labels(self, labels: Ints) -> None:
-        """The batch has one labelling, and `totals` are its value, score and size."""
-        if self._totals[0] > self.value:
-            self._accept(labels, *self._totals)
-
-    def offer_phi(self, phi: Floats, energy: float) -> None:
-        self.method, self._phi = "tree", phi
-        self._accept_energy(energy)
-
-    @property
-    def has_certificate(self) -> bool:
-        return self._phi is not None
+        super().__init__(stats, budget, totals)
+        self.most_tolerance, self._seconds = _MOST_TOLERANCE, seconds
 
     @property
     def seconds(self) -> float:
         return self._seconds
-
-    def _certificate(self, problem: PackedProblem) -> Any:
-        assert self._phi is not None
-        return problem.per_arc(self._phi)
 
 
 def _solve_together(problems: list[PackedProblem], most_work: float) -> list[Result | None]:
@@ -162,6 +145,7 @@ def _solve_together(problems: list[PackedProblem], most_work: float) -> list[Res
         run = _BatchedRun(stats, budget, seconds, totals[i])
         run.offer_labels(own_labels)
         if phis:
+            run.method = "tree"
             run.offer_phi(phis[i], energies[i])
         elif is_exhausted[i]:
             run.offer_searched_bound(-np.inf)

@@ -23,6 +23,7 @@ from maxsum.inference.relaxation.lp import solve_lp
 from maxsum.inference.runtime.budget import DEFAULT_WORK, Budget, check_limit
 from maxsum.inference.runtime.run import Run
 from maxsum.inference.search.engine import solve_search
+from maxsum.inference.small import solve_small
 
 _SOLVERS: dict[str, Callable[[Run], None]] = {
     "tree": solve_tree,
@@ -76,8 +77,19 @@ def solve(
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function, not {type(callback).__name__}")
     wanted_gap = 0.0 if gap is None else check_limit(gap, "gap")
-    scores = packed(problem)
-    run = _new_run(scores, Budget(time_limit, work_limit), count_threads(n_jobs))
+    scores, budget, n_threads = (
+        packed(problem),
+        Budget(time_limit, work_limit),
+        count_threads(n_jobs),
+    )
+    is_plain = start is None and callback is None and not wanted_gap
+    try:
+        if is_plain and (result := _if_small(scores, method, budget)):
+            return result
+    except KeyboardInterrupt:
+        budget.halt("interrupted")
+        return _new_run(scores, budget, n_threads).result(scores)
+    run = _new_run(scores, budget, n_threads)
 
     def watch() -> None:
         so_far = run.result(scores, is_final=False)
@@ -101,6 +113,8 @@ def solve_within(
     problem: Problem, method: str, budget: Budget, default_work: float = DEFAULT_WORK
 ) -> Result:
     """As `solve`, for callers with many problems: Ctrl-C stops them, not just this problem."""
+    if result := _if_small(packed(problem), method, budget):
+        return result
     run = _new_run(packed(problem), budget, 1)
     _solve(run, method, default_work)
     return run.result(packed(problem))
@@ -109,6 +123,13 @@ def solve_within(
 def check_method(method: str) -> None:
     if method not in ("auto", *_SOLVERS):
         raise InputError(f"method must be one of {['auto', *_SOLVERS]}, not {method!r}")
+
+
+def _if_small(problem: PackedProblem, method: str, budget: Budget) -> Result | None:
+    if method != "auto" or problem.field is not None:
+        return None
+    run = solve_small(problem.layout, budget)
+    return run.result(problem) if run else None
 
 
 def _new_run(problem: PackedProblem, budget: Budget, n_threads: int) -> Run | FieldRun:

@@ -1,13 +1,12 @@
 """What both estimators share: the fitted model, how a fit is run, and saving."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.distances import Distance
@@ -28,8 +27,12 @@ from maxsum.learning.shards.reading import fingerprint
 from maxsum.learning.training import Job
 
 
-class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
+class Estimator(ABC):
+    """It stands apart from scikit-learn, which takes longer to import than a file takes to tag."""
+
     _model: Model
+    smoothing: float | None
+    get_params: Callable[..., dict[str, Any]]
 
     def save(self, path: PathLike) -> None:
         """Write the model to the file `path`, atomically. `maxsum.load` reads it."""
@@ -108,6 +111,8 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     @property
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
         return self._model
 

@@ -1,14 +1,25 @@
 """From a model file to the estimator that saved it."""
 
-from typing import Any
+from typing import Any, Self
 
 from maxsum.core.errors import InputError
 from maxsum.core.system.files import PathLike, as_path
 from maxsum.formats.archive import blaming
-from maxsum.learning.classifier import MaxSumClassifier
-from maxsum.learning.multilabel import MultiLabelClassifier
+from maxsum.learning.parameters import Parameters
 from maxsum.learning.parametrisation.multilabel import MultiLabel
 from maxsum.learning.persistence.model_file import FORMAT, read_model
+from maxsum.learning.predictor import Predictor
+
+
+class StoredPredictor(Predictor):
+    """A `MaxSumClassifier` that cannot be fitted, and so does without scikit-learn."""
+
+    def get_params(self, deep: bool) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in vars(Parameters())}
+
+    def set_params(self, **given: Any) -> Self:
+        vars(self).update(given)
+        return self
 
 
 def load(path: PathLike) -> Any:
@@ -16,9 +27,18 @@ def load(path: PathLike) -> Any:
 
     It runs no code from the file.
     """
+    from maxsum.learning.classifier import MaxSumClassifier
+
+    return load_into(MaxSumClassifier(), path)
+
+
+def load_into(estimator: Any, path: PathLike) -> Any:
+    """A multi-label model gets an estimator of its own kind instead."""
     given, model = read_model(path := as_path(path, "path"))
-    is_multilabel = isinstance(model.parametrisation, MultiLabel)
-    estimator = MultiLabelClassifier() if is_multilabel else MaxSumClassifier()
+    if isinstance(model.parametrisation, MultiLabel):
+        from maxsum.learning.multilabel import MultiLabelClassifier
+
+        estimator = MultiLabelClassifier()
     with blaming(path, FORMAT):
         # Options that the file predates keep their defaults.
         for name in sorted(given.keys() - estimator.get_params(deep=False).keys()):

@@ -9,7 +9,7 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -40,7 +40,7 @@ from maxsum.learning.training import learn
 from maxsum.learning.tuning.label_graph import dependent_edges
 
 
-class MultiLabelClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
+class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ignore[misc]
     """Predicts all the columns of `y` together, from a plain matrix `X`.
 
     Each column has its own linear scores, and each edge of `graph` its own table. `y` is usually

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from maxsum.core.arrays import Floats
 from maxsum.core.errors import InputError
@@ -96,6 +95,8 @@ def learn(
     if not job.is_partial and ending not in ("converged", "early_stopping"):
         advice = "The model so far is kept." if ending == "interrupted" else learner.advice
         outcome = f"did not converge ({ending} after {len(history)} epochs). {advice}"
+        from sklearn.exceptions import ConvergenceWarning
+
         warnings.warn(f'"{options.settings.name}" {outcome}', ConvergenceWarning, stacklevel=3)
     elif examples is not None:
         with suppress(KeyboardInterrupt):  # which must not cost the finished model

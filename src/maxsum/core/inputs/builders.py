@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-import scipy  # its subpackages load on first use
+import scipy
 from numpy.typing import ArrayLike
 
-from maxsum.core.arrays import Ints, as_count, as_floats, as_integers, first_true
+from maxsum.core.arrays import Ints, as_count, as_floats, as_integers, first_true, is_sparse
 from maxsum.core.errors import InputError
 
 
@@ -28,7 +28,7 @@ def parent_edges(parents: ArrayLike) -> tuple[int, Ints]:
 
 def adjacency_edges(matrix: Any) -> tuple[int, Ints]:
     entries = scipy.sparse.coo_array(
-        matrix if scipy.sparse.issparse(matrix) else as_floats(matrix, "adjacency")
+        matrix if is_sparse(matrix) else as_floats(matrix, "adjacency")
     )
     if entries.ndim != 2 or entries.shape[0] != entries.shape[1]:
         raise InputError(f"an adjacency matrix must be square, not of shape {entries.shape}")

@@ -15,7 +15,7 @@ Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 def count_threads(n_jobs: Any) -> int:
     """As in scikit-learn: `None` is one thread, -1 is one for each usable core, -2 is one fewer."""
-    if n_jobs is None:
+    if n_jobs is None or (type(n_jobs) is int and n_jobs == 1):
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs must be a number of threads, or -1 for all cores, not {n_jobs!r}")

@@ -12,7 +12,7 @@ A label whose unary score is -inf is dead: sweeps ignore it and leave its φ alo
 label must have a live, allowed partner across each of its edges.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,9 +34,7 @@ from maxsum.inference.messages.max_product import max_product, message_work
 # Amounts are rounded in the safe direction by this share, so that the rounding error of a huge
 # penalty cannot lift its entry above the factor's maximum.
 _SLACK = 8 * EPSILON
-# For calls from other kernels, where a plain True would compile a copy of its own.
-FORWARD: Any = np.True_
-BACKWARD: Any = np.False_
+FORWARD, BACKWARD = True, False
 
 
 class SweepBuffers(NamedTuple):

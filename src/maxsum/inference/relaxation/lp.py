@@ -1,9 +1,8 @@
 """The LP relaxation, solved exactly by HiGHS."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import highspy
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
@@ -110,6 +109,8 @@ def _solve(layout: Layout, scores: Floats, budget: Budget) -> Relaxed:
     n, n_slots = len(layout.graph.order), int(layout.slot_start[-1])
     if n == 0:
         return Relaxed(np.empty(0), np.empty(0))
+    import highspy
+
     allowed = scores > -np.inf
     model = highspy.HighsLp()
     model.num_col_, model.num_row_ = len(scores), n_slots + n
@@ -156,7 +157,7 @@ def _columns(layout: Layout) -> tuple[Ints, Ints, Floats]:
     return starts_of(np.bincount(columns)), np.concatenate(rows)[order], values
 
 
-def _run_interruptibly(highs: highspy.Highs) -> None:
+def _run_interruptibly(highs: Any) -> None:
     """Python sees Ctrl-C only while it runs, so HiGHS gets a thread of its own."""
     highs.HandleUserInterrupt = True
     with ThreadPoolExecutor(1) as pool:

@@ -77,6 +77,6 @@ class Budget:
 def check_limit(limit: Any, name: str) -> float:
     if limit is None:
         return math.inf
-    if isinstance(limit, bool) or not isinstance(limit, Real) or not float(limit) >= 0:
+    if isinstance(limit, bool) or not isinstance(limit, (float, Real)) or not float(limit) >= 0:
         raise InputError(f"{name} must be a number of at least 0, or None, not {limit!r}")
     return float(limit)

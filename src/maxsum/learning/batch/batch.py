@@ -9,7 +9,7 @@ the general form, is a sum of groups of one. Learners know nothing else about a 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import Flags, Floats, Ints, starts_of
@@ -46,7 +46,7 @@ def values_of(rows: SparseRows) -> Floats:
 def matrix_of(rows: SparseRows, n_groups: int) -> Any:
     """The rows as a SciPy matrix, with a column for each group."""
     shape = len(rows.start) - 1, n_groups
-    return sparse.csr_array((values_of(rows), rows.group, rows.start), shape)
+    return scipy.sparse.csr_array((values_of(rows), rows.group, rows.start), shape)
 
 
 class Graphs(NamedTuple):

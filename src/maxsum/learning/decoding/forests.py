@@ -126,14 +126,14 @@ def label_forests(batch: Batch, w: Floats, n_jobs: int) -> Ints:
 
     def label(first: int) -> None:
         some = samples[first : first + step]
-        _label(batch, some, w, new_scores(batch), new_forest_solver(batch), labels)
+        label_samples(batch, some, w, new_scores(batch), new_forest_solver(batch), labels)
 
     in_threads(label, range(0, len(samples), step), n_jobs)
     return labels
 
 
 @kernel
-def _label(
+def label_samples(
     batch: Batch, samples: Ints, w: Floats, scores: Scores, solver: ForestSolver, labels: Ints
 ) -> None:
     for place, i in enumerate(samples):

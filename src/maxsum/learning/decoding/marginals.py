@@ -6,7 +6,7 @@ They come from sum-product belief propagation, which is exact on forests.
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import kernel
@@ -94,7 +94,7 @@ def fit_temperature(
 
     # The loss is flat at both extremes, so a coarse scan finds the valley first.
     best = min(np.arange(-6.0, 15.0, 2.0), key=log_loss)
-    found = minimize_scalar(
+    found = scipy.optimize.minimize_scalar(
         log_loss, bounds=(best - 2, best + 2), method="bounded", options={"xatol": 0.01}
     )
     return float(np.exp(found.x))

@@ -4,9 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
-from scipy import sparse
-
-from maxsum.core.arrays import Ints
+from maxsum.core.arrays import Ints, is_sparse
 from maxsum.core.errors import InputError
 from maxsum.learning.features.keys import Chunk
 
@@ -41,7 +39,7 @@ class Encoder(ABC):
 
 
 def count_rows(features: Any) -> int:
-    return features.shape[0] if sparse.issparse(features) else len(features)
+    return features.shape[0] if is_sparse(features) else len(features)
 
 
 def runs(samples: list[Any], most_rows: float) -> Iterator[range]:

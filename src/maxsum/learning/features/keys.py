@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, first_true, piece_at, starts_of
+from maxsum.core.arrays import Floats, Ints, piece_at, starts_of
 from maxsum.core.errors import Place, located
 from maxsum.core.kernels.bits import prefetch
 from maxsum.core.kernels.jit import inline, kernel
@@ -45,7 +45,7 @@ class KeyIndex:
         """The rows with groups for keys. Unknown keys are added if `grow`, or dropped."""
         size = len(chunk.key) + intercept * (len(chunk.start) - 1)
         table = self._reserve(len(self.keys) + grow * size)
-        start, group = np.zeros_like(chunk.start), np.empty(size, np.int32)
+        start, group = np.zeros(len(chunk.start), np.int64), np.empty(size, np.int32)
         value, added = np.empty(size if len(chunk.value) else 0), np.empty(grow * size, np.int64)
         n_added = _translate(
             table, len(self.keys), chunk, intercept, Chunk(start, group, value), added
@@ -56,6 +56,10 @@ class KeyIndex:
 
     def numbers(self, keys: Ints, grow: bool) -> Ints:
         """Each key's group, or `NO_KEY`."""
+        if not grow:
+            numbers = np.empty(len(keys), np.int64)
+            _look_up(self._reserve(len(self.keys)), keys, numbers)
+            return numbers
         found = self.translate(Chunk(np.arange(len(keys) + 1), keys, ONES), grow, False)
         numbers = np.full(len(keys), NO_KEY)
         numbers[np.diff(found.start) > 0] = found.key
@@ -80,17 +84,20 @@ def assemble(
     """Translate and join the chunks. `owners` says where each sample's rows start."""
     parts, rows = [], 0
     for chunk in chunks:
-        if (bad := first_true(~(np.abs(chunk.value) < _LARGEST_VALUE))) is not None:
+        bad, are_ones = _survey(chunk.value) if len(chunk.value) else (-1, False)
+        if bad >= 0:
             row = rows + piece_at(chunk.start, bad)
             sample = piece_at(owners, row)
             place = Place(sample, (row - owners[sample],), row_name)
             raise located(
                 place, f"feature {chunk.key[bad]} is {chunk.value[bad]}, not a number within ±1e100"
             )
-        if (chunk.value == 1).all():
+        if are_ones:
             chunk = chunk._replace(value=ONES)
         parts.append(index.translate(chunk, grow, intercept))
         rows += len(chunk.start) - 1
+    if len(parts) == 1:
+        return parts[0]
     lengths = np.concatenate([np.empty(0, np.int64), *(np.diff(part.start) for part in parts)])
     group = np.concatenate([np.empty(0, np.int32), *(part.key for part in parts)])
     if not any(len(part.value) for part in parts):
@@ -140,6 +147,25 @@ def _enter(table: Ints, keys: Ints) -> None:
     for group, key in enumerate(keys):
         slot = _slot(table, key)
         table[slot, 0], table[slot, 1] = key, group
+
+
+@kernel
+def _look_up(table: Ints, keys: Ints, groups: Ints) -> None:
+    for i, key in enumerate(keys):
+        if i + _LOOK_AHEAD < len(keys):
+            prefetch(table, 2 * _home(table, keys[i + _LOOK_AHEAD]))
+        groups[i] = table[_slot(table, key), 1]
+
+
+@kernel
+def _survey(values: Floats) -> tuple[int, bool]:
+    """The place of the first value that is no number in range, or -1; and whether all are 1."""
+    are_ones = True
+    for i, value in enumerate(values):
+        if not abs(value) < _LARGEST_VALUE:
+            return i, False
+        are_ones &= value == 1
+    return -1, are_ones
 
 
 @kernel

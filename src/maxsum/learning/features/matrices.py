@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import clone
+import scipy
 
-from maxsum.core.arrays import Floats, as_count, as_floats, starts_of
+from maxsum.core.arrays import Floats, as_count, as_floats, is_sparse, starts_of
 from maxsum.core.errors import InputError, in_sample
 from maxsum.core.kernels.jit import kernel
 from maxsum.learning.features.encoder import (
@@ -36,18 +35,18 @@ class Columns(Encoder):
         return cls(_as_matrix(features).shape[1], columns_of(features))
 
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
-        is_sparse = any(map(sparse.issparse, samples[:10]))
+        has_sparse = any(map(is_sparse, samples[:10]))
         for run in runs(
-            samples, _ROWS_AT_ONCE if is_sparse else _ENTRIES_AT_ONCE / (self.width + 1)
+            samples, _ROWS_AT_ONCE if has_sparse else _ENTRIES_AT_ONCE / (self.width + 1)
         ):
             matrices = [
                 in_sample(i, self.checked, samples[i]) for i in run if count_rows(samples[i])
             ]
-            if any(map(sparse.issparse, matrices)):
+            if any(map(is_sparse, matrices)):
                 try:
                     yield _sparse_chunk(matrices, self.width)
                 except InputError:
-                    for i in (i for i in run if sparse.issparse(samples[i])):
+                    for i in (i for i in run if is_sparse(samples[i])):
                         in_sample(i, checked_sparse, samples[i], "its features")
                     raise
             elif matrices:
@@ -87,6 +86,8 @@ class Transformed(Columns):
         )
         self._frame_columns = columns_of(first)
         rows = self._stack(samples, range(len(samples)))
+        from sklearn.base import clone
+
         self._transformer = clone(transformer)
         self.training_rows = fit_transformer(self._transformer, rows, labels)
         super().__init__(self._transformer.transform(first).shape[1])
@@ -115,8 +116,8 @@ class Transformed(Columns):
         run_of_rows = [i for i in run if count_rows(samples[i])]
         if self._input is not None:
             parts = [in_sample(i, self._input.checked, samples[i]) for i in run_of_rows]
-            if any(map(sparse.issparse, parts)):
-                return sparse.vstack([sparse.csr_array(part) for part in parts], "csr")
+            if any(map(is_sparse, parts)):
+                return scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in parts], "csr")
             return np.concatenate(parts)
         if is_frame(samples[run_of_rows[0]]):
             import pandas
@@ -142,7 +143,7 @@ def checked_sparse(matrix: Any, what: str) -> Any:
         matrix = matrix.copy()
         if hasattr(matrix, "check_format"):
             matrix.check_format(full_check=True)
-        matrix = sparse.csr_array(matrix, dtype=np.float64)
+        matrix = scipy.sparse.csr_array(matrix, dtype=np.float64)
     except ValueError as error:
         raise InputError(f"{what}: the sparse matrix is damaged ({error})") from None
     matrix.sum_duplicates()
@@ -150,7 +151,7 @@ def checked_sparse(matrix: Any, what: str) -> Any:
 
 
 def _as_matrix(features: Any) -> Any:
-    is_ready = sparse.issparse(features) or type(features) is np.ndarray
+    is_ready = is_sparse(features) or type(features) is np.ndarray
     matrix = (
         features
         if is_ready and features.dtype.kind in "biuf"
@@ -166,14 +167,18 @@ def _sparse_chunk(matrices: list[Any], width: int) -> Chunk:
     parts = [
         m
         if getattr(m, "format", "") == "csr"
-        else checked_sparse(sparse.coo_array(m) if isinstance(m, np.ndarray) else m, "features")
+        else checked_sparse(
+            scipy.sparse.coo_array(m) if isinstance(m, np.ndarray) else m, "features"
+        )
         for m in matrices
     ]
     start = starts_of(np.concatenate([part.indptr[1:] - part.indptr[:-1] for part in parts]))
     data = np.concatenate([part.data[: part.indptr[-1]] for part in parts], dtype=np.float64)
     indices = np.concatenate([part.indices[: part.indptr[-1]] for part in parts])
     try:
-        stacked = sparse.csr_array((data, indices, start), (sum(map(count_rows, parts)), width))
+        stacked = scipy.sparse.csr_array(
+            (data, indices, start), (sum(map(count_rows, parts)), width)
+        )
     except ValueError as error:
         raise InputError(f"a sparse matrix is damaged ({error})") from None
     stacked = checked_sparse(stacked, "features")

@@ -11,6 +11,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, as_floats, first_true, starts_of
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.learning.features.encoder import Encoder, is_frame, runs, with_columns
+from maxsum.learning.features.hashed_rows import hashed_rows
 from maxsum.learning.features.keys import NO_KEY, ONES, Chunk
 from maxsum.learning.features.numbering import Numbering
 from maxsum.learning.features.vocabulary import UNKNOWN, Sequences, Vocabulary
@@ -31,11 +32,12 @@ class Named(Encoder):
 
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
         for run in runs(samples, _ROWS_AT_ONCE):
-            rows = [
-                row
-                for i in run
-                for row in _records(in_sample(i, with_columns, samples[i], self._columns))
-            ]
+            rows: list[Any] = []
+            for i in run:
+                rows.extend(_records(in_sample(i, with_columns, samples[i], self._columns)))
+            if not grow and (plain := hashed_rows(rows)):
+                yield Chunk(plain.start, self._numbering.of_hashes(plain.key), plain.value)
+                continue
             try:
                 lengths, names, values = _flatten(rows)
                 keys = self._numbering.encode(names, grow)

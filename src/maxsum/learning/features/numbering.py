@@ -6,13 +6,16 @@ once in twenty million vocabularies.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from maxsum.core.arrays import Ints
-from maxsum.core.kernels.jit import kernel
+from maxsum.core.kernels.jit import inline, kernel
 from maxsum.learning.features.keys import KeyIndex
+
+FIRST_STATE = np.uint64(0xCBF29CE484222325)
 
 
 class Numbering:
@@ -34,9 +37,24 @@ class Numbering:
             self.names += [str(names[i]) for i in np.flatnonzero(np.diff(highest)).tolist()]
         return numbers
 
+    def of_hashes(self, hashes: Ints) -> Ints:
+        """The number of the name with each hash, or `NO_KEY`."""
+        return self._index.numbers(hashes, grow=False)
+
 
 def _joined(names: Sequence[str]) -> NDArray[np.uint8]:
     return np.frombuffer("\0".join(names).encode(errors="surrogatepass"), np.uint8)
+
+
+@inline
+def mixed_in(state: Any, byte: int) -> Any:
+    state = (state ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
+    return state ^ (state >> np.uint64(29))
+
+
+@inline
+def hash_of(state: Any) -> Any:
+    return state >> np.uint64(1)
 
 
 @kernel
@@ -44,11 +62,10 @@ def _hash(text: NDArray[np.uint8], hashes: Ints) -> bool:
     """Hash the pieces between zero bytes. False if there are too many, since a name holds one."""
     at = 0
     for i in range(len(hashes)):
-        state = np.uint64(0xCBF29CE484222325)
+        state = FIRST_STATE
         while at < len(text) and text[at]:
-            state = (state ^ np.uint64(text[at])) * np.uint64(0x9E3779B97F4A7C15)
-            state ^= state >> np.uint64(29)
+            state = mixed_in(state, text[at])
             at += 1
-        hashes[i] = state >> np.uint64(1)
+        hashes[i] = hash_of(state)
         at += 1
     return at > len(text)

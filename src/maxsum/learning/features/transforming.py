@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils import _safe_indexing, get_tags
+import scipy
 
-from maxsum.core.arrays import Ints, as_floats
+from maxsum.core.arrays import Ints, as_floats, is_sparse
 
 _ROWS_AT_ONCE = 4096
 
@@ -17,6 +16,8 @@ def fit_transformer(transformer: Any, rows: Any, labels: Ints) -> Any:
     `TargetEncoder`, for one, cross-fits in `fit_transform`, and `transform` would show each
     training row its own label. An unlabelled row has the label -1.
     """
+    from sklearn.utils import _safe_indexing
+
     known, unknown = np.flatnonzero(labels >= 0), np.flatnonzero(labels < 0)
     is_split = len(unknown) > 0 and _is_supervised(transformer)
     seen = _safe_indexing(rows, known) if is_split else rows
@@ -32,12 +33,14 @@ def fit_transformer(transformer: Any, rows: Any, labels: Ints) -> Any:
     if not is_split:
         return made
     both = [made, _transformed(transformer, rows, unknown)]
-    stacked = sparse.vstack(both, "csr") if any(map(sparse.issparse, both)) else np.vstack(both)
+    stacked = scipy.sparse.vstack(both, "csr") if any(map(is_sparse, both)) else np.vstack(both)
     return stacked[np.argsort(np.concatenate([known, unknown]))]
 
 
 def _is_supervised(transformer: Any) -> bool:
     """A `Pipeline` or `ColumnTransformer` does not pass on the tags of its steps."""
+    from sklearn.utils import get_tags
+
     return any(
         get_tags(part).target_tags.required
         for part in (transformer, *transformer.get_params().values())
@@ -46,12 +49,14 @@ def _is_supervised(transformer: Any) -> bool:
 
 
 def _transformed(transformer: Any, rows: Any, places: slice | Ints) -> Any:
+    from sklearn.utils import _safe_indexing
+
     return _as_numbers(transformer.transform(_safe_indexing(rows, places)))
 
 
 def _as_numbers(matrix: Any) -> Any:
-    if sparse.issparse(matrix):
-        return sparse.csr_array(matrix, dtype=np.float64)
+    if is_sparse(matrix):
+        return scipy.sparse.csr_array(matrix, dtype=np.float64)
     is_ready = type(matrix) is np.ndarray and matrix.dtype.kind == "f"
     return matrix if is_ready else as_floats(matrix, "the transformer's output")
 

@@ -6,9 +6,8 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from maxsum.core.arrays import Floats, as_floats
+from maxsum.core.arrays import Floats, as_floats, is_sparse
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.inputs.grids import STEPS, Shape, relative_contrast
@@ -44,7 +43,7 @@ def image_shape(features: Any, settings: ImageSettings) -> Shape | None:
     """(H, W) or (D, H, W), or `None` if the features are not an image."""
     n_axes = getattr(features, "ndim", 0)
     if n_axes > 2:
-        if n_axes - 1 not in STEPS or sparse.issparse(features):
+        if n_axes - 1 not in STEPS or is_sparse(features):
             raise InputError(
                 f"its features have shape {tuple(features.shape)}, but must be a (nodes, features) "
                 "matrix, or a dense image of shape (H, W, C) or (D, H, W, C)"
@@ -136,7 +135,7 @@ def flattened(values: Any) -> tuple[Any, Shape | None]:
         if len(rows) < len(values) or len(shapes) > 1:
             raise InputError("its rows differ in length")
         return [item for row, _ in rows for item in row], (len(rows), *shapes.pop())
-    if getattr(values, "ndim", 1) > 1 and not sparse.issparse(values):
+    if getattr(values, "ndim", 1) > 1 and not is_sparse(values):
         return np.asanyarray(values).reshape(-1), tuple(values.shape)
     return values, None
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
-from maxsum.core.arrays import as_count, as_floats, first_true, piece_at
+from maxsum.core.arrays import as_count, as_floats, first_true, is_sparse, piece_at
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.learning.features.matrices import checked_sparse
@@ -61,7 +61,7 @@ def _as_matrix(given: Any, arguments: Iterable[tuple[int, ...]], what: str) -> A
         vectors: list[Any] = []
         for argument in arguments:
             vector = given(*argument)
-            vector = vector.toarray() if sparse.issparse(vector) else vector
+            vector = vector.toarray() if is_sparse(vector) else vector
             vectors.append(as_floats(vector, f"{what}{argument}").reshape(-1))
             if len(vectors[-1]) != len(vectors[0]):
                 raise InputError(
@@ -69,11 +69,13 @@ def _as_matrix(given: Any, arguments: Iterable[tuple[int, ...]], what: str) -> A
                     f"but the first call gave {len(vectors[0])}"
                 )
         given = np.array(vectors) if vectors else np.empty((0, 0))
-    if not sparse.issparse(given):
+    if not is_sparse(given):
         dense = as_floats(given, what)
         if dense.ndim < 2:
             raise InputError(f"{what} must be a function or a matrix, but has shape {dense.shape}")
-        given = sparse.csr_array(dense.reshape(int(np.prod(dense.shape[:-1])), dense.shape[-1]))
+        given = scipy.sparse.csr_array(
+            dense.reshape(int(np.prod(dense.shape[:-1])), dense.shape[-1])
+        )
     matrix = checked_sparse(given, what)
     matrix.eliminate_zeros()
     if (i := first_true(~np.isfinite(matrix.data))) is not None:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from maxsum.core.arrays import Floats, Ints, as_floats, first_true, starts_of
+from maxsum.core.arrays import Floats, Ints, as_floats, first_true, is_sparse, starts_of
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.core.graph import Graph
 from maxsum.core.inputs.grids import Shape
@@ -99,7 +98,7 @@ def as_list(items: Any, what: str) -> list[Any]:
     if loads_on_demand(items):
         # Iterating would go on until an IndexError, which such a sequence need not raise.
         return [items[i] for i in range(len(items))]
-    is_one = isinstance(items, str | dict) or sparse.issparse(items) or is_frame(items)
+    is_one = isinstance(items, str | dict) or is_sparse(items) or is_frame(items)
     if is_one or not np.iterable(items):
         found = type(items).__name__
         raise InputError(f"{what} must be a list with an item for each sample, not {found}")
@@ -236,7 +235,7 @@ def _has_edges(sample: Any) -> bool:
 
 def _count(features: Any, what: str) -> int:
     try:
-        if sparse.issparse(features) or not isinstance(features, dict):
+        if is_sparse(features) or not isinstance(features, dict):
             return count_rows(features)
     except TypeError:
         pass

@@ -6,7 +6,7 @@ The constant feature's weights absorb the means, so the scores stay the same.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from maxsum.core.arrays import Floats, Ints, first_true
 from maxsum.learning.batch.batch import SparseRows, matrix_of
@@ -55,6 +55,6 @@ def centred(examples: Examples, centring: Centring, store: Store) -> Examples:
             SparseRows(start - start[0], rows.group[some], rows.value[some], 0), n_groups
         )
         offsets = np.tile(means, n), np.tile(groups, n), np.arange(n + 1) * len(groups)
-        block = block - sparse.csr_array(offsets, block.shape)
+        block = block - scipy.sparse.csr_array(offsets, block.shape)
         stack.add(SparseRows(block.indptr.astype(np.int64), block.indices, block.data, 0))
     return with_unary_rows(examples, stack.finish(rows))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import bdtrc
+import scipy
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.learning.batch.batch import SparseRows
@@ -49,7 +49,7 @@ def _telling(shards: ShardGroup[Examples], limits: Floats, store: Store) -> Ints
     counts = np.zeros((len(wild), len(shares), shares.shape[1] + 1), np.int64)
     np.add.at(counts, (place[:, None], np.arange(len(shares)), np.vstack(labels)), 1)
     counts = counts[..., :-1]  # the last is for "unlabelled"
-    chances = bdtrc(counts - 1, counts.sum(axis=2, keepdims=True), shares)
+    chances = scipy.special.bdtrc(counts - 1, counts.sum(axis=2, keepdims=True), shares)
     return wild[chances.min(axis=(1, 2), initial=1.0) * shares.size < _SIGNIFICANCE]
 
 

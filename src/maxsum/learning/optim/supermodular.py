@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.errors import InputError
@@ -42,14 +42,16 @@ def _constraints(examples: Examples) -> SparseRows:
         return NO_CONSTRAINTS
     if len(batch.pairs.unit):
         return _on_distances(batch)
-    step = sparse.csr_array(np.diff(np.eye(k), axis=0))
-    bends = sparse.kron(step, step, "csr")
+    step = scipy.sparse.csr_array(np.diff(np.eye(k), axis=0))
+    bends = scipy.sparse.kron(step, step, "csr")
     if rows.width == 1:
         entries = matrix_of(rows, n_weights)
-        matrix = sparse.kron(sparse.eye_array(entries.shape[0] // k**2), bends) @ entries
+        matrix = (
+            scipy.sparse.kron(scipy.sparse.eye_array(entries.shape[0] // k**2), bends) @ entries
+        )
     else:
-        matrix = sparse.vstack([_on_group(batch, g, bends) for g in _used_groups(batch)])
-    matrix = sparse.csr_array(matrix)
+        matrix = scipy.sparse.vstack([_on_group(batch, g, bends) for g in _used_groups(batch)])
+    matrix = scipy.sparse.csr_array(matrix)
     matrix.eliminate_zeros()
     return SparseRows(
         np.unique(matrix.indptr).astype(np.int64), matrix.indices.astype(np.int32), matrix.data, 1
@@ -74,7 +76,7 @@ def _on_group(batch: Batch, group: int, bends: Any) -> Any:
         transposed = np.arange(batch.k**2).reshape(batch.k, batch.k).T.ravel()
         bends = bends + bends[:, transposed]
     columns = bends.indices + batch.group_start[group]
-    return sparse.csr_array(
+    return scipy.sparse.csr_array(
         (bends.data, columns, bends.indptr), (bends.shape[0], batch.group_start[-1])
     )
 

@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import sparse
 
-from maxsum.core.arrays import Ints, starts_of
+from maxsum.core.arrays import Ints, is_sparse, starts_of
 from maxsum.core.distances import Distance
 from maxsum.core.graph import Graph
 from maxsum.learning.batch.batch import Batch
@@ -62,7 +62,7 @@ class MultiLabel(Factored):
     def as_samples(self, X: Any) -> list[Row]:
         """`X` is dense, or in compressed rows."""
         n = len(self.classes)
-        if not sparse.issparse(X):
+        if not is_sparse(X):
             return [Row(n, values) for values in X]
         return [Row(n, X.data[i:j], X.indices[i:j]) for i, j in pairwise(X.indptr.tolist())]
 
@@ -80,7 +80,7 @@ class MultiLabel(Factored):
         else:
             columns = np.concatenate([row.columns for row in rows])
             starts = starts_of([len(row.values) for row in rows])
-            matrix = sparse.csr_array((values, columns, starts), shape)
+            matrix = scipy.sparse.csr_array((values, columns, starts), shape)
         chunks = self.encoder.chunks([matrix], grow)
         return assemble(chunks, self.index, self._row_start(samples), "row", grow, self.intercept)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
 from maxsum.core.distances import Distance, Potts
@@ -156,7 +156,7 @@ def _after_learned(
     first_matrix, own_matrix = matrix_of(first, width), matrix_of(rows, width)
     spans, place = np.unique(span, axis=0, return_inverse=True)
     pieces = [part for low, high in spans for part in (first_matrix, own_matrix[low:high])]
-    matrix, ends = sparse.vstack(pieces, "csr"), starts_of(m + spans[:, 1] - spans[:, 0])
+    matrix, ends = scipy.sparse.vstack(pieces, "csr"), starts_of(m + spans[:, 1] - spans[:, 0])
     tables = [part for own in np.split(table, edge_start[1:-1]) for part in (np.arange(m), m + own)]
     return (
         SparseRows(

@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import rel_entr
+import scipy
 
 from maxsum.core.arrays import Flags, Floats
 from maxsum.core.graph import Graph
@@ -124,7 +124,10 @@ class Selection:
         margins = counts.sum(axis=2, keepdims=True) * counts.sum(axis=1, keepdims=True)
         seen = (counts.reshape(is_low.shape) * is_low).sum(axis=1) / total
         chance = (margins.reshape(is_low.shape) * is_low).sum(axis=1) / total**2
-        evidence = total * (rel_entr(seen, chance) + rel_entr(1 - seen, np.abs(1 - chance)))
+        evidence = total * (
+            scipy.special.rel_entr(seen, chance)
+            + scipy.special.rel_entr(1 - seen, np.abs(1 - chance))
+        )
         is_firm = (seen < _SELDOM * chance) & (
             evidence > (self._sparsity * (self._luck - 0.5)) ** 2 / 2
         )

@@ -8,7 +8,6 @@ import math
 import warnings
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.learning.batch.examples import Examples
@@ -50,6 +49,8 @@ def warn_if_edges_harm(
     w = trials.fit(settings, fewest_epochs(len(batch.graph)))
     alone = mistakes(quick_labels(bare.batch, w, samples))
     if joint - alone > max(least, 3 * math.sqrt((joint + alone) * costs.max())):
+        from sklearn.exceptions import ConvergenceWarning
+
         warnings.warn(
             f"the edges make this fit worse: on {len(samples)} of its own training samples, its "
             f"mistakes cost {joint:,.0f}, and those of node scores alone {alone:,.0f}. Leave "

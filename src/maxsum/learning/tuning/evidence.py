@@ -8,7 +8,7 @@ how far from 0 the table's entries are likely to be.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import kernel
@@ -77,7 +77,11 @@ def _tied(tables: Floats, form: str) -> Floats:
 def _best(counts: Floats, means: Floats) -> Evidence:
     seen, seen_means = counts[counts > 0], means[counts > 0]
     gains = [
-        np.sum(gammaln(seen + r) - gammaln(r) - seen * np.log(seen_means + r))
+        np.sum(
+            scipy.special.gammaln(seen + r)
+            - scipy.special.gammaln(r)
+            - seen * np.log(seen_means + r)
+        )
         + np.sum(means - r * np.log1p(means / r))
         for r in 1 / _VARIANCES
     ]

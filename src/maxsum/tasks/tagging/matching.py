@@ -13,8 +13,8 @@ from maxsum.formats.tagged.headers import LABEL_NAME
 from maxsum.formats.tagged.spreadsheets import with_tabs
 from maxsum.formats.tagged.tokens import BLANK, GAP, Text, TokenTable, found, load, mostly
 from maxsum.formats.text import within_memory
-from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.parametrisation.linear import Factored
+from maxsum.learning.predictor import Predictor
 from maxsum.tasks.tagging.corpus import Corpus
 from maxsum.tasks.tagging.numbering import SAMPLED_TOKENS, arranged, counts, named_columns
 from maxsum.tasks.tagging.task import ColumnLayout, Task, separator_named
@@ -32,7 +32,7 @@ class Trained(NamedTuple):
     attributes: Callable[[], Set[str]] = frozenset  # of CRFsuite data, listed only on demand
 
 
-def tagger_of(classifier: MaxSumClassifier, name: str) -> Trained:
+def tagger_of(classifier: Predictor, name: str) -> Trained:
     model = classifier._fitted
     try:
         task = Task(**model.notes["tagging"])

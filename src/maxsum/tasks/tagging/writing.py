@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from maxsum import metrics
+import maxsum as ms
 from maxsum.formats.tagged import conllu
 from maxsum.formats.tagged.spreadsheets import as_row
 from maxsum.formats.tagged.tokens import BLANK, GAP, TokenTable
@@ -63,7 +63,7 @@ def as_json(corpus: Corpus, tags: Tags) -> Iterator[str]:
     for words, labels, own in zip(sentences, tokens.by_sentence(tags.labels), shares, strict=True):
         spans = [
             span._asdict() | ({"text": " ".join(words[span.start : span.end])} if has_words else {})
-            for span in metrics.spans(labels)
+            for span in ms.metrics.spans(labels)
         ]
         record = ({"tokens": words} if has_words else {}) | {"labels": labels, "spans": spans}
         yield json.dumps(record | ({"probabilities": own} if tags.probabilities else {}))

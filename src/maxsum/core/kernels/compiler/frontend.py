@@ -10,6 +10,7 @@ from numba.core import analysis, compiler, funcdesc, rewrites, ssa, typed_passes
 
 from maxsum.core.kernels.compiler import backend
 from maxsum.core.kernels.compiler.context import TargetContext, TypingContext
+from maxsum.core.kernels.compiler.cpython import CPYTHON
 from maxsum.core.kernels.compiler.lowering import Lowering
 from maxsum.core.kernels.compiler.primitives import PRIMITIVES, Code, construct, widened
 from maxsum.core.kernels.compiler.ranges import new_range
@@ -17,7 +18,7 @@ from maxsum.core.kernels.compiler.simd import OPERATIONS
 from maxsum.core.kernels.compiler.transfers import TRANSFERS
 from maxsum.core.kernels.jit import Kernel, Routine, Variants
 
-_PRIMITIVES: dict[Any, Any] = PRIMITIVES | OPERATIONS | TRANSFERS | {range: new_range}
+_PRIMITIVES: dict[Any, Any] = PRIMITIVES | OPERATIONS | TRANSFERS | CPYTHON | {range: new_range}
 
 
 class Function:
