@@ -66,6 +66,16 @@ def demo(seed: _Seed = 0) -> None:
 
 
 @app.command()
+def warmup(
+    jobs: Annotated[int, typer.Option(help="Processes, or -1 for all cores.")] = -1,
+) -> None:
+    """Compile all the kernels now, as when building an image, so that no later run waits."""
+    from maxsum.cli.warmup import warm_up
+
+    warm_up(jobs)
+
+
+@app.command()
 def solve(
     files: Annotated[
         list[Path], typer.Argument(help="UAI, LG, WCSP or CFN files, maybe compressed, or -.")

@@ -1,10 +1,9 @@
 """What both estimators share: the fitted model, how a fit is run, and saving."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -31,8 +30,10 @@ class Estimator(ABC):
     """It stands apart from scikit-learn, which takes longer to import than a file takes to tag."""
 
     _model: Model
-    smoothing: float | None
-    get_params: Callable[..., dict[str, Any]]
+    if TYPE_CHECKING:
+        smoothing: float | None
+
+        def get_params(self, deep: bool) -> dict[str, Any]: ...
 
     def save(self, path: PathLike) -> None:
         """Write the model to the file `path`, atomically. `maxsum.load` reads it."""

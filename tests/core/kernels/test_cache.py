@@ -22,6 +22,7 @@ def twice(values):
 def compiles(monkeypatch, tmp_path):
     """Whether a kernel that is new to this process has to be compiled."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(cache, "failures", [])
     compile_kernel, calls = entry.compile_kernel, []
     monkeypatch.setattr(entry, "compile_kernel", lambda *a: calls.append(a) or compile_kernel(*a))
 

@@ -21,6 +21,8 @@ from maxsum.core.system.files import replacing
 _IMPORT = re.compile(rb"\nfrom (maxsum[\w.]*) import (\([^)]*\)|.*)|\nimport (maxsum[\w.]*)")
 _FILE = re.compile(r"(\w+)\.\w+[-_]([0-9a-f]{8})[-_].*\.nb[ci]")
 _DIGEST_SIZE = 32
+# Why this process could not store some of its kernels.
+failures: list[OSError] = []
 
 
 class Key(NamedTuple):
@@ -56,12 +58,15 @@ def write(key: Key, objects: list[bytes]) -> None:
     """Into the first folder that takes it, if any does."""
     code = marshal.dumps(objects)
     for folder in _folders(key.source):
-        with suppress(OSError):
+        try:
             folder.mkdir(parents=True, exist_ok=True)
             _remove_superseded(key, folder)
             with replacing(folder / key.name) as file:
                 file.write(_digest(key.name.encode() + code) + code)
             return
+        except OSError as error:
+            failure = error.with_traceback(None)
+    failures.append(failure)
 
 
 def _folders(source: Path) -> list[Path]:

@@ -38,6 +38,12 @@ def emit_soon(symbols: dict[str, str], level: int = 2) -> Future[bytes]:
     return code
 
 
+def assembly(symbols: dict[str, str]) -> str:
+    """Without optimising."""
+    machine, _, header = _tools(2)
+    return machine.emit_assembly(binding.parse_assembly(header + "\n".join(symbols.values())))
+
+
 def _emit(text: str, level: int) -> bytes:
     machine, options, header = _tools(level)
     module = binding.parse_assembly(header + text)

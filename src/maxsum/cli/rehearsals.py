@@ -1,0 +1,131 @@
+"""Small jobs that between them call every kernel, with the kinds of argument that users bring."""
+
+import tempfile
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+import maxsum as ms
+from maxsum.core.kernels import cache
+from maxsum.tasks import sudoku
+
+
+def rehearsals() -> list[Callable[[], None]]:
+    """The longest come first."""
+    jobs = [partial(_learning, pairwise) for pairwise in ("full", ms.TruncatedLinear(), "potts")]
+    jobs += [
+        partial(job) for job in (_solving, _tagging, _structure, _large_image, _neural, _files)
+    ]
+    jobs += [
+        partial(_images, dtype, k) for dtype in (float, np.float32) for k in (8, 16, 24, 32, 40)
+    ]
+    return [partial(_checked, job) for job in jobs]
+
+
+def _checked(job: Callable[[], None]) -> None:
+    """A cache that cannot be written is passed over elsewhere, but here it is the point."""
+    with warnings.catch_warnings(action="ignore"):
+        job()
+    if cache.failures:
+        cause = (
+            f"{cache.failures[-1].strerror}: set NUMBA_CACHE_DIR to a folder that can be written"
+        )
+        raise OSError(cache.failures[-1].errno, cause, cache.failures[-1].filename)
+
+
+def _problem(graph: Any, k: int, forbidden: float = 0.0) -> Any:
+    rng = np.random.default_rng(0)
+    tables = rng.normal(size=(graph.n_edges, k, k))
+    tables[rng.random(tables.shape) < forbidden] = -np.inf
+    return ms.Problem(graph, rng.normal(size=(graph.n_nodes, k)) / 10, tables)
+
+
+def _solving() -> None:
+    small = [_problem(ms.Graph.chain(5), 3), _problem(ms.Graph.complete(12), 4)]
+    grid = ms.Graph.grid(40, 40)
+    couplings = np.random.default_rng(0).normal(size=(grid.n_edges, 1, 1)) * np.eye(2)
+    hard = [
+        ms.Problem(grid, np.zeros((1600, 2)), couplings),
+        _problem(ms.Graph.grid(25, 25), 4, 0.05),
+    ]
+    for problem in [*small, *hard, _problem(ms.Graph.complete(40), 4)]:
+        result = ms.solve(problem, work_limit=3e8)
+        ms.verify(problem, result)
+    ms.solve_many(small)
+    for method in ("dual", "lp"):
+        ms.solve(small[1], method)
+    ms.reparametrise(small[0], ms.solve(small[0]).phi)
+    ms.solve_csp(ms.Problem(ms.Graph.complete(4), np.zeros((4, 4)), np.diag([-np.inf] * 4)))
+    ms.solve(ms.Problem(ms.Graph(2, [[0, 1], [1, 0]]), np.eye(2), np.eye(2)))
+    for method in ("cut", "expansion"):
+        ms.solve(ms.Problem(ms.Graph.grid(3, 3), np.eye(9, 2), np.eye(2)), method)
+
+
+def _images(dtype: Any, k: int) -> None:
+    """Kernels are compiled for each eight labels up to 32, and apart for Potts penalties."""
+    costs = np.random.default_rng(0).random((66, 66, k)).astype(dtype)
+    for penalty in ms.Potts(0.3), ms.TruncatedLinear(0.2, 3), ms.TruncatedLinear(0.02, k):
+        ms.label_image(costs, penalty, work_limit=1e8).result.phi  # noqa: B018
+
+
+def _large_image() -> None:
+    for dtype in float, np.float32:
+        costs = np.random.default_rng(0).random((320, 320, 3)).astype(dtype)
+        ms.label_image(costs, work_limit=1e7)
+        ms.label_image(costs[..., :2]).result.phi  # noqa: B018
+
+
+def _learning(pairwise: Any) -> None:
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(8, 6, 3)), rng.integers(3, size=(8, 6))
+    for options in [
+        {},
+        {"smoothing": 0},
+        {"supermodular": pairwise != "potts"},
+        {"learner": "ste"},
+        {"learner": "ste", "ste_solver": "perceptron"},
+        {"learner": "perceptron"},
+        {"learner": "pseudolikelihood"},
+    ]:
+        for graph in "chain", ms.Graph.grid(2, 3):
+            model = ms.MaxSumClassifier(graph, pairwise=pairwise, max_epochs=2, verbose=False)
+            model.set_params(**options).fit(X, Y).predict(X)
+            model.predict_marginals(X)
+            model.predict_results(X)
+
+
+def _neural() -> None:
+    if find_spec("torch"):
+        resolve_name("maxsum.torch.rehearsal:rehearse")()
+
+
+def _tagging() -> None:
+    words, Y = [["a", "b", "c"], ["c", "a"]] * 3, [["B-X", "I-X", "O"], ["O", "B-X"]] * 3
+    named = [[{"word": word, "size": 2.0} for word in sentence] for sentence in words]
+    for X, unary in (words, "auto"), (words, "window"), (named, "auto"):
+        for options in {}, {"min_count": 2, "seen_pairs_only": True, "l1": 0.1}:
+            model = ms.MaxSumClassifier(unary=unary, forbidden="bio", verbose=False)
+            model.set_params(**options).fit(X, Y).predict(X)
+
+
+def _structure() -> None:
+    puzzle, solution = sudoku.generate(random_state=0)
+    sudoku.learn([puzzle], [solution]).predict([puzzle])
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(60, 3)), rng.integers(2, size=(60, 1)).repeat(4, axis=1)
+    ms.MultiLabelClassifier(verbose=False).fit(X, Y).predict_proba(X)
+    ms.MaxSumClassifier("unknown", verbose=False).fit(Y * 0, Y).rules(Y * 0, Y)
+
+
+def _files() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        problem = ms.Problem.from_costs(ms.Graph.chain(3), np.eye(3), np.eye(3))
+        for suffix in ("uai", "wcsp", "cfn"):
+            ms.write(problem, path := Path(folder, f"problem.{suffix}"))
+            ms.read(path)
