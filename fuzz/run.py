@@ -1,4 +1,4 @@
-"""Fuzz one reader with atheris, with Numba's bounds checks on. See docs/limits.md."""
+"""Fuzz one reader with atheris, with the kernels' bounds checks on. See docs/limits.md."""
 
 import argparse
 import inspect

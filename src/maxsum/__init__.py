@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from maxsum.tasks.superpixels import Superpixels as Superpixels
     from maxsum.tasks.tagger import Tagger as Tagger
 
-# Names load on first use, so that `import maxsum` pays for neither Numba nor scikit-learn.
+# Names load on first use, so that `import maxsum` pays for neither NumPy nor scikit-learn.
 _EXPORTS = {
     "core.distances": ["Potts", "TruncatedLinear", "TruncatedQuadratic"],
     "core.errors": ["InputError", "NoLabellingError", "UnprovedWarning", "UnseenInputWarning"],

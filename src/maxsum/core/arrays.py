@@ -1,12 +1,12 @@
 """Array types, and the conversions that guard the door."""
 
 import sys
+from importlib import import_module
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy  # its subpackages load on first use
 from numpy.typing import NDArray
 
 from maxsum.core.errors import InputError
@@ -97,7 +97,7 @@ def piece_at(starts: Ints, position: int) -> int:
 
 
 def read_only(array: _Array) -> _Array:
-    """A view for users. Kernels keep the writable array: Numba would compile each kind anew."""
+    """A view for users. Kernels keep the writable array: each kind would be compiled anew."""
     view = array.view()
     view.flags.writeable = False
     return view
@@ -105,4 +105,4 @@ def read_only(array: _Array) -> _Array:
 
 def is_sparse(value: Any) -> bool:
     """Whether it is one of SciPy's sparse arrays, without the fifth of a second to import them."""
-    return "scipy.sparse" in sys.modules and bool(scipy.sparse.issparse(value))
+    return "scipy.sparse" in sys.modules and bool(import_module("scipy.sparse").issparse(value))

@@ -11,6 +11,7 @@ from maxsum.core.auxiliary import completed
 from maxsum.core.errors import InputError
 from maxsum.core.fields import Field, as_layout
 from maxsum.core.graph import Graph
+from maxsum.core.kernels.jit import kernel
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
 
@@ -48,9 +49,8 @@ class PackedProblem:
         """The number of labels, if every node has the same."""
         if self.field:
             return self.field.k
-        starts = self.layout.label_start
         k = len(self.layout.unary) // max(self.graph.n_nodes, 1)
-        return None if np.count_nonzero(starts[1:] - starts[:-1] != k) else k
+        return k if _has_steps_of(self.layout.label_start, k) else None
 
     def with_unary(self, unary: Any) -> "PackedProblem":
         return PackedProblem(self.graph, self.scores._replace(unary=unary), self.origin)
@@ -86,3 +86,12 @@ class PackedProblem:
         shapes = self.n_labels[self.graph.edges]
         starts = starts_of(shapes.prod(axis=1))
         return [flat[starts[e] : starts[e + 1]].reshape(shape) for e, shape in enumerate(shapes)]
+
+
+@kernel
+def _has_steps_of(starts: Ints, k: int) -> bool:
+    """NumPy would take a tenth of the time of solving a small problem."""
+    differences = 0
+    for v, start in enumerate(starts):
+        differences |= start ^ (v * k)
+    return differences == 0

@@ -17,6 +17,7 @@ from maxsum.formats.nesting import check_nesting, parse_json
 from maxsum.formats.text import within_memory
 
 _FREE_BYTES, _MOST_GROWTH = 1 << 24, 100
+_BYTES_AT_ONCE = 1 << 18
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -98,11 +99,22 @@ def write_header(archive: zipfile.ZipFile, name: str, text: str) -> None:
 
 def read_vector(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
     """`kind` is "<i8" or "<f8"."""
-    data = read_member(archive, f"{name}.npy")
-    header = _VECTOR.match(data)
-    if not header or header[1] != kind.encode() or len(data) - header.end() != 8 * int(header[2]):
-        raise ValueError(f"{name}.npy has the wrong type or length")
-    return np.frombuffer(data, kind, offset=header.end()).astype(kind[1:])
+    size, fault = (
+        archive.getinfo(f"{name}.npy").file_size,
+        f"{name}.npy has the wrong type or length",
+    )
+    with archive.open(f"{name}.npy") as member:
+        header = _VECTOR.match(first := member.read(_BYTES_AT_ONCE))
+        if not header or header[1] != kind.encode() or size - header.end() != 8 * int(header[2]):
+            raise ValueError(fault)
+        # A piece at a time, so that the weights are never held twice.
+        data, piece, used = np.empty(size - header.end(), np.uint8), first[header.end() :], 0
+        while piece:
+            data[used : (used := used + len(piece))] = np.frombuffer(piece, np.uint8)
+            piece = member.read(_BYTES_AT_ONCE)
+    if used != len(data):
+        raise ValueError(fault)
+    return data.view(kind).astype(kind[1:], copy=False)
 
 
 def write_vector(archive: zipfile.ZipFile, name: str, vector: Any, is_distinct: bool) -> None:

@@ -4,7 +4,6 @@ A kernel holds the functions and constants of other modules too, so its file is 
 all the source that it can see, and of the compiler's.
 """
 
-import hashlib
 import marshal
 import os
 import re
@@ -12,6 +11,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.util import source_hash
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from maxsum.core.system.files import replacing
 # Kernels see only a module's globals, so imports inside functions do not matter.
 _IMPORT = re.compile(rb"\nfrom (maxsum[\w.]*) import (\([^)]*\)|.*)|\nimport (maxsum[\w.]*)")
 _FILE = re.compile(r"(\w+)\.\w+[-_]([0-9a-f]{8})[-_].*\.nb[ci]")
-_DIGEST_SIZE = 32
+_DIGEST_SIZE = 8
 # Why this process could not store some of its kernels.
 failures: list[OSError] = []
 
@@ -36,12 +36,12 @@ class Key(NamedTuple):
 
     @property
     def name(self) -> str:
-        variant = _digest(f"{self.function.__qualname__} {self.variant}".encode()).hex()[:16]
+        variant = source_hash(f"{self.function.__qualname__} {self.variant}".encode()).hex()[:16]
         return f"{self.source.stem}.{self.function.__name__}-{self.version}-{variant}.nbc"
 
 
 def version_of(module: str) -> str:
-    return _digest(_fingerprint(module) + _toolkit()).hex()[:8]
+    return source_hash(_fingerprint(module) + _toolkit()).hex()[:8]
 
 
 def read(key: Key) -> list[bytes] | None:
@@ -49,7 +49,7 @@ def read(key: Key) -> list[bytes] | None:
         with suppress(OSError):
             stored = (folder / key.name).read_bytes()
             code = stored[_DIGEST_SIZE:]
-            if stored[:_DIGEST_SIZE] == _digest(key.name.encode() + code):
+            if stored[:_DIGEST_SIZE] == source_hash(key.name.encode() + code):
                 return marshal.loads(code)
     return None
 
@@ -62,7 +62,7 @@ def write(key: Key, objects: list[bytes]) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             _remove_superseded(key, folder)
             with replacing(folder / key.name) as file:
-                file.write(_digest(key.name.encode() + code) + code)
+                file.write(source_hash(key.name.encode() + code) + code)
             return
         except OSError as error:
             failure = error.with_traceback(None)
@@ -70,7 +70,7 @@ def write(key: Key, objects: list[bytes]) -> None:
 
 
 def _folders(source: Path) -> list[Path]:
-    own = f"maxsum-{source.parent.name}-{_digest(os.fsencode(source.parent)).hex()[:8]}"
+    own = f"maxsum-{source.parent.name}-{source_hash(os.fsencode(source.parent)).hex()[:8]}"
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, own)]
     user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "numba", own)
@@ -97,16 +97,12 @@ def _fingerprint(module: str) -> bytes:
         for name in map(bytes.decode, [package or whole, *submodules]):
             if name in sys.modules:
                 parts.append(_fingerprint(name))
-    return _digest(b"".join(parts))
+    return source_hash(b"".join(parts))
 
 
 @cache
 def _toolkit() -> bytes:
-    return _digest(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py")))))
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()
+    return source_hash(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.rglob("*.py")))))
 
 
 def _path(module: str) -> Path:

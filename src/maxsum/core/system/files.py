@@ -1,7 +1,6 @@
 """Writing a file so that a failure leaves the previous one whole."""
 
 import os
-import secrets
 import shutil
 import sys
 import tempfile
@@ -87,7 +86,7 @@ def _opened(path: PathLike) -> AbstractContextManager[BinaryIO]:
 def _moved(path: PathLike) -> Iterator[BinaryIO]:
     """Write to a new file beside `path`, and move it into place once it is on the disk."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".maxsum-{secrets.token_hex(6)}.tmp")
+    draft = target.with_name(f".maxsum-{os.urandom(6).hex()}.tmp")
     try:
         with _nameless_file(target.parent) or draft.open("xb") as file:
             yield file

@@ -37,10 +37,7 @@ from maxsum.learning.decoding.forests import ForestSolver, is_forest, maximise
 
 
 class Targets(NamedTuple):
-    """The fields of `Examples` that the loss reads, and the φ that it keeps.
-
-    Passing all of `Examples` instead would lengthen compiling, which grows with the arguments.
-    """
+    """The fields of `Examples` that the loss reads, and the φ that it keeps."""
 
     labels: Ints
     costs: Floats

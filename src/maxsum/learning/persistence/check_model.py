@@ -45,7 +45,8 @@ def check_model(model: Model) -> None:
         _check_columns(form)
         _check_kept_edges(form, model.notes)
     model.choice  # noqa: B018, since reading it checks it
-    if len(weights) != form.n_weights or not (np.abs(weights) <= _LARGEST_WEIGHT).all():
+    largest = np.maximum(weights.max(initial=0), -weights.min(initial=0))
+    if len(weights) != form.n_weights or not largest <= _LARGEST_WEIGHT:
         raise ValueError(f"it should hold {form.n_weights} finite weights, within ±1e120")
     if not 1 / _LARGEST_FACTOR <= model.temperature <= _LARGEST_FACTOR:
         raise ValueError(f"its temperature is {model.temperature}")

@@ -2,11 +2,11 @@
 
 from concurrent.futures import Future
 from functools import cache, cached_property, partial
-from types import SimpleNamespace
 from typing import Any
 
 from numba import types
-from numba.core import analysis, compiler, funcdesc, rewrites, ssa, typed_passes
+from numba.core import analysis, bytecode, funcdesc, interpreter, ssa, typed_passes
+from numba.core.rewrites.static_getitem import RewriteConstGetitems
 
 from maxsum.core.kernels.compiler import backend
 from maxsum.core.kernels.compiler.context import TargetContext, TypingContext
@@ -67,11 +67,14 @@ class Function:
 
 def _source(function: Any, args: tuple[Any, ...]) -> Any:
     """Numba's form of a function, after the few of its passes that kernels need."""
-    source = compiler.run_frontend(function)
+    identity = bytecode.FunctionIdentity.from_function(function)
+    source = interpreter.Interpreter(identity).interpret(bytecode.ByteCode(identity))
     if types.none in args:
         analysis.dead_branch_prune(source, args)
-    state = SimpleNamespace(func_ir=source, typemap=None, calltypes=None, typingctx=_typing)
-    rewrites.rewrite_registry.apply("before-inference", state)
+    constant_subscripts = RewriteConstGetitems(None)
+    for label, block in list(source.blocks.items()):
+        if constant_subscripts.match(source, block, None, None):
+            source.blocks[label] = constant_subscripts.apply()
     return ssa.reconstruct_ssa(source)
 
 
