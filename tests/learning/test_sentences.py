@@ -1,5 +1,6 @@
 """A sentence on its own must get what it gets among others."""
 
+import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import maxsum as ms
-from maxsum.learning import predictor
+from maxsum.learning.sentences import _MEMOS, memo_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*did not converge")
 TAGS = {"a": "B-X", "b": "I-X", "c": "O"}
@@ -46,7 +47,7 @@ def test_kept_batches_follow_the_options_and_the_weights(form, options):
     model = fitted(form(words), words, **options)
     stored = pickle.dumps(model)
     assert_agree(model, X)
-    assert sorted(predictor._MEMOS[model]._by_length) == [1, 2, 3, 4, 5]
+    assert sorted(memo_of(model)._by_length) == [1, 2, 3, 4, 5]
     assert pickle.dumps(model) == stored
     pairs = [("O", "O")]
     for change in [
@@ -68,3 +69,18 @@ def test_a_bad_sentence_is_named_as_ever():
     model.predict([[{}, {}]])
     with pytest.raises(ms.InputError, match="sample 0: row 1: the feature 'place' is nan"):
         model.predict([[{}, {"place": np.nan}]])
+
+
+def test_a_subclass_keeps_its_overrides_and_need_not_be_hashable():
+    class Lower(ms.MaxSumClassifier):
+        __hash__ = None
+        classes_ = property(lambda self: np.char.lower(self._fitted.classes.as_array()))
+
+    X = as_dicts([["a", "c"]])
+    model = Lower(verbose=False).fit(X, [["B-X", "O"]])
+    assert [model.predict(X)[0].tolist() for _ in range(2)] == [["b-x", "o"]] * 2
+    place = id(model)
+    assert place in _MEMOS
+    del model
+    gc.collect()
+    assert place not in _MEMOS

@@ -1,4 +1,4 @@
-"""Small jobs that between them call every kernel, with the kinds of argument that users bring."""
+"""Small jobs that between them call every kernel, with the usual kinds of argument."""
 
 import tempfile
 import warnings
@@ -15,6 +15,9 @@ import maxsum as ms
 from maxsum.core.kernels import cache
 from maxsum.tasks import sudoku
 
+# Distance penalties are compiled for each eight labels up to 32, and apart for Potts.
+_LABEL_COUNTS = 8, 16, 24, 32, 40
+
 
 def rehearsals() -> list[Callable[[], None]]:
     """The longest come first."""
@@ -22,9 +25,8 @@ def rehearsals() -> list[Callable[[], None]]:
     jobs += [
         partial(job) for job in (_solving, _tagging, _structure, _large_image, _neural, _files)
     ]
-    jobs += [
-        partial(_images, dtype, k) for dtype in (float, np.float32) for k in (8, 16, 24, 32, 40)
-    ]
+    jobs += [partial(_images, dtype, k) for dtype in (float, np.float32) for k in _LABEL_COUNTS]
+    jobs += [partial(_distances, k) for k in _LABEL_COUNTS]
     return [partial(_checked, job) for job in jobs]
 
 
@@ -68,7 +70,6 @@ def _solving() -> None:
 
 
 def _images(dtype: Any, k: int) -> None:
-    """Kernels are compiled for each eight labels up to 32, and apart for Potts penalties."""
     costs = np.random.default_rng(0).random((66, 66, k)).astype(dtype)
     for penalty in ms.Potts(0.3), ms.TruncatedLinear(0.2, 3), ms.TruncatedLinear(0.02, k):
         ms.label_image(costs, penalty, work_limit=1e8).result.phi  # noqa: B018
@@ -98,6 +99,13 @@ def _learning(pairwise: Any) -> None:
             model.set_params(**options).fit(X, Y).predict(X)
             model.predict_marginals(X)
             model.predict_results(X)
+
+
+def _distances(k: int) -> None:
+    X, Y = np.zeros((2, 3, 1)), [[0, 1, 2]] * 2
+    for pairwise in ms.TruncatedLinear(limit=3), "potts":
+        model = ms.MaxSumClassifier(pairwise=pairwise, classes=range(k), verbose=False)
+        model.fit(X, Y).predict(X)
 
 
 def _neural() -> None:

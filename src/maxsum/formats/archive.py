@@ -99,10 +99,8 @@ def write_header(archive: zipfile.ZipFile, name: str, text: str) -> None:
 
 def read_vector(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
     """`kind` is "<i8" or "<f8"."""
-    size, fault = (
-        archive.getinfo(f"{name}.npy").file_size,
-        f"{name}.npy has the wrong type or length",
-    )
+    size = archive.getinfo(f"{name}.npy").file_size
+    fault = f"{name}.npy has the wrong type or length"
     with archive.open(f"{name}.npy") as member:
         header = _VECTOR.match(first := member.read(_BYTES_AT_ONCE))
         if not header or header[1] != kind.encode() or size - header.end() != 8 * int(header[2]):
@@ -110,7 +108,8 @@ def read_vector(archive: zipfile.ZipFile, name: str, kind: str) -> Any:
         # A piece at a time, so that the weights are never held twice.
         data, piece, used = np.empty(size - header.end(), np.uint8), first[header.end() :], 0
         while piece:
-            data[used : (used := used + len(piece))] = np.frombuffer(piece, np.uint8)
+            data[used : used + len(piece)] = np.frombuffer(piece, np.uint8)
+            used += len(piece)
             piece = member.read(_BYTES_AT_ONCE)
     if used != len(data):
         raise ValueError(fault)

@@ -55,30 +55,27 @@ class EvaluatedRun(Incumbent):
 
 def solve_small(layout: Layout, budget: Budget) -> Incumbent | None:
     """A run whose labelling is proved. `None` leaves the problem to the other solvers."""
-    n, n_slots, is_forest = (
-        len(layout.graph.order),
-        layout.slot_start.item(-1),
-        layout.graph.is_forest,
-    )
-    size = len(layout.unary) + len(layout.pool)
-    if not (
-        n and n_slots <= _MOST_SLOTS and size <= _MOST_ENTRIES and budget.could_spend(2 * _WORK)
-    ):
+    n, is_forest = len(layout.graph.order), layout.graph.is_forest
+    n_slots, size = layout.slot_start.item(-1), len(layout.unary) + len(layout.pool)
+    is_small = n and n_slots <= _MOST_SLOTS and size <= _MOST_ENTRIES
+    if not (is_small and budget.could_spend(2 * _WORK)):
         return None
     if not is_forest and (n > _MOST_NODES_WITH_CYCLES or first_non_supermodular_edge(layout) < 0):
         return None
     phi, labels = np.zeros(n_slots), np.empty(n, np.int64)
-    terms, room = np.empty((_ROWS, n + len(layout.table))), np.empty(8 * size + 3 * LANES)
+    terms = np.empty((_ROWS, n + len(layout.table)))
+    # The normalised scores, and the five vectors of `_buffers_in`.
+    room = np.empty(size + 5 * (len(layout.unary) + LANES))
     trial = None if is_forest else np.empty(n, np.int64)
     forbids, is_whole = _descend(layout, room, np.empty((size, 2)), trial, phi, labels, terms)
     if forbids:
         return None
-    *totals, energy, top, top_size, depth = np.add.reduce(terms, 1).tolist()
-    stats = ScoreStats(top, depth, 2 * EPSILON * top_size, False, is_whole)
-    found = EvaluatedRun(stats, budget, totals)
+    sums = np.add.reduce(terms, 1).tolist()
+    stats = ScoreStats(sums[_TOP], sums[_DEPTH], 2 * EPSILON * sums[_TOP_SIZE], False, is_whole)
+    found = EvaluatedRun(stats, budget, (sums[_VALUE], sums[_SCORE], sums[_SIZE]))
     found.method = "tree" if is_forest else "search"
     found.offer_labels(labels)
-    found.offer_phi(phi, energy)
+    found.offer_phi(phi, sums[_ENERGY])
     if found.is_proved:
         return found
     return None if is_forest else _search(Run(layout, budget), labels, phi)
@@ -129,6 +126,7 @@ def _descend(
     choose_entries(layout, labels, terms[_VALUE])
     choose_entries(given, labels, terms[_SCORE])
     fill_peaks(layout, phi, 2 * EPSILON, terms[_ENERGY])
+    # Whole products of fractions go unseen, which only makes a proof harder.
     is_whole = at_nodes[1] and at_edges[1]
     for f in range(n + len(given.table)):
         piece, weight = (f, 1.0) if f < n else (n + given.table[f - n], given.weight[f - n])

@@ -77,11 +77,8 @@ def solve(
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function, not {type(callback).__name__}")
     wanted_gap = 0.0 if gap is None else check_limit(gap, "gap")
-    scores, budget, n_threads = (
-        packed(problem),
-        Budget(time_limit, work_limit),
-        count_threads(n_jobs),
-    )
+    scores, budget = packed(problem), Budget(time_limit, work_limit)
+    n_threads = count_threads(n_jobs)
     is_plain = start is None and callback is None and not wanted_gap
     try:
         if is_plain and (result := _if_small(scores, method, budget)):

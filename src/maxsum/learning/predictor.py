@@ -3,7 +3,6 @@
 from copy import copy
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -27,11 +26,8 @@ from maxsum.learning.model import Model
 from maxsum.learning.options import Options, parse_options
 from maxsum.learning.parameters import Parameters
 from maxsum.learning.parametrisation.linear import Parametrisation
-from maxsum.learning.sentences import SentenceMemo, is_one_sentence
+from maxsum.learning.sentences import forget, is_one_sentence, memo_of
 from maxsum.learning.structure.rules import Rules
-
-# Outside the estimators, since predicting must not change what they pickle.
-_MEMOS = WeakKeyDictionary["Predictor", SentenceMemo]()
 
 
 class Predictor(Parameters, FittedAttributes):
@@ -51,9 +47,9 @@ class Predictor(Parameters, FittedAttributes):
             lean = copy(self)
             lean._keep(replace(self._fitted, partial_fit_state=None))
             return predict_on(client, X, lean._query, self.weights_, self.classes_)
-        memo = self._memo() if is_one_sentence(X) else None
-        if memo and (known := memo.labels(X)) is not None:
-            return [known]
+        memo = memo_of(self) if is_one_sentence(X) else None
+        if memo and (known := memo.labels(X, self.weights_)) is not None:
+            return [self.classes_[known]]
         if (query := self._query(X)) is None:
             return []
         labels = self.classes_[query.labels(self.weights_)]
@@ -145,15 +141,8 @@ class Predictor(Parameters, FittedAttributes):
     def _options(self) -> Options:
         return parse_options(self.get_params(deep=False))
 
-    def _memo(self) -> SentenceMemo | None:
-        if not self.__sklearn_is_fitted__():
-            return None
-        if (memo := _MEMOS.get(self)) is None or not memo.is_current(vars(self)):
-            memo = _MEMOS[self] = SentenceMemo(vars(self))
-        return memo
-
     def _keep(self, model: Model, phi: list[Floats] | None = None) -> None:
-        _MEMOS.pop(self, None)
+        forget(self)
         self._model = model
         self.__dict__.pop("phi_", None)
         if phi is not None:

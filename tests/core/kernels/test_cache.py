@@ -90,3 +90,25 @@ def test_the_cache_follows_constants_in_other_modules_and_keeps_only_what_is_cur
     (core / "near.py").rename(core / "moved.py")
     assert answer("moved", 2) == "2 True"
     assert cached() == ["moved"]
+
+
+LATE = """
+import atexit, maxsum as ms
+graph = ms.Graph.chain(3)
+atexit.register(lambda ask=ms.is_acyclic: print(ask(graph)))
+"""
+FORKED = """
+import os, threading, maxsum as ms
+from maxsum.core.kernels import jit
+compiling, ask = threading.Event(), ms.is_acyclic
+jit._explain_the_wait = compiling.set
+threading.Thread(target=ask, args=[ms.Graph.chain(3)]).start()
+compiling.wait()
+os.wait() if os.fork() else print(ask(ms.Graph.chain(4)))
+"""
+
+
+@pytest.mark.parametrize("script", [LATE, FORKED][: 1 + hasattr(os, "fork")], ids=lambda s: s[8:14])
+def test_a_first_call_works_at_exit_and_in_a_fork(script, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=120).strip() == b"True"

@@ -4,6 +4,7 @@ Kernels never allocate: callers hand them every buffer. So nothing counts refere
 free, and the machine code runs without Numba.
 """
 
+import os
 import sys
 import threading
 import time
@@ -106,7 +107,11 @@ class _Pause:
     """Lets one thread at a time compile or load a kernel, and times that."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = lock = threading.RLock()
+        if hasattr(os, "register_at_fork"):  # a child must not inherit it from another thread
+            os.register_at_fork(
+                before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+            )
         self._state: tuple[float, float | None] = 0.0, None  # the seconds so far; since when
 
     @contextmanager

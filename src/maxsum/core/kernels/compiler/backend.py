@@ -1,7 +1,8 @@
 """From LLVM's text to an object file, on another thread while Numba works on the next kernel."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import cache
+from threading import Thread
 from typing import Any
 
 from llvmlite import binding, ir
@@ -32,9 +33,18 @@ LOOP_OPTIONS = _loop_options()
 
 def emit_soon(symbols: dict[str, str], level: int = 2) -> Future[bytes]:
     text = "\n".join([*symbols.values(), *map(str, _metadata.metadata)])
-    thread = ThreadPoolExecutor(1)
-    code = thread.submit(_emit, text, level)
-    thread.shutdown(wait=False)
+    code = Future[bytes]()
+
+    def emit() -> None:
+        try:
+            code.set_result(_emit(text, level))
+        except Exception as error:
+            code.set_exception(error)
+
+    try:
+        Thread(target=emit).start()
+    except RuntimeError:  # Python starts no threads while it shuts down
+        emit()
     return code
 
 
