@@ -1,5 +1,6 @@
 """The commands and their flags. Each imports what it needs, so that `--help` is quick."""
 
+import atexit
 import gc
 import io
 import sys
@@ -338,6 +339,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Importing and compiling make millions of objects, and next to no garbage.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="maxsum")
     except (InputError, NoLabellingError, OSError, MemoryError) as error:

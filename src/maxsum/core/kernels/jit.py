@@ -109,6 +109,9 @@ class _Pause:
     def __init__(self) -> None:
         self._lock = lock = threading.RLock()
         if hasattr(os, "register_at_fork"):  # a child must not inherit it from another thread
+            # Its lock must be taken after ours, since Numba needs it to finish compiling.
+            import logging  # noqa: F401
+
             os.register_at_fork(
                 before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
             )

@@ -1,11 +1,13 @@
 """A function's types, and its LLVM code before optimisation. Each is made once in a process."""
 
 from concurrent.futures import Future
+from contextlib import nullcontext
 from functools import cache, cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 from numba import types
-from numba.core import analysis, bytecode, funcdesc, interpreter, ssa, typed_passes
+from numba.core import analysis, bytecode, funcdesc, interpreter, ssa, typed_passes, typeinfer
 from numba.core.rewrites.static_getitem import RewriteConstGetitems
 
 from maxsum.core.kernels.compiler import backend
@@ -28,14 +30,14 @@ class Function:
 
     def __init__(self, piece: Routine, args: tuple[Any, ...]) -> None:
         source = _source(piece.function, args)
-        typed = typed_passes.type_inference_stage(_typing, context, source, args, None)
+        typemap, returns, calltypes = _infer(source, args)
         typed_passes.PreLowerStripPhis()._strip_phi_nodes(source)
-        self.signature, self.is_inline = typed.return_type(*args), not isinstance(piece, Kernel)
+        self.signature, self.is_inline = returns(*args), not isinstance(piece, Kernel)
         self.descriptor = funcdesc.PythonFunctionDescriptor.from_specialized_function(
             source,
-            typed.typemap,
-            typed.return_type,
-            typed.calltypes,
+            typemap,
+            returns,
+            calltypes,
             mangler=lambda name, *_, uid, **__: f"{name}.{uid}",
             inline=self.is_inline,
             noalias=False,
@@ -76,6 +78,17 @@ def _source(function: Any, args: tuple[Any, ...]) -> Any:
         if constant_subscripts.match(source, block, None, None):
             source.blocks[label] = constant_subscripts.apply()
     return ssa.reconstruct_ssa(source)
+
+
+def _infer(source: Any, args: tuple[Any, ...]) -> Any:
+    """Numba would reset the warning filters around every step, which is slow and not thread-safe."""
+    unfiltered = SimpleNamespace(catch_warnings=lambda **_: nullcontext())
+    inference = typeinfer.TypeInferer(_typing, source, unfiltered)
+    for place, (name, kind) in enumerate(zip(source.arg_names, args, strict=True)):
+        inference.seed_argument(name, place, kind)
+    inference.build_constraint()
+    inference.propagate()
+    return inference.unify()
 
 
 @cache
