@@ -161,3 +161,22 @@ def test_threads_get_the_same_labels(method):
     with ThreadPoolExecutor(2) as pool:
         answers = pool.map(lambda _: tuple(ms.solve(problem, method).labels), range(6))
     assert len(set(answers)) == 1
+
+
+@pytest.mark.parametrize("k", [2, 70])
+@pytest.mark.parametrize("form", [lambda array: array, list], ids=["array", "list"])
+def test_a_masked_score_forbids(k, form):
+    graph, scores = ms.Graph.chain(2), np.ma.masked_equal(9 * np.eye(2, k, dtype=int), 9)
+    for make in ms.Problem, ms.Problem.from_costs:
+        forbidden = np.isinf(make(graph, form(scores), ms.Potts(1)).unary)
+        assert np.array_equal(forbidden, scores.mask)
+    plain = ms.Problem(graph, scores.data, form(np.ma.masked_equal([np.eye(k)], 0)))
+    assert (plain.score([0, 0]), plain.score([0, 1])) == (10, -np.inf)
+    assert plain.with_unary(form(scores)).score([0, 0]) == -np.inf
+
+
+def test_a_limit_beyond_every_float_is_no_limit():
+    problem = ms.Problem(ms.Graph.chain(2), np.eye(2))
+    assert ms.solve(problem, time_limit=10**400, work_limit=10**400).status == "optimal"
+    with pytest.raises(ms.InputError, match="alpha must be a finite number"):
+        ms.MaxSumClassifier(alpha=10**400).fit([["a"]], [[0]])

@@ -150,3 +150,21 @@ def test_first_attempts_get_advice():
         ms.label_image(costs, neighbors=8)
     with pytest.warns(UserWarning, match="fix every pixel"):
         ms.label_image(costs, scribbles=np.eye(2, dtype=np.uint8))
+
+
+def test_a_masked_cost_forbids_its_label():
+    costs = np.ma.masked_equal(np.tile(np.float32([0, 1]), (2, 3, 1)), 0)
+    found = ms.label_image(costs)
+    assert (found.labels == 1).all()
+    costs[0, 0] = np.ma.masked
+    assert ms.label_image(costs, mask=~costs.mask.all(axis=2)).labels[0].tolist() == [-1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("shape", "advice"), [((9, 9, 1), "only one label"), ((3, 20, 30), r"moveaxis\(costs, 0, -1\)")]
+)
+def test_a_doubtful_last_axis_is_named(shape, advice):
+    with pytest.warns(UserWarning, match=f"last axis of costs.*{advice}"):
+        ms.label_image(np.zeros(shape))
+    for sound in (20, 20, 128), (1, 40, 32), (2, 300, 2), (4, 40, 40, 8):
+        ms.label_image(np.zeros(sound))

@@ -53,6 +53,14 @@ def as_count(value: Any, what: str, least: int = 0) -> int:
     return int(value)
 
 
+def nearest_float(number: Any) -> float:
+    """As `float`, but infinite for an integer that is too large."""
+    try:
+        return float(number)
+    except OverflowError:
+        return np.inf if number > 0 else -np.inf
+
+
 def aligned_zeros(count: int, dtype: Any = float) -> Any:
     """Zeros that start on a cache line, so that no group of lanes straddles two."""
     size = np.dtype(dtype).itemsize

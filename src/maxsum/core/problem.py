@@ -18,14 +18,16 @@ from maxsum.core.arrays import (
 from maxsum.core.errors import InputError
 from maxsum.core.fields import evaluate
 from maxsum.core.graph import Graph
-from maxsum.core.inputs.terms import pack, pack_field, pack_unary
+from maxsum.core.inputs.terms import pack, pack_field, pack_unary, with_masked_forbidden
 from maxsum.core.layout import chosen_entries
 from maxsum.core.origin import Names, Origin
 from maxsum.core.packed import PackedProblem
 
 
 class Problem:
-    """Maximise f(y) = Σ_v q_v(y_v) + Σ_uv g_uv(y_u, y_v). A score of -inf forbids. Immutable.
+    """Maximise f(y) = Σ_v q_v(y_v) + Σ_uv g_uv(y_u, y_v). Immutable.
+
+    A score of -inf forbids, and so does one that a masked array hides.
 
     Args:
         graph: The nodes and edges. Scores of a pair that is listed more than once are added,
@@ -131,7 +133,7 @@ class Problem:
         Auxiliary nodes keep their scores, so their rows may be left out. A file's bound on the
         total cost belongs to the old scores, and is dropped.
         """
-        own = self._packed
+        own, unary = self._packed, with_masked_forbidden(unary, 1.0)
         n, is_reduced = self.n_variables, own.origin.higher is not None
         hidden = own.scores.unary[self.n_labels[:n].sum() :]
         if is_reduced and hasattr(unary, "__len__") and len(unary) == n:
@@ -184,5 +186,6 @@ def as_problem(scores: PackedProblem, kind: type[Problem] = Problem) -> Problem:
 def _pack(graph: Graph, unary: Any, pairwise: Any, sign: float) -> PackedProblem:
     if not isinstance(graph, Graph):
         raise InputError(f"graph must be a maxsum.Graph, not {type(graph).__name__}")
+    unary, pairwise = with_masked_forbidden(unary, sign), with_masked_forbidden(pairwise, sign)
     scores = pack_field(graph, unary, pairwise, sign) or pack(graph, unary, pairwise, sign)
     return PackedProblem(graph._simple, scores)

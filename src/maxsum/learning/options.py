@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from maxsum.core.arrays import as_count
+from maxsum.core.arrays import as_count, nearest_float
 from maxsum.core.distances import Distance, Potts, TruncatedLinear, TruncatedQuadratic
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
@@ -150,7 +150,7 @@ def _check(options: Mapping[str, Any]) -> None:
             raise InputError(f"{name} must be True or False, not {options[name]!r}")
     for name in _AMOUNTS:
         value = options[name]
-        is_amount = isinstance(value, Real) and 0 <= float(value) < math.inf
+        is_amount = isinstance(value, Real) and 0 <= nearest_float(value) < math.inf
         if not is_amount and not (name in _OPTIONAL_AMOUNTS and value is None):
             raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
     if options["max_epochs"] is not None:

@@ -15,6 +15,7 @@ from maxsum.core.distances import Distance, Potts
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
 from maxsum.core.inputs.grids import STEPS, Shape, Step, grid_edges, grid_steps, relative_contrast
+from maxsum.core.inputs.terms import with_masked_forbidden
 from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result
@@ -83,11 +84,13 @@ def label_image(
         raise InputError(
             f"pairwise must be a penalty such as Potts(2) or a table, not {pairwise!r}"
         )
+    costs, pairwise = with_masked_forbidden(costs, -1.0), with_masked_forbidden(pairwise, -1.0)
     if not (isinstance(costs, np.ndarray) and costs.dtype.kind in "biuf"):
         costs = as_floats(costs, "costs")
     costs, shape = np.asarray(costs), costs.shape[:-1]
     if len(shape) not in STEPS or not costs.shape[-1]:
         raise InputError(f"costs must have shape (H, W, K) or (D, H, W, K), not {costs.shape}")
+    _doubt_the_label_axis(costs.shape)
     steps = grid_steps(shape, neighbours)
     inside = None if mask is None else _as_mask(mask, shape)
 
@@ -125,6 +128,17 @@ def label_image(
     labels = np.full(shape, -1)
     labels[inside] = result.labels
     return LabelledImage(labels, result, problem)
+
+
+def _doubt_the_label_axis(shape: tuple[int, ...]) -> None:
+    first, *_, across, k = shape
+    if k == 1:
+        doubt = "there is only one label. Give a cost for each label, as in np.stack(maps, axis=-1)"
+    elif 1 < first <= min(shape[1:]) / 4 and k >= max(across / 2, 16):
+        doubt = f"there are {k} labels. If axis 0 has the labels, pass np.moveaxis(costs, 0, -1)"
+    else:
+        return
+    warnings.warn(f"the last axis of costs, {shape}, is the labels', so {doubt}", stacklevel=3)
 
 
 def _like_image(array: Any, shape: tuple[int, ...], what: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from maxsum.core.arrays import as_count, first_true
+from maxsum.core.arrays import as_count, first_true, nearest_float
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
@@ -176,7 +176,7 @@ class MaxSumLoss(torch.nn.Module):
         as_count(self.sweeps, "sweeps", least=1)
         for name in ("margin", "smoothing"):
             value = getattr(self, name)
-            if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            if not (isinstance(value, Real) and 0 <= nearest_float(value) < math.inf):
                 raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
         if self.reduction not in _REDUCTIONS:
             raise InputError(f"reduction must be one of {_REDUCTIONS}, not {self.reduction!r}")

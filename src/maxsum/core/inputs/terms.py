@@ -1,5 +1,6 @@
 """Node and edge scores as users give them, checked and packed into flat arrays."""
 
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -20,6 +21,20 @@ LARGEST_SCORE = 1e250
 _MOST_CACHED_FACTORS = 2000
 # A smaller problem does better with one shared table and the general solvers.
 _LEAST_FIELD_LABELS, _FEW_LABELS = 1 << 15, 64
+
+
+def with_masked_forbidden(scores: Any, sign: float) -> Any:
+    """NumPy would drop the mask of an array, or of each array in a list. `sign` is -1 for costs."""
+    if type(scores) is np.ndarray or "numpy.ma" not in sys.modules:
+        return scores
+    if isinstance(scores, np.ma.MaskedArray):
+        return np.where(scores.mask, -sign * np.inf, scores.data)
+    if not isinstance(scores, list | tuple) or np.ma.MaskedArray not in map(type, scores):
+        return scores
+    # An array that is listed several times stays one array.
+    distinct = {id(item): item for item in scores}
+    filled = {key: with_masked_forbidden(item, sign) for key, item in distinct.items()}
+    return [filled[id(item)] for item in scores]
 
 
 def pack_field(graph: Graph, unary: Any, pairwise: Any, sign: float) -> Field | None:

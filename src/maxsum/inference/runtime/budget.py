@@ -8,6 +8,7 @@ import math
 from numbers import Real
 from typing import Any
 
+from maxsum.core.arrays import nearest_float
 from maxsum.core.errors import InputError
 from maxsum.core.kernels.jit import clock
 from maxsum.core.result import StopReason
@@ -77,6 +78,6 @@ class Budget:
 def check_limit(limit: Any, name: str) -> float:
     if limit is None:
         return math.inf
-    if isinstance(limit, bool) or not isinstance(limit, (float, Real)) or not float(limit) >= 0:
+    if isinstance(limit, bool) or not isinstance(limit, (float, Real)) or not limit >= 0:
         raise InputError(f"{name} must be a number of at least 0, or None, not {limit!r}")
-    return float(limit)
+    return nearest_float(limit)
