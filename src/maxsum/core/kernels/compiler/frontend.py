@@ -81,7 +81,7 @@ def _source(function: Any, args: tuple[Any, ...]) -> Any:
 
 
 def _infer(source: Any, args: tuple[Any, ...]) -> Any:
-    """Numba would reset the warning filters around every step, which is slow and not thread-safe."""
+    """Numba would reset the warning filters at every step, which is slow and not thread-safe."""
     unfiltered = SimpleNamespace(catch_warnings=lambda **_: nullcontext())
     inference = typeinfer.TypeInferer(_typing, source, unfiltered)
     for place, (name, kind) in enumerate(zip(source.arg_names, args, strict=True)):
