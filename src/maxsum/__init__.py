@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from maxsum.core.errors import UnprovedWarning as UnprovedWarning
     from maxsum.core.errors import UnseenInputWarning as UnseenInputWarning
     from maxsum.core.graph import Graph as Graph
+    from maxsum.core.higher_order.statements import AllDifferent as AllDifferent
+    from maxsum.core.higher_order.statements import Automaton as Automaton
+    from maxsum.core.higher_order.statements import Count as Count
+    from maxsum.core.higher_order.statements import Linear as Linear
+    from maxsum.core.higher_order.statements import Table as Table
     from maxsum.core.problem import Problem as Problem
     from maxsum.core.properties import is_acyclic as is_acyclic
     from maxsum.core.properties import is_strictly_trivial as is_strictly_trivial
@@ -32,7 +37,6 @@ if TYPE_CHECKING:
     from maxsum.core.verify import verify as verify
     from maxsum.formats.problems import read as read
     from maxsum.formats.problems import write as write
-    from maxsum.inference.csp.backtracking import solve_csp as solve_csp
     from maxsum.inference.many import solve_many as solve_many
     from maxsum.inference.queries.triviality import (
         has_strictly_trivial_equivalent as has_strictly_trivial_equivalent,
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
     from maxsum.inference.queries.triviality import has_trivial_equivalent as has_trivial_equivalent
     from maxsum.inference.queries.triviality import is_trivial as is_trivial
     from maxsum.inference.queries.triviality import trivial_labellings as trivial_labellings
+    from maxsum.inference.satisfy import solve_csp as solve_csp
     from maxsum.inference.solve import solve as solve
     from maxsum.learning.classifier import MaxSumClassifier as MaxSumClassifier
     from maxsum.learning.inputs.joint import JointFeatures as JointFeatures
@@ -57,13 +62,14 @@ _EXPORTS = {
     "core.distances": ["Potts", "TruncatedLinear", "TruncatedQuadratic"],
     "core.errors": ["InputError", "NoLabellingError", "UnprovedWarning", "UnseenInputWarning"],
     "core.graph": ["Graph"],
+    "core.higher_order.statements": ["AllDifferent", "Automaton", "Count", "Linear", "Table"],
     "core.problem": ["Problem"],
     "core.properties": ["is_acyclic", "is_strictly_trivial", "is_supermodular"],
     "core.reparametrisation": ["are_equivalent", "energy", "reparametrise"],
     "core.result": ["Result", "Solutions", "Finding"],
     "core.verify": ["Report", "verify"],
     "formats.problems": ["read", "write"],
-    "inference.csp.backtracking": ["solve_csp"],
+    "inference.satisfy": ["solve_csp"],
     "inference.many": ["solve_many"],
     "inference.solve": ["solve"],
     "inference.queries.triviality": [

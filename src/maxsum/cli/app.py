@@ -134,10 +134,13 @@ def verify(
 def convert(
     file: _File,
     output: Annotated[
-        Path, typer.Argument(help="A .uai, .LG, .wcsp or .cfn file; add .gz, .xz or .bz2 to pack.")
+        Path,
+        typer.Argument(
+            help="A .uai, .LG, .wcsp, .cfn, .cnf or .wcnf file; add .gz, .xz or .bz2 to pack."
+        ),
     ],
     file_format: Annotated[
-        Literal["uai", "lg", "wcsp", "cfn"] | None,
+        Literal["uai", "lg", "wcsp", "cfn", "cnf", "wcnf"] | None,
         typer.Option("--format", case_sensitive=False, help="What to write to - or a pipe."),
     ] = None,
 ) -> None:

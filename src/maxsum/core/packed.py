@@ -6,11 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from maxsum.core.arrays import Floats, Ints, as_integers, first_true, split_at, starts_of
+from maxsum.core.arrays import (
+    Floats,
+    Ints,
+    as_floats,
+    as_integers,
+    first_true,
+    ranges,
+    split_at,
+    starts_of,
+)
 from maxsum.core.auxiliary import completed
 from maxsum.core.errors import InputError
 from maxsum.core.fields import Field, as_layout
 from maxsum.core.graph import Graph
+from maxsum.core.higher_order.base import Factor
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
@@ -21,8 +31,14 @@ _NO_FILE = Origin()
 class PackedProblem:
     """The flat scores, and the conversions between flat arrays and the shapes that users see."""
 
-    def __init__(self, graph: Graph, scores: Field | Layout, origin: Origin = _NO_FILE) -> None:
-        self.graph, self.scores, self.origin = graph, scores, origin
+    def __init__(
+        self,
+        graph: Graph,
+        scores: Field | Layout,
+        origin: Origin = _NO_FILE,
+        factors: tuple[Factor, ...] = (),
+    ) -> None:
+        self.graph, self.scores, self.origin, self.factors = graph, scores, origin, factors
         self.field = scores if isinstance(scores, Field) else None
         if isinstance(scores, Layout):
             self.layout = scores
@@ -53,7 +69,17 @@ class PackedProblem:
         return k if _has_steps_of(self.layout.label_start, k) else None
 
     def with_unary(self, unary: Any) -> "PackedProblem":
-        return PackedProblem(self.graph, self.scores._replace(unary=unary), self.origin)
+        scores = self.scores._replace(unary=unary)
+        return PackedProblem(self.graph, scores, self.origin, self.factors)
+
+    @cached_property
+    def factor_labels(self) -> list[Ints]:
+        """For each factor, the places in `unary` of its nodes' labels."""
+        starts = self.layout.label_start
+        return [ranges(starts[factor.nodes], factor.counts) for factor in self.factors]
+
+    def factor_entries(self, labels: Ints) -> Floats:
+        return np.array([factor.score(labels[factor.nodes]) for factor in self.factors])
 
     def complete(self, labels: ArrayLike) -> Ints:
         """Check a user's labelling, and add the labels of the auxiliary nodes."""
@@ -61,7 +87,7 @@ class PackedProblem:
         if chosen.shape != (self.n_variables,):
             raise InputError(f"labels must have shape ({self.n_variables},), not {chosen.shape}")
         self.check_labels(np.arange(len(chosen)), chosen)
-        return chosen if self.origin.higher is None else completed(self.layout, chosen)
+        return chosen if len(chosen) == self.graph.n_nodes else completed(self.layout, chosen)
 
     def check_labels(self, nodes: Ints, labels: Ints) -> None:
         counts = self.n_labels[nodes]
@@ -86,6 +112,22 @@ class PackedProblem:
         shapes = self.n_labels[self.graph.edges]
         starts = starts_of(shapes.prod(axis=1))
         return [flat[starts[e] : starts[e + 1]].reshape(shape) for e, shape in enumerate(shapes)]
+
+
+def split_phi(problem: PackedProblem, phi: Any) -> tuple[Any, list[Floats]]:
+    """The edges' part of a user's φ, as it is, and each factor's vectors laid end to end."""
+    m, factors = problem.graph.n_edges, problem.factors
+    if not factors or not isinstance(phi, list | tuple) or len(phi) != m + len(factors):
+        return phi, [np.zeros(factor.counts.sum()) for factor in factors]
+    flat = []
+    for i, (factor, given) in enumerate(zip(factors, phi[m:], strict=True)):
+        what = f"phi of factor {i}"
+        vectors = [as_floats(item, what) for item in given] if np.iterable(given) else []
+        is_fit = [vector.shape for vector in vectors] == [(count,) for count in factor.counts]
+        if not is_fit or not np.isfinite(joined := np.concatenate(vectors)).all():
+            raise InputError(f"{what} must have a finite vector over the labels of each node")
+        flat.append(joined)
+    return phi[:m], flat
 
 
 @kernel

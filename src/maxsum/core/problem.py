@@ -1,6 +1,6 @@
 """The max-sum problem."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from maxsum.core.arrays import (
 from maxsum.core.errors import InputError
 from maxsum.core.fields import evaluate
 from maxsum.core.graph import Graph
+from maxsum.core.higher_order.statements import bind
 from maxsum.core.inputs.terms import pack, pack_field, pack_unary, with_masked_forbidden
 from maxsum.core.layout import chosen_entries
 from maxsum.core.origin import Names, Origin
@@ -25,7 +26,7 @@ from maxsum.core.packed import PackedProblem
 
 
 class Problem:
-    """Maximise f(y) = Σ_v q_v(y_v) + Σ_uv g_uv(y_u, y_v). Immutable.
+    """Maximise f(y) = Σ_v q_v(y_v) + Σ_uv g_uv(y_u, y_v) + Σ_F f_F(y). Immutable.
 
     A score of -inf forbids, and so does one that a masked array hides.
 
@@ -36,24 +37,29 @@ class Problem:
         pairwise: g, as one (k, k) table for all edges, an (m, k, k) array, a list of tables,
             `Potts`, `TruncatedLinear` or `TruncatedQuadratic`. `table[a, b]` scores label a at
             an edge's first node with label b at its second. `None` scores every pair 0.
+        factors: f, as a list of `Table`, `AllDifferent`, `Count`, `Linear` and `Automaton`.
 
     A problem from `read` has an auxiliary node for each factor over three or more variables,
     after the file's `n_variables` nodes. `graph`, `n_labels` and `unary` include these nodes;
     labellings and evidence do not.
     """
 
-    def __init__(self, graph: Graph, unary: Any, pairwise: Any = None) -> None:
-        self._packed = _pack(graph, unary, pairwise, sign=1.0)
+    def __init__(
+        self, graph: Graph, unary: Any, pairwise: Any = None, *, factors: Iterable[Any] = ()
+    ) -> None:
+        self._packed = _pack(graph, unary, pairwise, factors, sign=1.0)
 
     @classmethod
-    def from_costs(cls, graph: Graph, unary: Any, pairwise: Any = None) -> "Problem":
+    def from_costs(
+        cls, graph: Graph, unary: Any, pairwise: Any = None, *, factors: Iterable[Any] = ()
+    ) -> "Problem":
         """The problem of minimising these costs, in which +inf forbids.
 
-        `graph`, `unary` and `pairwise` have the forms that `Problem` takes. Its scores are minus
-        the costs, and `Potts` is still a penalty.
+        `graph`, `unary`, `pairwise` and `factors` have the forms that `Problem` takes. Its scores
+        are minus the costs, and a penalty, such as `Potts`, is still a penalty.
         """
         problem = cls.__new__(cls)
-        problem._packed = _pack(graph, unary, pairwise, sign=-1.0)
+        problem._packed = _pack(graph, unary, pairwise, factors, sign=-1.0)
         return problem
 
     @property
@@ -98,9 +104,12 @@ class Problem:
     def score(self, labels: ArrayLike) -> float:
         """f(y) for `labels`, one for each variable. It is -inf if the labelling is forbidden."""
         own = self._packed
+        chosen = own.complete(labels)
         if own.field:
-            return evaluate(own.field, own.complete(labels))[1]
-        total = float(chosen_entries(own.layout, own.complete(labels)).sum())
+            return evaluate(own.field, chosen)[1]
+        total = float(chosen_entries(own.layout, chosen).sum())
+        if own.factors:
+            total += float(own.factor_entries(chosen).sum())
         return total if total > own.origin.cutoff else -np.inf
 
     def condition(self, evidence: Mapping[int, int]) -> "Problem":
@@ -155,24 +164,35 @@ class Problem:
     def __repr__(self) -> str:
         counts = self.n_labels if self.graph.n_nodes else np.zeros(1, np.int64)
         labels = " to ".join(map(str, sorted({counts.min(), counts.max()})))
-        return f"Problem({self.graph.n_nodes} nodes, {self.graph.n_edges} edges, {labels} labels)"
+        sizes = f"{self.graph.n_nodes} nodes, {self.graph.n_edges} edges, {labels} labels"
+        n_factors = len(self._packed.factors)
+        return f"Problem({sizes}, {n_factors} factors)" if n_factors else f"Problem({sizes})"
 
     def __getstate__(self) -> dict[str, Any]:
         """The keys are those of every released pickle."""
         state, own = vars(self).copy(), self._packed
         del state["_packed"]
         scores = {"_field" if own.field else "_layout": own.scores}
-        return state | scores | {"_graph": own.graph, "_origin": own.origin}
+        factors = {"_factors": own.factors} if own.factors else {}
+        return state | scores | factors | {"_graph": own.graph, "_origin": own.origin}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         take = vars(self).pop
         field, layout = take("_field", None), take("_layout", None)
-        self._packed = PackedProblem(take("_graph"), field or layout, take("_origin", Origin()))
+        origin, factors = take("_origin", Origin()), take("_factors", ())
+        self._packed = PackedProblem(take("_graph"), field or layout, origin, factors)
 
 
 def packed(problem: Problem) -> PackedProblem:
     """How the rest of maxsum reads a problem's scores."""
+    return problem._packed
+
+
+def pairwise_only(problem: Problem, what: str) -> PackedProblem:
+    """`packed`, for the functions that would otherwise pass over a problem's factors."""
+    if problem._packed.factors:
+        raise InputError(f"{what} takes only pairwise problems, and this one has factors")
     return problem._packed
 
 
@@ -183,9 +203,13 @@ def as_problem(scores: PackedProblem, kind: type[Problem] = Problem) -> Problem:
     return problem
 
 
-def _pack(graph: Graph, unary: Any, pairwise: Any, sign: float) -> PackedProblem:
+def _pack(graph: Graph, unary: Any, pairwise: Any, factors: Any, sign: float) -> PackedProblem:
     if not isinstance(graph, Graph):
         raise InputError(f"graph must be a maxsum.Graph, not {type(graph).__name__}")
     unary, pairwise = with_masked_forbidden(unary, sign), with_masked_forbidden(pairwise, sign)
+    if factors is not None and (type(factors) not in (tuple, list) or factors):
+        layout = pack(graph, unary, pairwise, sign)
+        bound = bind(factors, np.diff(layout.label_start), sign)
+        return PackedProblem(graph._simple, layout, factors=bound)
     scores = pack_field(graph, unary, pairwise, sign) or pack(graph, unary, pairwise, sign)
     return PackedProblem(graph._simple, scores)

@@ -8,13 +8,14 @@ from maxsum.core.graph import Graph
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.layout import Layout, chosen_entries, n_slots
 from maxsum.core.normalisation import normalised
-from maxsum.core.problem import Problem, packed
+from maxsum.core.problem import Problem, packed, pairwise_only
 from maxsum.core.result import Finding
 
 
 def is_acyclic(graph: Graph | Problem) -> bool:
     """Whether `graph`, or a `Problem`'s graph, is a forest. A pair listed twice makes no cycle."""
-    return (graph.graph if isinstance(graph, Problem) else graph)._simple._adjacency.is_forest
+    plain = pairwise_only(graph, "is_acyclic").graph if isinstance(graph, Problem) else graph
+    return plain._simple._adjacency.is_forest
 
 
 def is_supermodular(problem: Problem) -> bool:
@@ -23,7 +24,7 @@ def is_supermodular(problem: Problem) -> bool:
     That is, g(a, b) + g(a', b') ≥ g(a, b') + g(a', b) for all a > a' and b > b'. A shortfall
     within the rounding of those four entries is forgiven.
     """
-    if field := packed(problem).field:
+    if field := pairwise_only(problem, "is_supermodular").field:
         return is_convex(field)
     return first_non_supermodular_edge(packed(problem).layout) < 0
 
@@ -33,7 +34,7 @@ def is_strictly_trivial(problem: Problem) -> Finding:
 
     On "yes", `finding.labels` is that labelling. Ties are exact, with no tolerance.
     """
-    layout = normalised(packed(problem).layout)
+    layout = normalised(pairwise_only(problem, "is_strictly_trivial").layout)
     at_peak = layout.unary == 0
     per_node = np.add.reduceat(at_peak, layout.label_start[:-1], dtype=np.int64)
     per_table = np.add.reduceat(layout.pool == 0, layout.table_start[:-1], dtype=np.int64)

@@ -8,9 +8,9 @@ from maxsum.core.adjacency import NO_ARC, spanning_forest
 from maxsum.core.arrays import EPSILON, Floats, as_floats, first_true, piece_at
 from maxsum.core.errors import InputError
 from maxsum.core.graph import name_edge
-from maxsum.core.layout import Layout, factor_peaks, reduce_factors, slot_labels, unshared
-from maxsum.core.packed import PackedProblem
-from maxsum.core.problem import Problem, as_problem, packed
+from maxsum.core.layout import Layout, factor_peaks, reduce_factors, slot_labels, unshared, zero_phi
+from maxsum.core.packed import PackedProblem, split_phi
+from maxsum.core.problem import Problem, as_problem, packed, pairwise_only
 from maxsum.core.result import Finding
 
 _ROUNDING = 64 * EPSILON
@@ -25,7 +25,7 @@ def reparametrise(problem: Problem, phi: Any) -> Problem:
     Args:
         phi: `phi[e][0]` is the vector at the first node of edge e, and `phi[e][1]` at its second.
     """
-    moved = unshared(packed(problem).layout, flat_phi(problem, phi))
+    moved = unshared(pairwise_only(problem, "reparametrise").layout, flat_phi(problem, phi))
     return as_problem(PackedProblem(problem.graph, moved))
 
 
@@ -35,11 +35,25 @@ def energy(problem: Problem, phi: Any = None) -> float:
     This is the sum of every factor's maximum, and not the cost of a labelling.
 
     Args:
-        phi: A reparametrisation to apply first, as in `reparametrise`.
+        phi: A reparametrisation to apply first, as in `reparametrise`. After the edges' entries
+            it may have one for each of the problem's factors: a vector for each of its nodes.
     """
+    if packed(problem).factors:
+        return _energy_with_factors(problem, phi)
     if phi is None:
         return float(reduce_factors(packed(problem).layout, np.maximum).sum())
     return float(factor_peaks(packed(problem).layout, flat_phi(problem, phi)).sum())
+
+
+def _energy_with_factors(problem: Problem, phi: Any) -> float:
+    own = packed(problem)
+    on_edges, vectors = split_phi(own, phi)
+    flat = zero_phi(own.layout) if on_edges is None else flat_phi(problem, on_edges)
+    unary, peaks = own.layout.unary.copy(), 0.0
+    for factor, places, moved in zip(own.factors, own.factor_labels, vectors, strict=True):
+        unary[places] -= moved
+        peaks += factor.peak_among(moved, unary[places] > -np.inf)
+    return float(peaks + factor_peaks(own.layout._replace(unary=unary), flat).sum())
 
 
 def are_equivalent(first: Problem, second: Problem) -> Finding:
@@ -54,7 +68,9 @@ def are_equivalent(first: Problem, second: Problem) -> Finding:
     """
     if first.graph != second.graph or not np.array_equal(first.n_labels, second.n_labels):
         raise InputError("the two problems must have the same edges and the same label counts")
-    before, after = unshared(packed(first).layout), unshared(packed(second).layout)
+    before, after = (
+        unshared(pairwise_only(own, "are_equivalent").layout) for own in (first, second)
+    )
     for name, layout in [("first", before), ("second", after)]:
         _require_finite(layout, name)
     change = before._replace(unary=after.unary - before.unary, pool=after.pool - before.pool)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from maxsum.core.arrays import EPSILON, Floats, Ints, first_true
 from maxsum.core.errors import InputError
-from maxsum.core.packed import PackedProblem
+from maxsum.core.packed import PackedProblem, split_phi
 from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
 
@@ -53,14 +53,18 @@ def verify(problem: Problem, result: Result) -> Report:
         return Report("rejected", f"the labels are not {len(counts)} integers")
     if (v := first_true((labels < 0) | (labels >= counts))) is not None:
         return Report("rejected", f"node {v} has no label {labels[v]}")
-    phi = _flat_phi(result.phi, problem.n_labels[problem.graph.edges])
+    try:
+        on_edges, vectors = split_phi(given, result.phi)
+    except InputError as error:
+        return Report("rejected", str(error))
+    phi = _flat_phi(on_edges, problem.n_labels[problem.graph.edges])
     if phi is None:
         return Report("rejected", "phi is not a pair of finite vectors for each edge")
 
     # Each total is taken below the factors' own maxima, so that offsets cost no precision.
     top = top_size = loss = size = ceiling = lowest = 0.0
     whole = True
-    for scores, moved, moved_size, places in _factors(given, given.complete(labels), phi):
+    for scores, moved, moved_size, places in _factors(given, given.complete(labels), phi, vectors):
         peak = scores.max(axis=1, keepdims=True)
         if (peak == -np.inf).any():
             if result.status == "infeasible":
@@ -75,7 +79,15 @@ def verify(problem: Problem, result: Result) -> Report:
         ceiling += (below + moved + rounding).max(axis=1).sum()
         lowest += finite.min(axis=1).sum()
         whole &= bool((scores == np.floor(scores)).all())
+    for factor, places, moved in zip(given.factors, given.factor_labels, vectors, strict=True):
+        (least, peak), entry = factor.extent, factor.score(labels[factor.nodes])
+        top, top_size = top + peak, top_size + abs(peak)
+        loss, size, lowest = loss + peak - entry, size + abs(entry), lowest + least - peak
+        padded = moved + len(factor.nodes) * EPSILON * np.abs(moved)
+        ceiling += factor.peak_among(padded, given.layout.unary[places] > -np.inf) - peak
+        whole &= factor.is_whole
 
+    word = "HiGHS's word" if result.method == "milp" else "the solver's word"
     if not has_labels:
         if result.status != "infeasible":
             return Report("score only", "the result has no labelling and claims nothing")
@@ -85,7 +97,7 @@ def verify(problem: Problem, result: Result) -> Report:
             return Report("proved", "the energy under phi shows that all totals reach the bound")
         if result.phi is not None and cutoff == -np.inf:
             return Report("rejected", "phi does not show that no labelling is allowed")
-        return Report("score only", "infeasibility rests on the solver's word")
+        return Report("score only", f"infeasibility rests on {word}")
     if loss == np.inf:
         return Report("rejected", "the labelling is forbidden")
     score, gap = checked_score(problem, labels), ceiling + loss
@@ -102,7 +114,7 @@ def verify(problem: Problem, result: Result) -> Report:
     if result.status == "optimal" and closed:
         return Report("proved", "the energy under phi meets the labelling's score")
     if result.phi is None:
-        return Report("score only", "the score is right; the bound rests on the solver's word")
+        return Report("score only", f"the score is right; the bound rests on {word}")
     least = top + ceiling * (1 + 1e-9) - 16 * EPSILON * top_size
     if result.status == "optimal" or result.bound < (np.floor(least) if whole else least):
         return Report("rejected", f"phi proves only the bound {top + ceiling}")
@@ -118,7 +130,7 @@ def checked_score(problem: Problem, labels: ArrayLike) -> float:
     data, chosen, (first, second) = given.layout, given.complete(labels), given.graph.edges.T
     places = data.table_start[data.table] + chosen[first] * given.n_labels[second] + chosen[second]
     entries = np.append(data.unary[data.label_start[:-1] + chosen], data.weight * data.pool[places])
-    score = math.fsum(entries)
+    score = math.fsum(np.append(entries, given.factor_entries(chosen)))
     return score if score > given.origin.cutoff else -np.inf
 
 
@@ -136,19 +148,24 @@ def _flat_phi(phi: Any, shapes: Ints) -> Floats | None:
     return flat if np.array_equal(found, shapes) and np.isfinite(flat).all() else None
 
 
-def _factors(problem: PackedProblem, labels: Ints, phi: Floats) -> Iterator[tuple[Any, ...]]:
+def _factors(
+    problem: PackedProblem, labels: Ints, phi: Floats, vectors: list[Floats]
+) -> Iterator[tuple[Any, ...]]:
     """Blocks of like-sized factors, a row each: their scores, what φ adds to them, the
     magnitude of what it adds, and the place of the labelling's entry."""
     data, counts, edges = problem.layout, problem.n_labels, problem.graph.edges
     taken, taken_size = np.zeros((2, len(data.unary)))
+    for places, moved in zip(problem.factor_labels, vectors, strict=True):
+        taken[places] += moved
+        taken_size[places] += np.abs(moved)
     for shape, block in _blocks(counts[edges]):
         first, second = (
             phi[data.slot_start[2 * block + side, None] + np.arange(shape[side])] for side in (0, 1)
         )
-        for nodes, vectors in zip(edges[block].T, (first, second), strict=True):
-            places = data.label_start[nodes, None] + np.arange(vectors.shape[1])
-            np.add.at(taken, places, vectors)
-            np.add.at(taken_size, places, np.abs(vectors))
+        for nodes, moved in zip(edges[block].T, (first, second), strict=True):
+            places = data.label_start[nodes, None] + np.arange(moved.shape[1])
+            np.add.at(taken, places, moved)
+            np.add.at(taken_size, places, np.abs(moved))
         entries = data.table_start[data.table[block], None] + np.arange(shape.prod())
         yield (
             data.weight[block, None] * data.pool[entries],

@@ -1,5 +1,7 @@
 """From the factors of a file to a pairwise problem."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, ranges, starts_of
@@ -7,6 +9,8 @@ from maxsum.core.auxiliary import reduce_to_pairs
 from maxsum.core.errors import InputError
 from maxsum.core.factors import MOST_ENTRIES, Factors, ascending_pieces, check_size, too_large
 from maxsum.core.graph import Graph
+from maxsum.core.higher_order.base import Factor
+from maxsum.core.higher_order.tables import table_factor
 from maxsum.core.inputs.repeats import EdgeTables, add_repeats
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
@@ -14,15 +18,30 @@ from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, as_problem
 
 _MOST_REBUILDS = 8
+# An auxiliary node for a larger dense table would take many times the table's memory.
+_LARGEST_REDUCED_TABLE = 1 << 15
 
 
-def assemble(factors: Factors, origin: Origin) -> Problem:
+class Contents(NamedTuple):
+    """What a reader finds in a file."""
+
+    tables: Factors
+    origin: Origin
+    others: tuple[Factor, ...] = ()
+
+
+def assemble(contents: Contents) -> Problem:
     """Factors with the same variables are added up, and constants go to the first variable."""
+    factors, origin, others = contents
     counts, arity = factors.counts, factors.arity
     unary = _unary(factors, origin)
     graph, tables = _pairs(factors.only((arity == 2).nonzero()[0]), origin)
-    if (arity > 2).any():
-        higher = factors.only((arity > 2).nonzero()[0])
+    is_large = (arity > 2) & (np.diff(factors.table_start) > _LARGEST_REDUCED_TABLE)[factors.table]
+    if is_large.any():
+        large = factors.only(is_large.nonzero()[0])
+        others += tuple(table_factor(large, factor) for factor in range(len(large.table)))
+    if len(reduced := ((arity > 2) & ~is_large).nonzero()[0]):
+        higher = factors.only(reduced)
         origin = origin._replace(higher=higher._replace(pool=higher.pool.copy()))
         _check_reduction(higher)
         nodes = reduce_to_pairs(higher)
@@ -41,7 +60,7 @@ def assemble(factors: Factors, origin: Origin) -> Problem:
     slot_start = starts_of(counts[graph._adjacency.ends])
     check_size(slot_start[-1], "the messages along the edges")
     layout = Layout(graph._adjacency, starts_of(counts), slot_start, unary, *tables)
-    return as_problem(PackedProblem(graph, layout, origin))
+    return as_problem(PackedProblem(graph, layout, origin, others))
 
 
 def _check_reduction(higher: Factors) -> None:

@@ -3,24 +3,27 @@
 import re
 from bisect import bisect_left
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
-from maxsum.core.factors import Factors
+from maxsum.core.arrays import Ints
 from maxsum.core.inputs.terms import LARGEST_SCORE
-from maxsum.core.origin import Names, Origin
+from maxsum.core.origin import Names
+from maxsum.formats.arguments import CLOSERS, OPENERS, NamedArguments, describe
+from maxsum.formats.assembly import Contents
 from maxsum.formats.costs import DENSE, Bound, Listing, exact, read_costs
+from maxsum.formats.global_functions import GlobalFunctions
 from maxsum.formats.nesting import check_brackets
 from maxsum.formats.scopes import check_domains, read_scopes
 from maxsum.formats.tokens import Tokens, unescaped
 
-_OPENERS, _CLOSERS = frozenset("{["), frozenset("}]")
-_BRACKETS = _OPENERS | _CLOSERS
+_BRACKETS = OPENERS | CLOSERS
 _ORDER = " (the order of a CFN file's fields is fixed)"
 _NUMBERED = re.compile(r"([xv])(0|[1-9][0-9]{0,17})")
 
 
-def read_cfn(tokens: Tokens) -> tuple[Factors, Origin]:
+def read_cfn(tokens: Tokens) -> Contents:
     check_brackets(tokens.lone_bytes(), tokens.name)
     return _Parser(tokens).parse()
 
@@ -47,24 +50,25 @@ class _Parser:
         self.variables: dict[str, int] = {}
         self.labels: list[dict[str, int]] = []
         self.counts: list[int] = []
-        self.names: list[str | None] = []  # of the functions, like the next three
+        self.names: list[str | int] = []  # of the functions with tables, like the next three
         self.firsts: list[int] = []
         self.arities: list[int] = []
         self.table: list[int] = []
         self.listed: list[tuple[int, int, int, int]] = []
         self.borrowed: dict[int, int] = {}  # for a function, the place that names its table
         self.worded_costs: list[int] = []
+        self.others, self.n_functions = GlobalFunctions(), 0
 
-    def parse(self) -> tuple[Factors, Origin]:
+    def parse(self) -> Contents:
         self._open("the opening bracket of a CFN file")
         bound = self._problem()
         counts = np.array(self._variables(), np.int64)
         self._open(f"the functions{_ORDER}", "functions")
-        while self.words.get(self.at) not in _CLOSERS:
-            self._function()
+        while self.words.get(self.at) not in CLOSERS:
+            self._function(counts, bound)
         self.at += 1
         # Some published files lack the last bracket.
-        self.at += self.words.get(self.at) in _CLOSERS
+        self.at += self.words.get(self.at) in CLOSERS
         if self.at < len(self.tokens):
             raise self.tokens.expected(self.at, "the end of the file")
         self._share_tables()
@@ -74,11 +78,14 @@ class _Parser:
         scopes = read_scopes(self.tokens, counts, first, arity, self._name)
         listing = Listing(*np.array(self.listed, np.int64).reshape(-1, 4).T)
         table = np.array(self.table, np.int64)
-        factors, origin = read_costs(self.tokens, scopes, table, listing, bound)
+        factors, origin, others = read_costs(
+            self.tokens, scopes, table, listing, bound, self.others
+        )
         labels: tuple[Names | None, ...] = tuple(tuple(names) or None for names in self.labels)
-        return factors, origin._replace(
+        origin = origin._replace(
             node_names=tuple(self.variables) or None, label_names=labels if any(labels) else None
         )
+        return Contents(factors, origin, others)
 
     def _refuse_block_comments(self) -> None:
         """In a list of values, the words of one would pass for names."""
@@ -96,12 +103,12 @@ class _Parser:
 
     def _open(self, what: str, tag: str = "{}") -> None:
         self._skip(tag)
-        if self.words.get(self.at) not in _OPENERS:
+        if self.words.get(self.at) not in OPENERS:
             raise self.tokens.expected(self.at, what)
         self.at += 1
 
     def _close(self, what: str) -> None:
-        if self.words.get(self.at) not in _CLOSERS:
+        if self.words.get(self.at) not in CLOSERS:
             raise self.tokens.expected(self.at, f"the closing bracket of {what}")
         self.at += 1
 
@@ -134,12 +141,12 @@ class _Parser:
     def _variables(self) -> list[int]:
         tokens, start = self.tokens, self.at
         self._open(f'"variables"{_ORDER}', "variables")
-        while (name := self.words.get(self.at)) not in _CLOSERS:
+        while (name := self.words.get(self.at)) not in CLOSERS:
             if name in self.variables:
                 raise tokens.error(self.at, f"two variables are named {name!r}")
             if name is None and tokens.is_key(self.at):
                 raise tokens.expected(self.at, "the name of a variable, which must not be a number")
-            if name is not None and name not in _OPENERS:
+            if name is not None and name not in OPENERS:
                 self.variables[name] = len(self.counts)
                 self.at += 1
             if len(self.variables) not in (0, len(self.counts) + 1):
@@ -151,7 +158,7 @@ class _Parser:
 
     def _domain(self) -> dict[str, int]:
         tokens = self.tokens
-        if self.words.get(self.at) not in _OPENERS:
+        if self.words.get(self.at) not in OPENERS:
             if self.at < len(tokens) and self.values[self.at] < 0:
                 cause = "interval variables (negative domain sizes) are not supported"
                 raise tokens.error(self.at, cause)
@@ -171,13 +178,15 @@ class _Parser:
         return labels
 
     def _name(self, function: int) -> str:
-        name = self.names[function]
-        return f"function {function if name is None else repr(name)}"
+        return f"function {self.names[function]!r}"
 
-    def _function(self) -> None:
+    def _function(self, counts: Ints, bound: Bound) -> None:
         tokens, words, function = self.tokens, self.words, len(self.names)
-        is_named = words.get(self.at) not in _OPENERS
-        self.names.append((words.get(self.at) or tokens.text(self.at)) if is_named else None)
+        is_named = words.get(self.at) not in OPENERS
+        self.names.append(
+            (words.get(self.at) or tokens.text(self.at)) if is_named else self.n_functions
+        )
+        self.n_functions += 1
         self.at += is_named
         self._open("a function")
         self._open(f'the "scope" of a function{_ORDER}', "scope")
@@ -186,6 +195,9 @@ class _Parser:
             if (v := _number(words[place], self.variables, "x", len(self.counts))) is None:
                 raise tokens.error(place, f"there is no variable {words[place]!r}")
             self.values[place] = v
+        if self._is_at_global():
+            self._global(first, arity, counts, bound)
+            return
         self.firsts.append(first)
         self.arities.append(arity)
         self.table.append(len(self.listed))
@@ -196,23 +208,44 @@ class _Parser:
             if default in words:
                 self.worded_costs.append(default)
         has_tag = self._skip("costs")
-        if words.get(self.at) in _OPENERS:
+        if words.get(self.at) in OPENERS:
             self.at += 1
             self._costs(function, default)
-        elif self.at + 1 >= len(tokens) or words.get(self.at) in _CLOSERS:
+        elif self.at + 1 >= len(tokens) or words.get(self.at) in CLOSERS:
             raise tokens.expected(self.at, f"the costs of {self._name(function)}")
-        elif has_tag or words.get(self.at + 1) in _CLOSERS:
+        elif has_tag or words.get(self.at + 1) in CLOSERS:
             if default != DENSE:
                 cause = "shares a table, and so cannot have a default cost of its own"
                 raise tokens.error(default, f"{self._name(function)} {cause}")
             self.borrowed[function] = self.at
             self.at += 1
-        elif self._skip("type") or words.get(self.at + 1) in _OPENERS:
-            kind = f"the global or arithmetic cost function {tokens.text(self.at)!r}"
-            cause = f"{self._name(function)} is {kind}, which is not supported: only tables are"
-            raise tokens.error(self.at, cause)
         else:
             raise tokens.expected(self.at, f"the costs of {self._name(function)}")
+        self._close(f"a function{_ORDER}")
+
+    def _is_at_global(self) -> bool:
+        """A word that a closing bracket follows is the name of a shared table."""
+        word, after = self.words.get(self.at, "costs").lower(), self.tokens.text(self.at + 1)
+        if word in ("costs", "defaultcost", "inf", *_BRACKETS) or after in CLOSERS:
+            return False
+        return word == "type" or after in OPENERS or after.lower() == "params"
+
+    def _global(self, first: int, arity: int, counts: Ints, bound: Bound) -> None:
+        name = f"function {self.names.pop()!r}"
+        scopes = read_scopes(
+            self.tokens, counts, np.array([first]), np.array([arity]), lambda _: name
+        )
+        self._skip("type")
+        keyword, nodes = self.tokens.text(self.at), scopes.variables
+        self.at += 1
+        self._open(f'the "params" of {describe(name, keyword)}', "params")
+        given = NamedArguments(
+            self.tokens, bound, self.at, describe(name, keyword), nodes, counts[nodes]
+        )
+        given.number_of = partial(_number, names=self.variables, prefix="x", count=len(counts))
+        self.others.skim(keyword, given)
+        self.at = given.at
+        self._close(f"the parameters of {name}")
         self._close(f"a function{_ORDER}")
 
     def _costs(self, function: int, default: int) -> None:

@@ -2,14 +2,16 @@
 
 import warnings
 from decimal import ROUND_FLOOR, Decimal, InvalidOperation, localcontext
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, first_true, ranges, starts_of
 from maxsum.core.factors import MOST_ENTRIES, Factors, Sparse, too_large
+from maxsum.core.higher_order.base import Factor
 from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.origin import Origin
+from maxsum.formats.assembly import Contents
 from maxsum.formats.scopes import Scopes, is_index
 from maxsum.formats.tokens import Tokens
 
@@ -35,6 +37,16 @@ class Bound(NamedTuple):
     is_whole: bool  # whether the format has only costs of 0, 1, 2 and so on
 
 
+class Others(Protocol):
+    """A file's functions that are not tables."""
+
+    scores: list[float]  # all that they list
+    gain: float  # the most that they can add to a total
+
+    def factors(self, hard_from: float) -> tuple[Factor, ...]:
+        """A penalty this high forbids."""
+
+
 def exact(number: str) -> Decimal:
     try:
         return Decimal(number)
@@ -43,8 +55,8 @@ def exact(number: str) -> Decimal:
 
 
 def read_costs(
-    tokens: Tokens, scopes: Scopes, table: Ints, listing: Listing, bound: Bound
-) -> tuple[Factors, Origin]:
+    tokens: Tokens, scopes: Scopes, table: Ints, listing: Listing, bound: Bound, others: Others
+) -> Contents:
     """Scores for the costs. Those that are sure to take the total to the bound are forbidden."""
     _check_shared(tokens, scopes, listing.owner[table])
     arity, is_dense = scopes.arity[listing.owner], listing.default == DENSE
@@ -75,7 +87,7 @@ def read_costs(
     factors = Factors(
         scopes.counts, scopes.start, scopes.variables, table, table_start, pool, sparse
     )
-    return _under_bound(factors, bound)
+    return _under_bound(factors, bound, others)
 
 
 def _check_shared(tokens: Tokens, scopes: Scopes, owner: Ints) -> None:
@@ -229,29 +241,32 @@ def _sorted(default: float, tuples: Ints, scores: Floats) -> Sparse:
     return Sparse(float(default), tuples[is_last], scores[order[is_last]])
 
 
-def _under_bound(factors: Factors, bound: Bound) -> tuple[Factors, Origin]:
+def _under_bound(factors: Factors, bound: Bound, others: Others) -> Contents:
     floor = -bound.sign * float(bound.value)
     if Decimal(-bound.sign * floor) != bound.value and abs(floor) >= 2.0**53:
         # The nearest double may be an allowed cost.
         floor = float(np.nextafter(floor, -np.inf))
-    decimals = 0 if bound.is_whole else _decimals_under(factors, floor)
+    decimals = 0 if bound.is_whole else _decimals_under(factors, floor, others.scores)
     origin = Origin(has_costs=bound.sign > 0, floor=floor, decimals=decimals)
     # Negative costs elsewhere can make up for a cost that reaches the bound.
     gains = np.zeros(len(factors.table_start) - 1)
     if not bound.is_whole:
         gains = np.maximum(table_extremes(factors, np.maximum), 0.0)
-    limits = origin.cutoff - (gains[factors.table].sum() - gains)
+    gain = gains[factors.table].sum() + others.gain
+    limits = origin.cutoff - (gain - gains)
     pool, sizes = factors.pool, factors.table_start[1:] - factors.table_start[:-1]
-    pool[pool <= (limits.repeat(sizes) if gains.any() else origin.cutoff)] = -np.inf
+    pool[pool <= (limits.repeat(sizes) if gain else origin.cutoff)] = -np.inf
     for t, (default, tuples, scores) in factors.sparse.items():
         scores[scores <= limits[t]] = -np.inf
         factors.sparse[t] = Sparse(default if default > limits[t] else -np.inf, tuples, scores)
-    return factors, origin
+    return Contents(factors, origin, others.factors(gain - origin.cutoff))
 
 
-def _decimals_under(factors: Factors, floor: float) -> int | None:
+def _decimals_under(factors: Factors, floor: float, others: list[float]) -> int | None:
     """The floor counts only if a total can come near it."""
     scores = all_scores(factors)
+    if others:
+        return decimals_of(np.concatenate([scores, others, [floor] * (floor > -_LONG)]))
     lowest = scores.min(initial=0.0, where=scores > -np.inf) * len(factors.table)
     return decimals_of(scores if floor < 2 * lowest - 1 else np.append(scores, floor))
 

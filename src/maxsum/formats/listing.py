@@ -4,14 +4,68 @@ import math
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, ranges, starts_of
+from maxsum.core.arrays import Floats, Ints, ranges, starts_of
 from maxsum.core.auxiliary import tuples_at
+from maxsum.core.errors import InputError
 from maxsum.core.factors import Factors, Sparse
+from maxsum.core.higher_order.base import Factor
+from maxsum.core.higher_order.tables import DenseTable, ListedTable
 from maxsum.core.problem import Problem, packed
 from maxsum.formats.costs import table_extremes
+from maxsum.formats.global_writers import GlobalFunction, global_functions
+
+_MOST_TABULATED = 1 << 16
 
 
-def factors_of(problem: Problem) -> Factors:
+def factors_of(problem: Problem, has_globals: bool) -> tuple[Factors, list[GlobalFunction]]:
+    """The tables to write, and the global cost functions if the format has them."""
+    pieces: list[Floats] = []
+    functions, sparse, scopes = [], {}, []
+    for i, factor in enumerate(packed(problem).factors):
+        if isinstance(factor, ListedTable) and len(factor.nodes) > 2:
+            sparse[len(pieces)] = Sparse(factor.default, factor.tuples, factor.scores)
+            pieces.append(np.empty(0))
+        elif isinstance(factor, DenseTable):
+            pieces.append(factor.scores)
+        elif has_globals and not isinstance(factor, ListedTable):
+            functions += global_functions(factor)
+            continue
+        else:
+            pieces.append(_tabulated(factor, i))
+        scopes.append(factor.nodes)
+    return _with_tables(_own_tables(problem), scopes, pieces, sparse), functions
+
+
+def with_ranges(factors: Factors, functions: list[GlobalFunction]) -> Factors:
+    """For working out a file's bound and precision: a table of each function's scores."""
+    pieces = [np.array(function.scores()) for function in functions]
+    return _with_tables(factors, [factors.scope[:0]] * len(pieces), pieces, {})
+
+
+def _with_tables(
+    factors: Factors, scopes: list[Ints], pieces: list[Floats], sparse: dict[int, Sparse]
+) -> Factors:
+    if not pieces:
+        return factors
+    scope = starts_of([*map(len, scopes)]), np.hstack(scopes)
+    pool = starts_of([*map(len, pieces)]), np.hstack(pieces)
+    return _joined(factors, Factors(factors.counts, *scope, np.arange(len(pieces)), *pool, sparse))
+
+
+def _tabulated(factor: Factor, number: int) -> Floats:
+    if isinstance(factor, ListedTable):
+        return factor.in_full().scores
+    if factor.n_tuples > _MOST_TABULATED:
+        raise InputError(
+            f"the format has only tables, and factor {number} has over {_MOST_TABULATED:,} "
+            "tuples; .cfn can hold it"
+        )
+    return np.array(
+        [*map(factor.score, tuples_at(np.arange(factor.n_tuples), factor.counts.tolist()))]
+    )
+
+
+def _own_tables(problem: Problem) -> Factors:
     """The nodes with a score, then the edges, then the factors behind the auxiliary nodes."""
     layout, n = packed(problem).layout, problem.n_variables
     counts, label_start = problem.n_labels[:n], layout.label_start[: n + 1]

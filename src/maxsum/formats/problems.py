@@ -2,36 +2,54 @@
 
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem, packed
 from maxsum.core.system.files import PathLike, as_path
-from maxsum.formats.assembly import assemble
+from maxsum.formats.assembly import Contents, assemble
 from maxsum.formats.cfn import read_cfn
+from maxsum.formats.dimacs import read_dimacs, without_comments
 from maxsum.formats.evidence import read_evidence
 from maxsum.formats.listing import factors_of
 from maxsum.formats.text import PACKERS, name_of, read_utf8, within_memory, write_lines
 from maxsum.formats.tokens import Tokens
 from maxsum.formats.uai import read_uai
-from maxsum.formats.wcsp import read_wcsp
-from maxsum.formats.writers import cfn_lines, uai_lines, wcsp_lines
+from maxsum.formats.wcsp import read_wcsp, with_scopes_ended
+from maxsum.formats.writers import cfn_lines, dimacs_lines, uai_lines, wcsp_lines
 
 _OPENINGS = {
     ".uai": rb"(c(?!\S)[^\r\n]*+\s*+)*+(?i:MARKOV|BAYES)\s",
+    ".cnf": rb"(c[^\r\n]*+\s*+)*+p\s+w?cnf\s",
+    ".wcnf": rb"(c[^\r\n]*+\s*+)*+((h|\d+)([ \t]+-?[1-9]\d*)*[ \t]+0\s+)*+(?<!\S)(h\s|c\s|\Z)",
     ".cfn": rb"(//[^\r\n]*+\s*+)*+[{\[]",
     ".wcsp": rb"\S+(\s+\d+){4}\s",
 }
-_FORMATS = (".lg", *_OPENINGS)
-_SUFFIXES = ".uai, .LG, .wcsp or .cfn"
+_READERS: dict[str, Callable[[Tokens], Contents]] = {
+    ".uai": partial(read_uai, has_logs=False),
+    ".lg": partial(read_uai, has_logs=True),
+    ".wcsp": read_wcsp,
+    ".cfn": read_cfn,
+    ".cnf": partial(read_dimacs, needs_header=True),
+    ".wcnf": partial(read_dimacs, needs_header=False),
+}
+_CLEANERS: dict[str, Callable[[bytes], bytes]] = {
+    ".wcsp": with_scopes_ended,
+    ".cnf": without_comments,
+    ".wcnf": without_comments,
+}
+_SUFFIXES = ".uai, .LG, .wcsp, .cfn, .cnf or .wcnf"
 
 
 def read(path: PathLike, *, evidence: PathLike | None = None) -> Problem:
-    """Read a UAI, LG, WCSP or CFN file, plain or compressed. "-" is standard input.
+    """Read a UAI, LG, WCSP, CFN, CNF or WCNF file, plain or compressed. "-" is standard input.
 
     The scores are the natural logarithms of UAI's potentials, the entries of LG, minus the costs
-    of WCSP and of a CFN that minimises, and the values of a CFN that maximises. Factors over
-    three or more variables become auxiliary nodes, which labellings leave out.
+    of WCSP, of WCNF and of a CFN that minimises, and the values of a CFN that maximises. Tables
+    over three or more variables become auxiliary nodes, which labellings leave out. Very large
+    ones, and global cost functions, become factors.
 
     Args:
         path: Its suffix gives the format; failing that, its first words do.
@@ -52,24 +70,23 @@ def _read_problem(path: PathLike) -> Problem:
     if not data or data.isspace():
         raise InputError(f"{name} is empty")
     kind = _named_format(path) or _recognise(data, name)
+    data = _CLEANERS.get(kind, bytes)(data)
     tokens = Tokens(name, data, like_json=kind == ".cfn", has_c_lines=kind in (".uai", ".lg"))
-    if kind in (".uai", ".lg"):
-        factors, origin = read_uai(tokens, has_logs=kind == ".lg")
-    else:
-        factors, origin = read_cfn(tokens) if kind == ".cfn" else read_wcsp(tokens)
+    contents = _READERS[kind](tokens)
     del tokens, data
     try:
-        return assemble(factors, origin)
+        return assemble(contents)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
 
 def write(problem: Problem, path: PathLike) -> None:
-    """Write `problem` in the format of the suffix of `path`: .uai, .LG, .wcsp or .cfn.
+    """Write `problem` in the format of the suffix of `path`, which may be any that `read` takes.
 
     A further .gz, .xz or .bz2 compresses it. The file is written whole or not at all, and a
     format that cannot hold the scores is refused. UAI holds them to 15 digits, and the others
     exactly. Only CFN holds names. Auxiliary nodes are written as the factors that they stand for.
+    WCSP and CFN hold constraints as global cost functions, and the others as tables.
     """
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")
@@ -78,12 +95,15 @@ def write(problem: Problem, path: PathLike) -> None:
 
 
 def write_as(kind: str, problem: Problem, path: PathLike) -> None:
-    factors, origin = factors_of(problem), packed(problem).origin
-    if kind in (".uai", ".lg"):
-        lines = uai_lines(factors, origin, has_logs=kind == ".lg")
-    else:
-        lines = cfn_lines(factors, origin) if kind == ".cfn" else wcsp_lines(factors, origin)
+    origin = packed(problem).origin
     try:
+        factors, others = factors_of(problem, has_globals=kind in (".wcsp", ".cfn"))
+        if kind in (".uai", ".lg"):
+            lines = uai_lines(factors, origin, has_logs=kind == ".lg")
+        elif kind in (".cnf", ".wcnf"):
+            lines = dimacs_lines(factors, origin, is_weighted=kind == ".wcnf")
+        else:
+            lines = (cfn_lines if kind == ".cfn" else wcsp_lines)(factors, others, origin)
         write_lines(lines, path)
     except InputError as error:
         raise InputError(f"cannot write {path}: {error}") from None
@@ -104,7 +124,7 @@ def _named_format(path: PathLike) -> str | None:
     stem, suffix = os.path.splitext(Path(path).name.lower())
     if suffix in PACKERS:
         suffix = os.path.splitext(stem)[1]
-    return suffix if suffix in _FORMATS else None
+    return suffix if suffix in _READERS else None
 
 
 def _recognise(data: bytes, name: str) -> str:

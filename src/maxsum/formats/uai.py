@@ -12,6 +12,7 @@ from maxsum.core.factors import Factors
 from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.origin import Origin
+from maxsum.formats.assembly import Contents
 from maxsum.formats.scopes import Scopes, check_domains, read_scopes
 from maxsum.formats.tokens import Tokens
 
@@ -21,7 +22,7 @@ LN10_HIGH, LN10_LOW = 2.3025851249694824, -3.197543673785701e-08
 _ROW_TOLERANCE = 0.0101
 
 
-def read_uai(tokens: Tokens, *, has_logs: bool) -> tuple[Factors, Origin]:
+def read_uai(tokens: Tokens, *, has_logs: bool) -> Contents:
     if tokens.text(0).upper() not in ("MARKOV", "BAYES"):
         raise tokens.expected(0, "MARKOV or BAYES")
     n = tokens.integer(1, "the number of variables")
@@ -51,7 +52,7 @@ def read_uai(tokens: Tokens, *, has_logs: bool) -> tuple[Factors, Origin]:
             _restore_extremes(tokens, heads, end, pool)
     table = np.arange(len(heads))
     factors = Factors(counts, scopes.start, scopes.variables, table, table_start, pool, {})
-    return factors, Origin(has_costs=False)
+    return Contents(factors, Origin(has_costs=False))
 
 
 def _walk_scopes(tokens: Tokens, counts: Ints) -> tuple[Scopes, int]:

@@ -5,16 +5,19 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Floats
+from maxsum.core.arrays import Floats, first_true
+from maxsum.core.auxiliary import tuples_at
 from maxsum.core.errors import InputError
-from maxsum.core.factors import MOST_ENTRIES, Factors, Sparse, too_large
+from maxsum.core.factors import MOST_ENTRIES, Factors, Sparse, check_size, too_large
 from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.origin import Origin
 from maxsum.formats.costs import all_scores, decimals_of, table_extremes
-from maxsum.formats.listing import dense_table, lowest_total, shape_of, sparse_table
+from maxsum.formats.global_writers import GlobalFunction
+from maxsum.formats.listing import dense_table, lowest_total, shape_of, sparse_table, with_ranges
 from maxsum.formats.uai import LN10_HIGH, LN10_LOW
 
 # Within this, a score's exponential is a double with all of its digits.
@@ -82,23 +85,67 @@ def _potentials(scores: Floats) -> list[float | str]:
     return potentials
 
 
-def wcsp_lines(factors: Factors, origin: Origin) -> Iterator[str]:
+def _check_whole_costs(factors: Factors, format_name: str) -> None:
     scores = all_scores(factors)
     misfits = scores[(scores > 0) | (scores != np.floor(scores))]
     if len(misfits):
         raise InputError(
-            f"WCSP has only whole costs of at least 0, and the problem has the cost {-misfits[0]} "
-            f"(a score of {misfits[0]}); .cfn or .LG can hold it"
+            f"{format_name} has only whole costs of at least 0, and the problem has the cost "
+            f"{-misfits[0]} (a score of {misfits[0]}); .cfn or .LG can hold it"
         )
-    bound = max(math.ceil(-_floor(factors, origin)), 0)
 
+
+def dimacs_lines(factors: Factors, origin: Origin, *, is_weighted: bool) -> Iterator[str]:
+    """A clause for each tuple with a cost."""
+    if (v := first_true(factors.counts != 2)) is not None:
+        cause = f"a clause's variables have two labels, and variable {v} has {factors.counts[v]}"
+        raise InputError(f"{cause}; .cfn can hold it")
+    _check_whole_costs(factors, "WCNF" if is_weighted else "CNF")
+    if lowest_total(factors) <= origin.cutoff:
+        raise InputError("DIMACS files have no bound on the total cost; .cfn keeps the bound")
+    clauses: list[tuple[list[int], float]] = []
+    for factor in range(len(factors.table)):
+        variables, table = factors.variables(factor) + 1, factors.sparse.get(factors.table[factor])
+        if table is None or table.default:
+            check_size(2 ** len(variables) * len(variables), "a table, written as clauses,")
+            entries = dense_table(factors, factor)
+            table = Sparse(
+                0.0, tuples_at(entries.nonzero()[0], [2] * len(variables)), entries[entries < 0]
+            )
+        clauses += zip((variables * (1 - 2 * table.tuples)).tolist(), table.scores, strict=True)
+    clauses = [(literals, -score) for literals, score in clauses if score]
+    top = 1 + sum(int(weight) for _, weight in clauses if weight < math.inf)
+    if top > 1 and not is_weighted:
+        raise InputError("CNF has only hard clauses, and the problem has costs; .wcnf can hold it")
+    sizes = f"{len(factors.counts)} {len(clauses)}"
+    yield f"p wcnf {sizes} {top}" if is_weighted else f"p cnf {sizes}"
+    for literals, weight in clauses:
+        yield _spaced([*[top if weight == math.inf else int(weight)] * is_weighted, *literals, 0])
+
+
+def _wcsp_words(item: Any, cost: Callable[[float], str]) -> str:
+    if not isinstance(item, list | tuple):
+        return cost(item) if isinstance(item, float) else str(item)
+    length = [str(len(item))] * isinstance(item, list)
+    return " ".join([*length, *(_wcsp_words(part, cost) for part in item)])
+
+
+def _cfn_words(item: Any, cost: Callable[[float], str]) -> str:
+    if isinstance(item, list | tuple):
+        return f"[{', '.join(_cfn_words(part, cost) for part in item)}]"
+    return cost(item) if isinstance(item, float) else json.dumps(item)
+
+
+def wcsp_lines(factors: Factors, others: list[GlobalFunction], origin: Origin) -> Iterator[str]:
+    _check_whole_costs(everything := with_ranges(factors, others), "WCSP")
+    bound = max(math.ceil(-_floor(everything, origin)), 0)
     _check_bound(str(bound))
 
     def cost(score: float) -> str:
         return str(bound if score == -math.inf else -int(score))
 
     counts, uses = factors.counts.tolist(), np.bincount(factors.table)
-    yield _spaced([_NAME, len(counts), max(counts, default=0), len(factors.table), bound])
+    yield _spaced([_NAME, len(counts), max(counts, default=0), len(everything.table), bound])
     yield _spaced(counts)
     shared: dict[int, str] = {}
     for factor, t in enumerate(factors.table.tolist()):
@@ -112,18 +159,24 @@ def wcsp_lines(factors: Factors, origin: Origin) -> Iterator[str]:
         arity = -len(scope) if t in shared else len(scope)
         yield _spaced([arity, *scope, cost(table.default), len(table.scores)])
         yield from _rows(table, cost, " ")
+    for own, keyword, arguments in others:
+        words = _wcsp_words(tuple(arguments.values()), cost)
+        yield _spaced([len(own.nodes), *own.nodes.tolist(), -1, keyword, words])
 
 
-def cfn_lines(factors: Factors, origin: Origin) -> Iterator[str]:
-    sign, floor = (1.0 if origin.has_costs is False else -1.0), _floor(factors, origin)
+def cfn_lines(factors: Factors, others: list[GlobalFunction], origin: Origin) -> Iterator[str]:
+    everything = with_ranges(factors, others)
+    sign, floor = (1.0 if origin.has_costs is False else -1.0), _floor(everything, origin)
     # Low enough that the best entries of all the other tables cannot make up for it.
-    gains = np.maximum(table_extremes(factors, np.maximum), 0.0)[factors.table].sum()
+    gains = np.maximum(table_extremes(everything, np.maximum), 0.0)[everything.table].sum()
     forbidden = _within_range(math.floor(floor - 2 * gains) - 1.0 if gains else floor)
 
     def cost(score: float) -> str:
         return _positional(sign * (forbidden if score == -math.inf else score))
 
-    bound = ("<" if sign < 0 else ">") + _with_precision(sign * floor, all_scores(factors), gains)
+    bound = ("<" if sign < 0 else ">") + _with_precision(
+        sign * floor, all_scores(everything), gains
+    )
     _check_bound(bound[1:])
     counts = factors.counts.tolist()
     labels = origin.label_names or [None] * len(counts)
@@ -144,8 +197,14 @@ def cfn_lines(factors: Factors, origin: Origin) -> Iterator[str]:
         scope = ", ".join(variables[v] for v in factors.variables(factor))
         is_shared = owner[t] != factor and len(factors.variables(factor)) <= _WIDEST_DENSE
         costs = f'"costs": "f{owner[t]}"' if is_shared else _cfn_costs(factors, factor, cost)
-        comma = "," if factor + 1 < len(factors.table) else ""
+        comma = "," if factor + 1 < len(everything.table) else ""
         yield f'    "f{factor}": {{"scope": [{scope}], {costs}}}{comma}'
+    for factor, (own, keyword, arguments) in enumerate(others, len(factors.table)):
+        scope = ", ".join(variables[v] for v in own.nodes)
+        words = ", ".join(f'"{tag}": {_cfn_words(item, cost)}' for tag, item in arguments.items())
+        comma = "," if factor + 1 < len(everything.table) else ""
+        body = f'"scope": [{scope}], "type": "{keyword}", "params": {{{words}}}'
+        yield f'    "f{factor}": {{{body}}}{comma}'
     yield "  }\n}"
 
 

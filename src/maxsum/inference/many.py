@@ -98,7 +98,7 @@ def _batches(problems: list[Problem]) -> Iterator[list[int]]:
     sizes = [0, 0]
     for i, problem in enumerate(problems):
         layout = packed(problem).scores
-        if not isinstance(layout, Layout):
+        if not isinstance(layout, Layout) or packed(problem).factors:
             continue
         size, kind = len(layout.pool) + 16 * len(layout.unary), layout.graph.is_forest
         if 0 < len(layout.graph.order) <= _MOST_SMALL_NODES and size <= _ENTRIES_PER_BATCH:

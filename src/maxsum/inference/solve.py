@@ -16,8 +16,11 @@ from maxsum.core.system.threads import count_threads
 from maxsum.inference.cuts.expansion import solve_expansion
 from maxsum.inference.cuts.supermodular import solve_cut
 from maxsum.inference.elimination.tree import solve_tree
+from maxsum.inference.factors.run import FactorRun
+from maxsum.inference.factors.solve import solve_factors, without_wide_nodes
 from maxsum.inference.fields.run import FieldRun
 from maxsum.inference.fields.solve import solve_field
+from maxsum.inference.milp.branch_and_cut import solve_milp
 from maxsum.inference.relaxation.dual import solve_dual
 from maxsum.inference.relaxation.lp import solve_lp
 from maxsum.inference.runtime.budget import DEFAULT_WORK, Budget, check_limit
@@ -32,6 +35,7 @@ _SOLVERS: dict[str, Callable[[Run], None]] = {
     "dual": solve_dual,
     "search": solve_search,
     "expansion": solve_expansion,
+    "milp": solve_milp,
 }
 _DEFAULT_SWEEPS = 100
 # A penalty is huge at this multiple of all that the best labelling loses.
@@ -59,7 +63,8 @@ def solve(
             "search" (branch and bound, on any problem), or the LP relaxation by "lp" (HiGHS) or
             "dual" (message passing), which prove optimality only where it is tight. "expansion"
             (α-expansion) finds good labellings quickly where the penalties are distances.
-            "auto" takes the first of "tree", "cut" and "search" that applies.
+            "milp" is HiGHS's branch and cut. "auto" takes the first of "tree", "cut" and
+            "search" that applies.
         time_limit: In seconds, compiling aside.
         work_limit: In counted units of about a nanosecond, so that the result is repeatable.
             If neither limit is given, a search that "auto" starts gets a few seconds' worth;
@@ -85,8 +90,8 @@ def solve(
             return result
     except KeyboardInterrupt:
         budget.halt("interrupted")
-        return _new_run(scores, budget, n_threads).result(scores)
-    run = _new_run(scores, budget, n_threads)
+        return _new_run(scores, method, budget, n_threads).result(scores)
+    run = _new_run(scores, method, budget, n_threads)
 
     def watch() -> None:
         so_far = run.result(scores, is_final=False)
@@ -99,7 +104,9 @@ def solve(
         run.on_progress = watch
     try:
         if start is not None:
-            run.offer_labels(scores.complete(start))
+            run.offer_labels(
+                (run.problem if isinstance(run, FactorRun) else scores).complete(start)
+            )
         _solve(run, method, DEFAULT_WORK)
     except KeyboardInterrupt:
         run.budget.halt("interrupted")
@@ -112,7 +119,7 @@ def solve_within(
     """As `solve`, for callers with many problems: Ctrl-C stops them, not just this problem."""
     if result := _if_small(packed(problem), method, budget):
         return result
-    run = _new_run(packed(problem), budget, 1)
+    run = _new_run(packed(problem), method, budget, 1)
     _solve(run, method, default_work)
     return run.result(packed(problem))
 
@@ -123,21 +130,27 @@ def check_method(method: str) -> None:
 
 
 def _if_small(problem: PackedProblem, method: str, budget: Budget) -> Result | None:
-    if method != "auto" or problem.field is not None:
+    if method != "auto" or problem.field is not None or problem.factors:
         return None
     run = solve_small(problem.layout, budget)
     return run.result(problem) if run else None
 
 
-def _new_run(problem: PackedProblem, budget: Budget, n_threads: int) -> Run | FieldRun:
+def _new_run(problem: PackedProblem, method: str, budget: Budget, n_threads: int) -> Run | FieldRun:
     if problem.field is not None:
         return FieldRun(problem.field, budget, n_threads)
-    return Run(problem.layout, budget)
+    if method in ("auto", "search"):
+        problem = without_wide_nodes(problem)
+    return FactorRun(problem, budget) if problem.factors else Run(problem.layout, budget)
 
 
 def _solve(run: Run | FieldRun, method: str, default_work: float) -> None:
     """`default_work` limits a search that "auto" starts, and grows with a large problem."""
-    if isinstance(run, Run):
+    if isinstance(run, FactorRun):
+        if method == "auto":
+            run.budget.set_default(max(default_work, _DEFAULT_SWEEPS * run.sweep_work))
+        solve_factors(run, "search" if method == "auto" else method, _solve_precisely)
+    elif isinstance(run, Run):
         _solve_layout(run, method, default_work)
     elif method_left := solve_field(run, method, default_work):
         run.hand_over(lambda general: _solve_layout(general, method_left, default_work))

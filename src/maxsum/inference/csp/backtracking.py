@@ -8,10 +8,8 @@ import numpy as np
 from maxsum.core.arrays import Ints, as_count
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.layout import Layout
-from maxsum.core.normalisation import normalised
-from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Solutions
-from maxsum.inference.csp.domains import FINITE, TRAIL, WORK, ConstraintNetwork, build_network
+from maxsum.inference.csp.domains import TRAIL, WORK, ConstraintNetwork, build_network
 from maxsum.inference.csp.propagation import (
     assign,
     best_label,
@@ -28,39 +26,20 @@ _DEPTH, _FIRST_OPEN, _MUST_RETREAT = range(3)
 _CANDIDATES = 256
 
 
-def solve_csp(
-    problem: Problem,
-    *,
-    max_solutions: int | None = 1,
-    time_limit: float | None = None,
-    work_limit: float | None = None,
+def list_solutions(
+    layout: Layout, theta: float, most: int | None, budget: Budget, n_shown: int
 ) -> Solutions:
-    """Find labellings that use no forbidden entry, by backtracking with arc consistency.
-
-    The problem is proved infeasible if the outcome has no labellings and is `complete`.
-
-    Args:
-        problem: Its scores of -inf are the constraints. Finite scores make no difference.
-        max_solutions: Stop after this many. `None` lists them all.
-        time_limit: In seconds, as in `solve`.
-        work_limit: As in `solve`. With neither limit, the search gets a few seconds' worth.
-    """
-    budget = Budget(time_limit, work_limit).set_default()
-    found = list_solutions(normalised(packed(problem).layout), FINITE, max_solutions, budget)
-    return Solutions(found.labellings[:, : problem.n_variables], found.complete)
-
-
-def list_solutions(layout: Layout, theta: float, most: int | None, budget: Budget) -> Solutions:
-    """Labellings of a normalised layout that use no entry below −θ."""
+    """Labellings of a normalised layout that use no entry below −θ, cut to `n_shown` nodes."""
     wanted = math.inf if most is None else as_count(most, "max_solutions", least=1)
     search = Backtracking(layout, build_network(layout, theta))
-    found = []
+    # An automaton may accept a word by several runs.
+    found: dict[bytes, None] = {}
     for labels in search.solutions(budget):
-        found.append(labels)
+        found[labels[:n_shown].tobytes()] = None
         if len(found) == wanted:
             break
-    shape = len(found), len(layout.graph.order)
-    return Solutions(np.array(found, dtype=np.int64).reshape(shape), search.is_exhausted)
+    labellings = np.frombuffer(bytearray().join(found), np.int64)
+    return Solutions(labellings.reshape(len(found), n_shown), search.is_exhausted)
 
 
 class Backtracking:

@@ -37,7 +37,7 @@ def best_labellings(problem: Problem, count: int, solve: Solver) -> list[tuple[I
         if len(found) == count:
             break
         agreeing = unary.copy()
-        for v, label in enumerate(starts[:-1] + labels):
+        for v, label in enumerate(starts[: len(labels)] + labels):
             if (agreeing[starts[v] : starts[v + 1]] > -np.inf).sum() > 1:
                 differing = agreeing.copy()
                 differing[label] = -np.inf
@@ -60,7 +60,7 @@ def max_marginals(problem: Problem, solve: Solver) -> Floats:
     scores = np.full(problem.unary.shape, -np.inf)
     if best.labels is None or not scores.size:
         return scores
-    if layout.graph.is_forest:
+    if layout.graph.is_forest and not packed(problem).factors:
         phi, work = zero_phi(layout), sweep_buffers_for(layout)._replace(pushes_all=True)
         for forward in (True, False):
             trws_sweep(layout, phi, forward, work)

@@ -3,14 +3,14 @@
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints
-from maxsum.core.layout import Layout, unshared
+from maxsum.core.layout import Layout, heaviest_labels, unshared
 from maxsum.core.normalisation import normalised
 from maxsum.core.packed import PackedProblem
-from maxsum.core.problem import Problem, as_problem, packed
+from maxsum.core.problem import Problem, as_problem, packed, pairwise_only
 from maxsum.core.properties import is_strictly_trivial
 from maxsum.core.result import Finding, Solutions
 from maxsum.inference.csp.backtracking import list_solutions
-from maxsum.inference.relaxation.lp import heaviest_labels, lp_scale, relax, solve_lp
+from maxsum.inference.relaxation.lp import lp_scale, relax, solve_lp
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.incumbent import RELATIVE_GAP
 from maxsum.inference.runtime.run import Run
@@ -36,8 +36,8 @@ def trivial_labellings(
         work_limit: As in `solve`. With neither limit, the search gets a few seconds' worth.
     """
     budget = Budget(time_limit, work_limit).set_default()
-    found = list_solutions(normalised(packed(problem).layout), 0.0, max_solutions, budget)
-    return Solutions(found.labellings[:, : problem.n_variables], found.complete)
+    layout = pairwise_only(problem, "a test of triviality").layout
+    return list_solutions(normalised(layout), 0.0, max_solutions, budget, problem.n_variables)
 
 
 def is_trivial(
@@ -73,7 +73,7 @@ def has_trivial_equivalent(
         time_limit: In seconds, as in `solve`.
         work_limit: As in `solve`. With neither limit, the search gets a few seconds' worth.
     """
-    run = Run(packed(problem).layout, Budget(time_limit, work_limit))
+    run = Run(pairwise_only(problem, "a test of triviality").layout, Budget(time_limit, work_limit))
     solve_lp(run)
     if run.is_proved and run.labels is None:
         return Finding("no")
@@ -83,7 +83,7 @@ def has_trivial_equivalent(
     if run.gap > noise:
         # Under an optimal φ, a labelling that meets the bound takes only maximal entries.
         moved = normalised(unshared(run.layout, run.phi))
-        found = list_solutions(moved, noise, 1, run.budget.set_default())
+        found = list_solutions(moved, noise, 1, run.budget.set_default(), problem.graph.n_nodes)
         if not len(found.labellings):
             is_optimal = run.ceiling - _value_of(run.mu, run.layout) <= noise
             return Finding("no" if found.complete and is_optimal else "unknown")
@@ -106,7 +106,7 @@ def has_strictly_trivial_equivalent(
         time_limit: In seconds, as in `solve`.
         work_limit: As in `solve`. With neither limit, it runs to its end.
     """
-    run = Run(packed(problem).layout, Budget(time_limit, work_limit))
+    run = Run(pairwise_only(problem, "a test of triviality").layout, Budget(time_limit, work_limit))
     solve_lp(run)
     if run.mu is None:
         return Finding("no" if run.is_proved else "unknown")

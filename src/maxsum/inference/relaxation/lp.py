@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
-from maxsum.core.layout import Layout, factor_peaks, n_factors, slot_labels, unshared
+from maxsum.core.layout import (
+    Layout,
+    factor_peaks,
+    heaviest_labels,
+    n_factors,
+    slot_labels,
+    unshared,
+)
+from maxsum.inference.milp.highs import new_highs, run_in_this_thread
 from maxsum.inference.relaxation.dual import DualDescent
 from maxsum.inference.relaxation.rounding import offer_after_icm, try_near_maxima
 from maxsum.inference.runtime.budget import Budget
@@ -62,13 +70,6 @@ def lp_scale(run: Run) -> float:
     return float(distances.min() if run.value == 0 else np.median(distances))
 
 
-def heaviest_labels(layout: Layout, node_mu: Floats) -> Ints:
-    starts = layout.label_start
-    heaviest = np.repeat(np.maximum.reduceat(node_mu, starts[:-1]), np.diff(starts))
-    places = np.flatnonzero(node_mu == heaviest)
-    return places[np.searchsorted(places, starts[:-1])] - starts[:-1]
-
-
 def _offer_ray(run: Run, layout: Layout) -> None:
     """HiGHS's "infeasible" is only a hint, so look for a φ that proves it.
 
@@ -120,18 +121,14 @@ def _solve(layout: Layout, scores: Floats, budget: Budget) -> Relaxed:
     model.row_lower_ = model.row_upper_ = np.repeat([0.0, 1.0], [n_slots, n])
     model.a_matrix_.start_, model.a_matrix_.index_, model.a_matrix_.value_ = _columns(layout)
 
-    highs = highspy.Highs()
     options = {
-        "output_flag": False,
         "solver": "simplex",
         "primal_feasibility_tolerance": 1e-9,
         "dual_feasibility_tolerance": 1e-10,
         "time_limit": max(budget.seconds_left, 0.0),
         "simplex_iteration_limit": int(np.clip(budget.work_left / _ITERATION_WORK, 0, 2e9)) + 1,
     }
-    for name, value in options.items():
-        highs.setOptionValue(name, value)
-    highs.passModel(model)
+    highs = new_highs(model, options)
     _run_interruptibly(highs)
     budget.spent += _ITERATION_WORK * max(highs.getInfo().simplex_iteration_count, 0)
     solution = highs.getSolution()
@@ -162,7 +159,7 @@ def _run_interruptibly(highs: Any) -> None:
     highs.HandleUserInterrupt = True
     with ThreadPoolExecutor(1) as pool:
         try:
-            pool.submit(highs.run).result()
+            pool.submit(run_in_this_thread, highs).result()
         except KeyboardInterrupt:
             highs.cancelSolve()
             raise

@@ -78,6 +78,7 @@ class Budget:
 def check_limit(limit: Any, name: str) -> float:
     if limit is None:
         return math.inf
-    if isinstance(limit, bool) or not isinstance(limit, (float, Real)) or not limit >= 0:
+    is_number = isinstance(limit, (float, Real)) and not isinstance(limit, bool)
+    if not (is_number and nearest_float(limit) >= 0):
         raise InputError(f"{name} must be a number of at least 0, or None, not {limit!r}")
     return nearest_float(limit)

@@ -44,6 +44,7 @@ class Incumbent(ABC):
         self.ceiling = self._energy = 0.0 if self.stats.top > -np.inf else -np.inf
         self.on_progress: Callable[[], None] = lambda: None
         self.method = "search"
+        self.rests_on_highs = False  # whether `ceiling` is the word of HiGHS's integer solver
         self.most_tolerance = np.inf
         # With whole scores a gap below 1 is a proof, but a solver may want the bound closer still.
         self.wants_close_bound = False
@@ -64,15 +65,16 @@ class Incumbent(ABC):
         self.on_progress()
 
     def _accept_energy(self, energy: float) -> None:
+        self.rests_on_highs &= energy > self.ceiling
         self._energy, self.ceiling = energy, min(energy, self.ceiling)
         self.on_progress()
 
-    def offer_searched_bound(self, ceiling: float) -> None:
+    def offer_searched_bound(self, ceiling: float, rests_on_highs: bool = False) -> None:
         """A bound on the labellings that beat the best one, for which no φ exists."""
         if self.labels is not None:
             ceiling -= 16 * EPSILON * self.value
         if max(ceiling, self.value) < self.ceiling and not self.is_proved:
-            self.ceiling = float(max(ceiling, self.value))
+            self.ceiling, self.rests_on_highs = float(max(ceiling, self.value)), rests_on_highs
             self.on_progress()
 
     @property
@@ -156,7 +158,7 @@ class Incumbent(ABC):
             labels=labels if is_final or labels is None else read_only(labels),
             score=self._score,
             bound=float(self._proved_bound() if proved else self._open_bound()),
-            method=self.method,
+            method="milp" if self.rests_on_highs else self.method,
             stop_reason=reason,
             seconds=self.seconds,
             phi=self._certificate(problem) if has_phi else None,
@@ -166,7 +168,8 @@ class Incumbent(ABC):
 
     @property
     def _has_whole_bound(self) -> bool:
-        return self.counts_whole_points and self.method == "search" and self.labels is not None
+        is_searched = self.method in ("search", "milp")
+        return self.counts_whole_points and is_searched and self.labels is not None
 
     def _open_bound(self) -> float:
         """`ceiling` in the scores as given. Not from the score, which may have lost precision."""

@@ -29,12 +29,13 @@ class Run(Incumbent):
     def __init__(self, given: Layout, budget: Budget) -> None:
         self.given, (self.layout, stats) = given, normalise(given)
         self.phi = zero_phi(self.layout)
+        self.may_use_highs = True
         super().__init__(stats, budget)
 
     def part(self, given: Layout, most_tolerance: float = np.inf) -> "Run":
         """A run on a smaller problem, whose proof may leave at most this gap."""
         part = Run(given, self.budget)
-        part.most_tolerance = most_tolerance
+        part.most_tolerance, part.may_use_highs = most_tolerance, self.may_use_highs
         return part
 
     def offer_labels(self, labels: Ints) -> None:

@@ -38,7 +38,7 @@ def combilp(run: Run, layout: Layout, phi: Floats, solve: Callable[[Run, Floats]
     # A quarter of this for the slack outside the region, and half for the proofs inside it.
     tolerance = min(run.tolerance, -RELATIVE_GAP * run.value)
     inside, grown = np.zeros((2, n), dtype=bool)
-    faced, unary = phi, layout.unary
+    faced, unary, on_highs = phi, layout.unary, False
     for growth in count():
         if run.is_over:
             return
@@ -46,7 +46,7 @@ def combilp(run: Run, layout: Layout, phi: Floats, solve: Callable[[Run, Floats]
         is_new = grown & ~inside
         if not is_new.any():
             run.offer_labels(labels)
-            run.offer_searched_bound(-np.inf)
+            run.offer_searched_bound(-np.inf, on_highs)
             return
         if growth >= _EXACT_GROWTHS:
             is_new = _widened(layout, inside, is_new)
@@ -67,13 +67,14 @@ def combilp(run: Run, layout: Layout, phi: Floats, solve: Callable[[Run, Floats]
         for start in (run.best, labels):
             part.offer_labels(start[stale])
         for _ in solve(part, faced[slots]):
-            run.offer_searched_bound(rest + part.stats.top + part.ceiling)
+            bound = rest + part.stats.top + part.ceiling
+            run.offer_searched_bound(bound, on_highs or part.rests_on_highs)
             yield
         if not part.is_proved:
             return
-        labels[stale] = part.best
+        labels[stale], on_highs = part.best, on_highs or part.rests_on_highs
         run.offer_labels(labels)
-        run.offer_searched_bound(rest + part.stats.top + part.value)
+        run.offer_searched_bound(rest + part.stats.top + part.value, on_highs)
         yield
 
 

@@ -39,6 +39,10 @@ _MOST_REDUCED_ENTRIES = 1 << 24
 
 
 def solve_search(run: Run) -> None:
+    finish(searching(run))
+
+
+def searching(run: Run) -> Steps:
     descent = DualDescent(run)
     descending = descent.descend(_LEAST_PROGRESS)
     next(descending, None)
@@ -49,7 +53,7 @@ def solve_search(run: Run) -> None:
         try_near_maxima(run)
     if run.labels is None and not run.is_over:
         _find_any_labelling(run)
-    finish(_conquer(run, descent))
+    yield from _conquer(run, descent)
 
 
 def _find_any_labelling(run: Run) -> None:
@@ -134,7 +138,9 @@ def _divide(run: Run, smaller: Reduced) -> Steps:
                 labels[nodes] = part.best
             run.offer_labels(lift(labels))
             gaps = (part.gap for part, _ in parts if not part.is_proved)
-            run.offer_searched_bound(run.value + sum(gaps))
+            run.offer_searched_bound(
+                run.value + sum(gaps), any(part.rests_on_highs for part, _ in parts)
+            )
 
     for c in np.flatnonzero(~is_cheap).tolist():
         if run.budget.stop_reason:

@@ -1,0 +1,54 @@
+"""The all-different constraint, whose maximum is an assignment problem."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints, starts_of
+from maxsum.core.higher_order.base import Factor
+from maxsum.core.higher_order.linear import Sum
+
+
+@dataclass(frozen=True, eq=False)
+class Distinct(Factor):
+    """The penalty is paid for each node that repeats a label."""
+
+    penalty: float = np.inf
+
+    def score(self, labels: Ints) -> float:
+        repeats = len(labels) - len(set(labels.tolist()))
+        return -self.penalty * repeats if repeats else 0.0
+
+    def peak(self, phi: list[Floats]) -> float:
+        from scipy.optimize import linear_sum_assignment
+
+        n, k = len(phi), self.counts.max()
+        # Each node has a column of its own, for taking its best label at the penalty.
+        gains = np.full((n, k + n), -np.inf)
+        for i, vector in enumerate(phi):
+            gains[i, : len(vector)], gains[i, k + i] = vector, vector.max() - self.penalty
+        try:
+            return float(gains[linear_sum_assignment(gains, maximize=True)].sum())
+        except ValueError:  # SciPy's word for "infeasible"
+            return -np.inf
+
+    def as_sums(self) -> list[Sum]:
+        """The same scores, as "at most once" for each label."""
+        sums = []
+        for label in range(self.counts.max()):
+            nodes, counts = self.nodes[self.counts > label], self.counts[self.counts > label]
+            terms = np.zeros(counts.sum(), np.int64)
+            terms[starts_of(counts)[:-1] + label] = 1
+            sums.append(Sum(nodes, counts, terms, -np.inf, 1, self.penalty))
+        return sums
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return (-self.penalty * (len(self.nodes) - 1) if self.penalty < np.inf else 0.0), 0.0
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.penalty == np.floor(self.penalty))
+
+    def hard_part(self) -> Factor | None:
+        return self if self.penalty == np.inf else None

@@ -1,0 +1,47 @@
+"""What every kind of factor can do."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from maxsum.core.arrays import Flags, Floats, Ints, split_at, starts_of
+
+
+@dataclass(frozen=True, eq=False)
+class Factor(ABC):
+    """Checked against its problem. This is plain NumPy, since `verify` relies on it."""
+
+    nodes: Ints  # distinct, and at least one
+    counts: Ints  # the number of labels of each
+
+    @property
+    def n_tuples(self) -> int:
+        return math.prod(self.counts.tolist())
+
+    @abstractmethod
+    def score(self, labels: Ints) -> float:
+        """`labels` has one for each of `nodes`."""
+
+    @abstractmethod
+    def peak(self, phi: list[Floats]) -> float:
+        """max_y f(y) + Σ_v φ_v(y_v), where φ is finite, or -inf to leave a label out."""
+
+    def peak_among(self, phi: Floats, is_allowed: Flags) -> float:
+        """`peak`, for arrays that have each label of each node in turn."""
+        return self.peak(split_at(np.where(is_allowed, phi, -np.inf), starts_of(self.counts)))
+
+    @property
+    @abstractmethod
+    def extent(self) -> tuple[float, float]:
+        """Two finite numbers between which every allowed score lies."""
+
+    @property
+    @abstractmethod
+    def is_whole(self) -> bool:
+        """Whether all its scores are integers."""
+
+    @abstractmethod
+    def hard_part(self) -> "Factor | None":
+        """The factor that forbids the same tuples and scores the rest 0, or `None` if none."""

@@ -1,0 +1,73 @@
+"""The regular constraint: the nodes' labels, in order, spell a word that an automaton accepts."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.higher_order.base import Factor
+from maxsum.core.higher_order.trellis import ANY_LABEL, Layer, best_path, trimmed
+
+
+@dataclass(frozen=True, eq=False)
+class Regular(Factor):
+    """A word scores what its best run does. A run may misread a label, at the penalty."""
+
+    first: Floats  # (states,) the score of starting there, or -inf
+    last: Floats  # (states,) and of ending there
+    transitions: Ints  # (t, 3) a state, a label and the next state
+    scores: Floats  # (t,) finite
+    penalty: float = np.inf
+
+    def score(self, labels: Ints) -> float:
+        (source, reads, target), best = self.transitions.T, self.first
+        for label, count in zip(labels.tolist(), self.counts.tolist(), strict=True):
+            misread = np.where(reads < count, self.penalty, np.inf)
+            through = best[source] + self.scores - np.where(reads == label, 0.0, misread)
+            best = np.full(len(best), -np.inf)
+            np.maximum.at(best, target, through)
+        return float((best + self.last).max())
+
+    def peak(self, phi: list[Floats]) -> float:
+        return best_path(self.layers, phi)
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        layers: list[Layer] = []
+        is_reached = self.first > -np.inf
+        for count in self.counts.tolist():
+            fits = is_reached[self.transitions[:, 0]] & (self.transitions[:, 1] < count)
+            arcs, scores = self.transitions[fits], self.scores[fits]
+            if self.penalty < np.inf:
+                misread = np.column_stack([arcs[:, 0], np.full(len(arcs), ANY_LABEL), arcs[:, 2]])
+                _, kept = np.unique(np.column_stack([misread, scores]), axis=0, return_index=True)
+                arcs = np.vstack([arcs, misread[kept]])
+                scores = np.append(scores, scores[kept] - self.penalty)
+            source, reads, target = arcs.T
+            is_reached = np.bincount(target, minlength=len(is_reached)) > 0
+            if not layers:
+                scores, source = scores + self.first[source], 0 * source
+            if len(layers) == len(self.nodes) - 1:
+                # State 1 leads nowhere, so those arcs are trimmed.
+                scores, target = scores + self.last[target], 1 * (self.last[target] == -np.inf)
+            layers.append(Layer(np.arange(count), source, reads, target, scores))
+        return trimmed(layers)
+
+    @cached_property
+    def extent(self) -> tuple[float, float]:
+        if not len(self.layers[0].scores):
+            return 0.0, 0.0
+        lowest = sum(layer.scores.min() for layer in self.layers)
+        return float(lowest), self.peak([np.zeros(count) for count in self.counts])
+
+    @cached_property
+    def is_whole(self) -> bool:
+        numbers = np.concatenate([self.first, self.last, self.scores, [self.penalty]])
+        return bool((numbers == np.floor(numbers)).all())
+
+    def hard_part(self) -> Factor | None:
+        if self.penalty < np.inf and len(self.layers[0].scores):
+            return None
+        first, last = (np.where(ends > -np.inf, 0.0, -np.inf) for ends in (self.first, self.last))
+        return replace(self, first=first, last=last, scores=0.0 * self.scores, penalty=np.inf)

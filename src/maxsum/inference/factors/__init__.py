@@ -1,0 +1,1 @@
+"""Solving problems that have larger factors or global constraints."""

@@ -1,0 +1,47 @@
+"""One solve of a problem with factors."""
+
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import EPSILON, Ints
+from maxsum.core.layout import chosen_entries, n_factors
+from maxsum.core.packed import PackedProblem
+from maxsum.inference.runtime.budget import Budget
+from maxsum.inference.runtime.run import Run
+
+_SCORING_WORK = 5000
+
+
+class FactorRun(Run):
+    """Values count each factor's scores from the top of its extent."""
+
+    def __init__(self, problem: PackedProblem, budget: Budget) -> None:
+        super().__init__(problem.layout, budget)
+        self.problem, self.factors = problem, problem.factors
+        lowest, self._tops = np.array([factor.extent for factor in self.factors]).T
+        self.stats = self.stats._replace(
+            top=self.stats.top + float(self._tops.sum()),
+            depth=self.stats.depth + float((self._tops - lowest).sum()),
+            rounding=self.stats.rounding + 2 * EPSILON * float(np.abs(self._tops).sum()),
+            is_whole=self.stats.is_whole and all(factor.is_whole for factor in self.factors),
+        )
+        self.certificate: Any = None  # a φ as users see it, if one proves the answer
+
+    def offer_labels(self, labels: Ints) -> None:
+        """Any labels after those of the layout's nodes are ignored."""
+        labels = labels[: len(self.layout.graph.order)].astype(np.int64)
+        own = self.problem.factor_entries(labels)
+        value = float(chosen_entries(self.layout, labels).sum() + (own - self._tops).sum())
+        self.budget.spent += 15_000 + 6 * n_factors(self.layout) + _SCORING_WORK * len(own)
+        if value > self.value:
+            entries = chosen_entries(self.given, labels)
+            score, size = float(entries.sum()) + float(own.sum()), abs(entries).sum()
+            self._accept(labels, value, score, float(size + abs(own).sum()))
+
+    @property
+    def has_certificate(self) -> bool:
+        return self.certificate is not None
+
+    def _certificate(self, problem: PackedProblem) -> Any:
+        return self.certificate

@@ -1,0 +1,126 @@
+"""The engine on a problem's encoding, taking turns with branch and cut on its factors."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from maxsum.core.errors import InputError
+from maxsum.core.factors import Factors
+from maxsum.core.graph import Graph
+from maxsum.core.higher_order.assignment import Distinct
+from maxsum.core.higher_order.linear import Sum
+from maxsum.core.higher_order.tables import table_factor
+from maxsum.core.layout import n_factors
+from maxsum.core.packed import PackedProblem
+from maxsum.inference.factors.encoding import Encoding
+from maxsum.inference.factors.lagrangian import relax_sums
+from maxsum.inference.factors.run import FactorRun
+from maxsum.inference.milp.branch_and_cut import branch_and_cut
+from maxsum.inference.presolve.reduction import induced
+from maxsum.inference.runtime.run import Run, Steps, finish
+from maxsum.inference.search.assignment import offer_assignment
+from maxsum.inference.search.engine import searching
+
+# The engine works alone for this long, since HiGHS takes time to load and to set up.
+_HEAD_START = 1e8
+# The whole engine slows down beside a node with more labels than this.
+_WIDE = 1024
+
+
+def without_wide_nodes(problem: PackedProblem) -> PackedProblem:
+    """A file's problem with its widest auxiliary nodes turned back into factors."""
+    higher: Factors | None = problem.origin.higher
+    if higher is None or not (is_wide := problem.n_labels > _WIDE)[len(higher.counts) :].any():
+        return problem
+    n = len(higher.counts)
+    is_wide[:n] = False
+    tables = [table_factor(higher, factor) for factor in np.flatnonzero(is_wide[n:]).tolist()]
+    layout = induced(problem.layout, ~is_wide)[0]
+    origin = problem.origin._replace(higher=higher.only(np.flatnonzero(~is_wide[n:])))
+    graph = Graph(len(layout.graph.order), layout.graph.ends.reshape(-1, 2))
+    return PackedProblem(graph, layout, origin, (*problem.factors, *tables))
+
+
+def solve_factors(run: FactorRun, method: str, solve_layout: Callable[[Run, str], None]) -> None:
+    """`solve_layout` runs one of the pairwise methods."""
+    run.method = method
+    if run.is_proved:
+        return
+    if method == "milp":
+        finish(branch_and_cut(run, run.factors))
+        return
+    encoding = Encoding(run.layout, run.factors)
+    part = run.part(encoding.layout)
+    run.budget.spent += 3000 * (n_factors(encoding.layout) - n_factors(run.layout))
+    report = _Reporter(run, part, is_exact=not encoding.left_out)
+    part.on_progress = report.now_and_then
+    try:
+        if method == "search":
+            _search(run, encoding, part, report)
+        else:
+            _solve_by_name(part, encoding, method, solve_layout)
+    finally:
+        report()
+    if part.is_proved and part.has_certificate and not run.problem.origin.higher:
+        run.certificate = encoding.certificate(part.phi)
+
+
+class _Reporter:
+    """Passes on what the engine has found in the encoding."""
+
+    def __init__(self, run: FactorRun, part: Run, is_exact: bool) -> None:
+        self._run, self._part, self._is_exact = run, part, is_exact
+        self._reported, self._next = -np.inf, 0.0
+
+    def __call__(self) -> None:
+        run, part = self._run, self._part
+        if part.value > self._reported:
+            self._reported, before = part.value, run.budget.spent
+            run.offer_labels(part.best)
+            self._next = run.budget.spent + 10 * (run.budget.spent - before)
+        is_closed = part.is_proved and (self._is_exact or part.labels is None)
+        bound = part.stats.top + part.ceiling + part.stats.rounding
+        run.offer_searched_bound(-np.inf if is_closed else bound, part.rests_on_highs)
+
+    def now_and_then(self) -> None:
+        if self._run.budget.spent >= self._next:
+            self()
+
+
+def _solve_by_name(
+    part: Run, encoding: Encoding, method: str, solve_layout: Callable[[Run, str], None]
+) -> None:
+    refusal = f'method "{method}" cannot take this problem\'s factors: use "auto" or "milp"'
+    if encoding.left_out or method in ("cut", "expansion"):
+        raise InputError(refusal)
+    if method == "tree" and not encoding.layout.graph.is_forest:
+        raise InputError(refusal)
+    solve_layout(part, method)
+
+
+def _search(run: FactorRun, encoding: Encoding, part: Run, report: _Reporter) -> None:
+    left_out, budget = encoding.left_out, run.budget
+    # HiGHS does far better with a sum as one row than with its trellis.
+    if not left_out and not any(isinstance(factor, Sum) for factor in run.factors):
+        finish(searching(part))
+        return
+    part.may_use_highs = run.may_use_highs = False
+    for factor in left_out:
+        if isinstance(factor, Distinct) and not run.is_over:
+            offer_assignment(run, factor.nodes, factor.penalty)
+    sums = [factor for factor in left_out if isinstance(factor, Sum)]
+    engine = relax_sums(run, encoding.layout, sums, searching) if sums else searching(part)
+    with closing(branch_and_cut(run, run.factors)) as cutting:
+        # The one that has done less work goes next.
+        turns: dict[Steps, float] = {
+            engine: 0.0,
+            cutting: 10 * _HEAD_START if sums else _HEAD_START,
+        }
+        while turns and not run.is_over:
+            steps, before = min(turns, key=turns.__getitem__), budget.spent
+            has_more = next(steps, False) is None
+            turns[steps] += budget.spent - before
+            if not has_more:
+                del turns[steps]
+            report()

@@ -1,0 +1,1 @@
+"""Problems as mixed-integer linear programmes, for HiGHS's branch and cut."""

@@ -1,0 +1,70 @@
+"""The front door for constraint satisfaction."""
+
+import math
+
+import numpy as np
+
+from maxsum.core.arrays import Ints, as_count
+from maxsum.core.higher_order.tables import ListedTable
+from maxsum.core.normalisation import normalised
+from maxsum.core.packed import PackedProblem
+from maxsum.core.problem import Problem, as_problem, packed
+from maxsum.core.result import Solutions
+from maxsum.inference.csp.backtracking import list_solutions
+from maxsum.inference.csp.domains import FINITE
+from maxsum.inference.factors.encoding import Encoding
+from maxsum.inference.runtime.budget import Budget
+from maxsum.inference.solve import solve_within
+
+
+def solve_csp(
+    problem: Problem,
+    *,
+    max_solutions: int | None = 1,
+    time_limit: float | None = None,
+    work_limit: float | None = None,
+) -> Solutions:
+    """Find labellings that use no forbidden entry, by backtracking with arc consistency.
+
+    The problem is proved infeasible if the outcome has no labellings and is `complete`.
+
+    Args:
+        problem: Its scores of -inf and its hard factors are the constraints. Finite scores and
+            penalties make no difference.
+        max_solutions: Stop after this many. `None` lists them all.
+        time_limit: In seconds, as in `solve`.
+        work_limit: As in `solve`. With neither limit, the search gets a few seconds' worth.
+    """
+    budget, own = Budget(time_limit, work_limit).set_default(), packed(problem)
+    layout = normalised(own.layout)
+    if hard := [part for factor in own.factors if (part := factor.hard_part())]:
+        encoding = Encoding(layout, hard)
+        if encoding.left_out:
+            return _one_by_one(
+                PackedProblem(own.graph, layout, own.origin, (*hard,)), max_solutions, budget
+            )
+        layout = normalised(encoding.layout)
+    return list_solutions(layout, FINITE, max_solutions, budget, problem.n_variables)
+
+
+def _one_by_one(problem: PackedProblem, most: int | None, budget: Budget) -> Solutions:
+    """With a constraint that is too large to encode, each solution is found by `solve`."""
+    wanted = math.inf if most is None else as_count(most, "max_solutions", least=1)
+    n, layout = problem.n_variables, problem.layout
+    unary, pool = (np.where(own > -np.inf, 0.0, -np.inf) for own in (layout.unary, layout.pool))
+    layout, origin = layout._replace(unary=unary, pool=pool), problem.origin._replace(floor=-np.inf)
+    found: list[Ints] = []
+    status = "unknown"
+    while len(found) < wanted:
+        tuples = np.unique(np.array(found, np.int64).reshape(-1, n), axis=0)
+        new = ListedTable(
+            np.arange(n), problem.n_labels[:n], 0.0, tuples, np.full(len(found), -np.inf)
+        )
+        factors = (*problem.factors, new) if found else problem.factors
+        rest = as_problem(PackedProblem(problem.graph, layout, origin, factors))
+        result = solve_within(rest, "search", budget)
+        if result.labels is None:
+            status = result.status
+            break
+        found.append(result.labels)
+    return Solutions(np.array(found, np.int64).reshape(-1, n), status == "infeasible")

@@ -1,0 +1,47 @@
+"""The soak's problems with factors, by every route that the solver has for them."""
+
+import numpy as np
+from factor_oracles import check_against, random_factor_instance
+
+import maxsum as ms
+from maxsum.inference.factors import encoding, solve
+
+ROUTES = {
+    "encoded": ("auto", []),
+    "halves": ("auto", [(encoding, "_MOST_BOXES", 0)]),
+    "HiGHS first": ("auto", [(solve, "_HEAD_START", 0)]),
+    "left out": (
+        "auto",
+        [
+            (encoding, "WIDEST_NODE", 0),
+            (encoding, "_MOST_ARCS_PER_LAYER", 0),
+            (encoding, "_MOST_DIFFERENCE_ENTRIES", 0),
+        ],
+    ),
+    "milp": ("milp", []),
+    "dual": ("dual", []),
+}
+
+
+def check_factors(seed, overridden, tally):
+    instance, rng = random_factor_instance(seed), np.random.default_rng(seed)
+    problem, scores = instance.problem, instance.all_scores()
+    route = list(ROUTES)[seed % len(ROUTES)]
+    (method, settings), seen = ROUTES[route], []
+    limit = 10 ** rng.uniform(4, 7) if rng.random() < 0.2 else None
+    with overridden(settings):
+        result = ms.solve(problem, method, work_limit=limit, callback=seen.append)
+        listed = ms.solve_csp(problem, max_solutions=3 if route == "left out" else None)
+    tally["factors", route, result.status] += 1
+    for each in [*seen, result]:
+        check_against(scores, each)
+    assert limit or method == "dual" or result.status in ("optimal", "infeasible"), "no proof"
+    report = ms.verify(problem, result)
+    tally["factors", "verify", report.verdict] += 1
+    assert report.verdict != "rejected", f"verify rejects a true result: {report.reason}"
+    assert result.phi is None or report, f"the certificate proves nothing: {report.reason}"
+
+    allowed, found = {*map(tuple, np.argwhere(scores > -np.inf))}, [*map(tuple, listed.labellings)]
+    assert len(set(found)) == len(found), "a labelling is listed twice"
+    assert set(found) == allowed if listed.complete else set(found) <= allowed, "wrong labellings"
+    assert listed.complete or len(found) == 3, "stopped early"
