@@ -1,7 +1,6 @@
 """toulbar2's global and arithmetic cost functions, as factors."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
@@ -247,7 +246,10 @@ def _regular(given: Arguments, is_weighted: bool) -> list[Factor]:
         if metric == "edit" and penalty < np.inf:
             raise given.refusal("has the measure edit, which is not supported")
     n_states = given.integer("nb_states", 1, len(given.tokens))
-    state, ends = partial(given.integer, "a state", 0), np.full((2, n_states), -np.inf)
+    state, ends = (
+        partial(given.integer, "a state", 0, n_states - 1),
+        np.full((2, n_states), -np.inf),
+    )
 
     def score() -> float:
         found = given.score() if is_weighted else 0.0
@@ -255,17 +257,13 @@ def _regular(given: Arguments, is_weighted: bool) -> list[Factor]:
 
     for scores, tag in zip(ends, ("starts", "ends"), strict=True):
         for _ in given.items(tag):
-            place = state(n_states - 1)
+            place = state()
             scores[place] = score()
     rows = [
         (state(), given.integer("a value", 0), state(), score()) for _ in given.items("transitions")
     ]
     table = np.array([row for row in rows if row[3] > -np.inf]).reshape(-1, 4)
-    is_declared = (table[:, [0, 2]] < n_states).all(axis=1)
-    if not is_declared.all() and given.hard_from:
-        cause = f"has {n_states} states, so its transitions to or from others are left out"
-        warnings.warn(str(given.refusal(cause)), stacklevel=9)
-    transitions, scores = table[is_declared, :3].astype(np.int64), table[is_declared, 3]
+    transitions, scores = table[:, :3].astype(np.int64), table[:, 3]
     return [Regular(given.nodes, given.counts, ends[0], ends[1], transitions, scores, penalty)]
 
 
