@@ -4,7 +4,8 @@
 
 checks those seeds, prints each failure and a table of counts, and exits with 1 if any failed.
 A seed decides the problem, the method and its options. Its problem also goes to `solve_csp` if it
-forbids anything, and to `solve_many` along with those of the neighbouring seeds.
+forbids anything, and to `solve_many` along with those of the neighbouring seeds. Every fifth seed
+also makes a problem with factors.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+from factor_soak import check_factors
 from oracles import BruteForce, Instance, random_edges, random_instance
 
 import maxsum as ms
@@ -26,10 +28,21 @@ from maxsum.core.inputs import terms
 from maxsum.core.problem import packed
 from maxsum.inference import many
 from maxsum.inference.fields import schedule
-from maxsum.inference.search import depth_first, engine, hbfs, portfolio
+from maxsum.inference.relaxation import spectral
+from maxsum.inference.sat import cores
+from maxsum.inference.search import and_or, depth_first, engine, hbfs, portfolio
 
 # The odds of each method.
-METHODS = {"auto": 4, "search": 6, "tree": 2, "cut": 3, "expansion": 2, "dual": 2, "lp": 1}
+METHODS = {
+    "auto": 4,
+    "search": 6,
+    "tree": 2,
+    "cut": 3,
+    "expansion": 2,
+    "dual": 2,
+    "lp": 1,
+    "milp": 1,
+}
 SHAPES = {"tree": "forest", "cut": "supermodular"}
 EXACT = ("auto", "search", "tree", "cut")
 MOST_LABELLINGS = 20_000
@@ -144,7 +157,26 @@ def frustrated(rng, shape):
     return Draft(Instance(edges, list(unary), list(forbid(rng, draw(len(edges), k, k), rate))))
 
 
+def assignment(rng, shape):
+    draw, (n, k) = scores_from(rng), pick(rng, (5, 5), (5, 5), (4, 6), (5, 6), (3, 3))
+    edges, rate = list(itertools.combinations(range(n), 2)), pick(rng, 0, 0, 0.1)
+    tables = forbid(rng, draw(len(edges), k, k) * pick(rng, 0, 1, 1, 1), rate)
+    unary = forbid(rng, draw(n, k), rate)
+    return Draft(Instance(edges, list(unary), list(np.where(np.eye(k), -np.inf, tables))))
+
+
+def packing(rng, shape):
+    """Edges only forbid, and label 0 is in no conflict."""
+    draw, (n, k) = scores_from(rng), pick(rng, (13, 2), (9, 3), (7, 4))
+    edges = [pair for pair in itertools.combinations(range(n), 2) if rng.random() < 0.7]
+    tables = forbid(rng, np.zeros((len(edges), k, k)), 0.6)
+    tables[:, 0] = tables[:, :, 0] = 0
+    return Draft(Instance(edges, list(draw(n, k) + 3 * (np.arange(k) > 0)), list(tables)))
+
+
 FAMILIES = {
+    "assignment": assignment,
+    "packing": packing,
     "own tables": own_tables,
     "shared tables": shared_tables,
     "distances": distances,
@@ -224,6 +256,7 @@ def engine_settings(rng, tally):
             super().__init__(*arguments)
             usable = [tactic for tactic in self._tactics if tactic.least_round < math.inf]
             self._tactics = [usable[i] for i in rng.permutation(len(usable))]
+            self._length *= pick(rng, 1, 1, 100)
             for tactic in usable:
                 is_late = tactic.spend == self._branch and rng.random() < 0.3
                 tactic.least_round = 4 * self._length if is_late else 0
@@ -243,12 +276,17 @@ def engine_settings(rng, tally):
         (engine, "_CHEAP_PER_NODE", 0),
         (portfolio, "_ROUNDS_PER_ELIMINATION", pick(rng, 0, 0, 0, 0.1)),
         (portfolio, "_FIRST_ROUND", 0),
+        (spectral, "_LEAST_MEAN_DEGREE", 0),
+        (cores, "_DOMINANCE", -1),
+        (and_or, "_FIRST_TABLE", pick(rng, 2, 8, 32)),
+        (and_or, "_WORTH_CACHING", pick(rng, 1, 600)),
         (portfolio, "_LEAST_COMBILP_NODES", 0),
     ]
     sometimes = [
         [(engine, "_presolve", lambda run, is_first: None)],
         [(portfolio, "_NEARLY_TIGHT", 1.0), (portfolio, "_ALL_BUT_TIGHT", 1.0)],
         [(hbfs, "_LEAST_DIVE_WORK", 1), (hbfs, "_DIVE_WORK_PER_MESSAGE", 0)],
+        [(engine, "_BACKTRACKING_TURN", 1)],
         [(depth_first, "_SAVED_ENTRIES", 8)],
     ]
     return settings + [each for group in sometimes if rng.random() < 0.5 for each in group]
@@ -268,6 +306,7 @@ def draw_case(seed, tally):
     shape = SHAPES.get(method) or pick(rng, *["any"] * 6, "forest", "supermodular")
     odds = {"own tables": 2, "shared tables": 1, "distances": 1, "lean": 2}
     odds["frustrated"] = 0 if shape != "any" else {"search": 14, "auto": 4}.get(method, 2)
+    odds["assignment"] = odds["packing"] = odds["frustrated"] // 3
     family = weighted_pick(rng, odds)
     instance, problem = roughened(rng, FAMILIES[family](rng, shape))
     if method == "cut" and not ms.is_supermodular(problem):
@@ -341,6 +380,9 @@ def soak(seeds):
             if truths[seed].n_allowed < math.prod(map(len, case.instance.unary)):
                 with recorded(f"seed {seed}, solve_csp, {case.family}"):
                     check_csp(case, truths[seed], tally)
+            if seed % 5 == 0:
+                with recorded(f"seed {seed}, factors"):
+                    check_factors(seed // 5, overridden, tally)
         # `solve_many` would only pass a lean problem on to `solve`.
         tabled = {seed: case for seed, case in cases.items() if case.family != "lean"}
         limit = 3e4 if batch % 5 == 0 else None

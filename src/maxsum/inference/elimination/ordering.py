@@ -54,18 +54,53 @@ def plan_elimination(layout: Layout, seed: int = 0) -> EliminationPlan:
     front, part_start = components(layout)
     by_front = _surveyed(layout, front, part_start)
     sizes = np.diff(part_start)
+    if (by_front.work[sizes > _MOST_GREEDY_NODES] == np.inf).any():
+        by_front = _with_hubs_last(layout, by_front)
     tried = (sizes <= _MOST_GREEDY_NODES) & (by_front.work > _WORTH_A_GREEDY_ORDER * sizes)
     if not tried.any():
         return by_front
-    most, greedy = sizes[tried].max(), front.copy()
-    matrix, keys = np.empty((most + 1, -(-most // 64)), np.int64), np.empty((2, most))
+    most = sizes[tried].max()
     noise = np.random.default_rng(seed).random(most) if seed else np.zeros(most)
-    _order_greedily(layout, by_front, np.flatnonzero(tried), noise, matrix, keys, greedy)
-    by_fill = _surveyed(layout, greedy, part_start)
-    is_better = by_fill.work <= by_front.work
+    return _cheaper(layout, by_front, _greedy_order(layout, by_front, tried, noise, WIDEST))
+
+
+def wide_order(layout: Layout, most_bits: int, rng: np.random.Generator) -> Ints | None:
+    """A greedy order for tables of up to 2^most_bits entries, if the graph is small enough."""
+    if len(layout.graph.order) > 2 * _MOST_GREEDY_NODES:
+        return None
+    front = _surveyed(layout, *components(layout))
+    return _greedy_order(layout, front, front.work >= 0, rng.random(len(front.order)), most_bits)
+
+
+def _greedy_order(
+    layout: Layout, plan: EliminationPlan, tried: Flags, noise: Floats, most_bits: int
+) -> Ints:
+    most, order = len(noise), plan.order.copy()
+    matrix, keys = np.empty((most + 1, -(-most // 64)), np.int64), np.empty((2, most))
+    _order_greedily(layout, plan, np.flatnonzero(tried), noise, most_bits, matrix, keys, order)
+    return order
+
+
+def _cheaper(layout: Layout, plan: EliminationPlan, order: Ints) -> EliminationPlan:
+    """For each component, its plan or the new order."""
+    other = _surveyed(layout, order, plan.part_start)
+    is_better = other.work <= plan.work
     if is_better.all() or not is_better.any():
-        return by_fill if is_better.all() else by_front
-    return _surveyed(layout, np.where(np.repeat(is_better, sizes), greedy, front), part_start)
+        return other if is_better.all() else plan
+    mixed = np.where(np.repeat(is_better, np.diff(plan.part_start)), order, plan.order)
+    return _surveyed(layout, mixed, plan.part_start)
+
+
+def _with_hubs_last(layout: Layout, plan: EliminationPlan) -> EliminationPlan:
+    """For components too large for a greedy order. Without its hubs, a graph may be a strip,
+    which a front sweeps, or a tree, which it sweeps backwards."""
+    is_hub = np.diff(layout.graph.start) > WIDEST
+    part = np.arange(len(plan.work)).repeat(np.diff(plan.part_start))[plan.position]
+    front = components(layout, ~is_hub)[0]
+    for others in front, front[::-1]:
+        order = np.append(others, np.flatnonzero(is_hub))
+        plan = _cheaper(layout, plan, order[np.argsort(part[order], kind="stable")])
+    return plan
 
 
 def planning_work(layout: Layout) -> float:
@@ -164,7 +199,7 @@ def _survey(layout: Layout, plan: EliminationPlan) -> None:
 
 
 @inline
-def _fill_in(matrix: Ints, words: int, bits: Floats, v: int) -> float:
+def _fill_in(matrix: Ints, words: int, bits: Floats, most_bits: int, v: int) -> float:
     """The links that eliminating v would add, by their ends' sizes; inf if v's table is huge."""
     fill = size = 0.0
     for word in range(words):
@@ -173,7 +208,7 @@ def _fill_in(matrix: Ints, words: int, bits: Floats, v: int) -> float:
             u = 64 * word + lowest_bit(left)
             left &= left - 1
             size += bits[u]
-            if size > WIDEST:
+            if size > most_bits:
                 return np.inf
             missing = -1
             for other in range(words):
@@ -188,6 +223,7 @@ def _order_greedily(
     plan: EliminationPlan,
     parts: Ints,
     noise: Floats,
+    most_bits: int,
     matrix: Ints,
     keys: Floats,
     order: Ints,
@@ -207,7 +243,7 @@ def _order_greedily(
                 u = plan.position[graph.ends[graph.arcs[i] ^ 1]] - first
                 matrix[v, u >> 6] |= 1 << (u & 63)
         for v in range(n):
-            fill[v] = _fill_in(matrix, words, bits, v)
+            fill[v] = _fill_in(matrix, words, bits, most_bits, v)
         for step in range(n):
             v, least = -1, np.inf
             for u in range(n):
@@ -226,7 +262,7 @@ def _order_greedily(
                 while left:
                     u = 64 * word + lowest_bit(left)
                     left &= left - 1
-                    fill[u] = _fill_in(matrix, words, bits, u)
+                    fill[u] = _fill_in(matrix, words, bits, most_bits, u)
 
 
 @inline

@@ -13,13 +13,13 @@ from maxsum.core.higher_order.linear import Sum
 from maxsum.core.higher_order.tables import table_factor
 from maxsum.core.layout import n_factors
 from maxsum.core.packed import PackedProblem
+from maxsum.inference.assignment.linear import offer_assignment
 from maxsum.inference.factors.encoding import Encoding
 from maxsum.inference.factors.lagrangian import relax_sums
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.milp.branch_and_cut import branch_and_cut
 from maxsum.inference.presolve.reduction import induced
 from maxsum.inference.runtime.run import Run, Steps, finish
-from maxsum.inference.search.assignment import offer_assignment
 from maxsum.inference.search.engine import searching
 
 # The engine works alone for this long, since HiGHS takes time to load and to set up.

@@ -7,6 +7,7 @@ import numpy as np
 from maxsum.core.higher_order.base import Factor
 from maxsum.core.layout import Layout, heaviest_labels
 from maxsum.core.normalisation import without_hopeless
+from maxsum.inference.csp.domains import building_work
 from maxsum.inference.milp.factors import add_factor
 from maxsum.inference.milp.highs import PausingSolver, new_highs
 from maxsum.inference.milp.pairwise import pairwise_program
@@ -15,15 +16,22 @@ from maxsum.inference.runtime.run import Run
 # HiGHS's tolerances are absolute, and about 1e-6. So the loss is scaled to about this size, and
 # its bounds are widened by a hundred times as much.
 _SCALED_LOSS, _MARGIN = 2.0**21, 1e-4
-_WORK_PER_ENTRY, _WORK_PER_CHECK = 60.0, 1e5
-_SET_UP_WORK_PER_ENTRY = 1500.0
+# HiGHS does not report its work. This is about what it does for each entry of the matrix: before
+# its first check, between two checks at the root, and between two in the tree.
+_SET_UP_WORK, _ROOT_WORK, _NODE_WORK = 10_000.0, 2000.0, 600.0
 _STEP_WORK = 2e7
-_OPTIONS = {"mip_rel_gap": 0.0, "mip_abs_gap": 0.0}
+# Our own heuristics are quicker, and HiGHS makes no checks during its own.
+_HEURISTICS = "rens", "rins", "root_reduced_cost", "feasibility_jump"
+_OPTIONS = {"mip_rel_gap": 0.0, "mip_abs_gap": 0.0, "mip_pscost_minreliable": 2}
 
 
-def pairwise_entries(layout: Layout) -> float:
-    sizes = np.diff(layout.slot_start)
-    return float(sizes[::2] @ sizes[1::2]) + len(layout.unary)
+def set_up_work(layout: Layout) -> float:
+    """About the least that is worth giving to HiGHS. Edges that only forbid cost it little."""
+    is_soft = np.logical_or.reduceat(
+        (layout.pool < 0) & (layout.pool > -np.inf), layout.table_start[:-1]
+    )
+    entries = np.diff(layout.table_start)[layout.table] @ is_soft[layout.table]
+    return _SET_UP_WORK * float(2 * entries + len(layout.unary) + layout.slot_start[-1] / 2)
 
 
 def branch_and_cut(run: Run, factors: Sequence[Factor] = ()) -> Generator[None]:
@@ -36,7 +44,7 @@ def branch_and_cut(run: Run, factors: Sequence[Factor] = ()) -> Generator[None]:
 
 def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Generator[None]:
     budget, most_loss = run.budget, -run.value * (1 + 1e-9)
-    if not budget.has_time_for(100 * pairwise_entries(run.layout)):
+    if not budget.has_time_for(50 * building_work(run.layout)):
         return
     program = pairwise_program(
         run.layout if run.labels is None else without_hopeless(run.layout, most_loss)
@@ -46,11 +54,16 @@ def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Generat
     scale = float(np.ldexp(_SCALED_LOSS, -max(np.frexp(loss)[1], -900)))
     cutoff = -run.target * scale + 2 * _MARGIN
     options = _OPTIONS | {"objective_bound": cutoff, "time_limit": max(budget.seconds_left, 0) + 1}
-    budget.spent += _SET_UP_WORK_PER_ENTRY * program.n_entries
-    check_work = _WORK_PER_CHECK + _WORK_PER_ENTRY * program.n_entries
+    if run.labels is not None:
+        options |= {f"mip_heuristic_run_{name}": False for name in _HEURISTICS}
+    size = program.n_entries + 100
+    if budget.work_left < _SET_UP_WORK * size:
+        return
+    budget.spent += _SET_UP_WORK * size
     solver = PausingSolver(new_highs(program.for_highs(scale, most_loss), options))
     try:
         while not solver.is_finished and not run.is_over:
+            check_work = size * (_NODE_WORK if solver.has_branched else _ROOT_WORK)
             checks = 1 + int(min(_STEP_WORK, budget.work_left) / check_work)
             budget.spent += check_work * solver.step(checks, budget.seconds_left)
             (solution, solver.solution), bound = (solver.solution, None), solver.bound

@@ -40,7 +40,7 @@ class PausingSolver:
         self._highs = highs
         self.bound = -np.inf  # on the objective, which is minimised
         self.solution: Floats | None = None
-        self.is_finished = False
+        self.is_finished = self.has_branched = False
         self._orders: SimpleQueue[int] = SimpleQueue()
         self._pauses: SimpleQueue[None] = SimpleQueue()
         self._checks_left, self._is_cancelled, self._is_running = 0, False, False
@@ -99,6 +99,7 @@ class PausingSolver:
 
     def _at_check(self, event: Any) -> None:
         self.bound = max(self.bound, event.data_out.mip_dual_bound)
+        self.has_branched |= event.data_out.mip_node_count > 0
         if not self._is_cancelled:
             self._checks_left -= 1
             if not self._checks_left:

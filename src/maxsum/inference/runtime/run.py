@@ -23,6 +23,12 @@ def finish(steps: Steps) -> None:
         pass
 
 
+def advance(steps: Steps, budget: Budget, allowance: float) -> bool:
+    """Take steps for this much work, and say whether they have run out."""
+    until = budget.spent + allowance
+    return not any(budget.spent >= until for _ in steps)
+
+
 class Run(Incumbent):
     """Solvers work on `layout`, in which every factor's maximum is 0."""
 

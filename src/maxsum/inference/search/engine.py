@@ -11,6 +11,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.layout import is_binary, n_factors
+from maxsum.inference.assignment.linear import must_all_differ, offer_assignment
 from maxsum.inference.csp.backtracking import Backtracking
 from maxsum.inference.csp.domains import FINITE, build_network, building_work
 from maxsum.inference.elimination.buckets import eliminate
@@ -26,10 +27,12 @@ from maxsum.inference.presolve.reduction import (
 )
 from maxsum.inference.relaxation.dual import DualDescent
 from maxsum.inference.relaxation.rounding import offer_after_icm, try_breaks, try_near_maxima
-from maxsum.inference.runtime.run import Run, Steps, finish
+from maxsum.inference.runtime.run import Run, Steps, advance, finish
+from maxsum.inference.sat.cores import CoreGuidedSearch
 from maxsum.inference.search.portfolio import Portfolio
 
 _LEAST_PROGRESS = 0.1
+_BACKTRACKING_TURN = 5e6
 # A component is eliminated at once if that takes no more than this, plus this for each node.
 _CHEAP, _CHEAP_PER_NODE = 2e6, 2e3
 # Presolving costs about this many sweeps, and gains nothing unless it is finished.
@@ -43,6 +46,8 @@ def solve_search(run: Run) -> None:
 
 
 def searching(run: Run) -> Steps:
+    if must_all_differ(run.layout):
+        offer_assignment(run, np.arange(len(run.layout.graph.order)))
     descent = DualDescent(run)
     descending = descent.descend(_LEAST_PROGRESS)
     next(descending, None)
@@ -52,17 +57,24 @@ def searching(run: Run) -> Steps:
     if run.labels is None and not run.is_over:
         try_near_maxima(run)
     if run.labels is None and not run.is_over:
-        _find_any_labelling(run)
+        yield from _find_any_labelling(run)
     yield from _conquer(run, descent)
 
 
-def _find_any_labelling(run: Run) -> None:
+def _find_any_labelling(run: Run) -> Steps:
+    """Backtracking, which counts on cliques, takes turns with clause learning."""
     search = Backtracking(run.layout, build_network(run.layout, FINITE))
-    for labels in search.solutions(run.budget):
-        offer_after_icm(run, labels)
-        return
-    if search.is_exhausted:
-        run.offer_searched_bound(-np.inf)
+    learning: Steps | None = None
+    while run.labels is None and not run.is_over:
+        for labels in search.solutions(run.budget, _BACKTRACKING_TURN):
+            offer_after_icm(run, labels)
+            return
+        if search.is_exhausted:
+            run.offer_searched_bound(-np.inf)
+        elif run.budget.has_time_for(3 * building_work(run.layout)):
+            learning = learning or CoreGuidedSearch(run, has_costs=False).satisfy()
+            advance(learning, run.budget, 3 * _BACKTRACKING_TURN)
+        yield
 
 
 def _solve_part(part: Run, phi: Floats) -> Steps:
@@ -73,20 +85,25 @@ def _solve_part(part: Run, phi: Floats) -> Steps:
 
 
 def _conquer(run: Run, descent: DualDescent) -> Steps:
-    portfolio, reduced_at = None, np.inf
-    while not run.is_over:
-        smaller = portfolio.contraction() if portfolio else None
-        if not smaller and run.relaxed_gap < 0.8 * reduced_at:
-            reduced_at = run.relaxed_gap
-            smaller = _presolve(run, is_first=portfolio is None)
-        if smaller:
-            del portfolio
-            yield from _divide(run, smaller)
-            return
-        if not run.is_over:
-            portfolio = portfolio or Portfolio(run, descent, _solve_part)
-            portfolio.take_turn()
-            yield
+    portfolio, smaller = None, None
+    # Presolving numbers the labels afresh, which would hide an assignment.
+    reduced_at = -np.inf if must_all_differ(run.layout) else np.inf
+    try:
+        while not run.is_over and not smaller:
+            smaller = portfolio.contraction() if portfolio else None
+            if not smaller and run.relaxed_gap < 0.8 * reduced_at:
+                reduced_at = run.relaxed_gap
+                smaller = _presolve(run, is_first=portfolio is None)
+            if not smaller and not run.is_over:
+                portfolio = portfolio or Portfolio(run, descent, _solve_part)
+                portfolio.take_turn()
+                yield
+    finally:
+        if portfolio:
+            portfolio.close()
+    del portfolio
+    if smaller:
+        yield from _divide(run, smaller)
 
 
 def _presolve(run: Run, is_first: bool) -> Reduced | None:

@@ -7,29 +7,39 @@ is known, takes over once the rounds have cost nearly as much.
 
 import math
 from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from maxsum.core.arrays import Floats
-from maxsum.core.layout import is_binary
+from maxsum.core.layout import is_binary, most_labels
+from maxsum.inference.assignment import quadratic, tabu
+from maxsum.inference.assignment.linear import must_all_differ
 from maxsum.inference.csp.domains import building_work
 from maxsum.inference.elimination.buckets import eliminate
 from maxsum.inference.elimination.ordering import plan_elimination, planning_work
+from maxsum.inference.elimination.pseudo_tree import tree_work
+from maxsum.inference.milp.branch_and_cut import branch_and_cut, set_up_work
 from maxsum.inference.presolve.reduction import Reduced
 from maxsum.inference.relaxation.dual import DualDescent
 from maxsum.inference.relaxation.rounding import try_breaks
-from maxsum.inference.runtime.run import Run, Steps
+from maxsum.inference.relaxation.spectral import spectral_bound, spectral_work
+from maxsum.inference.runtime.run import Run, Steps, advance
+from maxsum.inference.sat.cores import is_mostly_hard, search_cores
+from maxsum.inference.search.and_or import and_or_search
 from maxsum.inference.search.annealing import Annealer
 from maxsum.inference.search.combilp import combilp
 from maxsum.inference.search.cycle_relaxation import CycleRelaxation
 from maxsum.inference.search.hbfs import HybridBestFirst
+from maxsum.inference.search.independent_set import only_forbids, search_independent_sets
 from maxsum.inference.search.lns import LargeNeighbourhoodSearch, fuse
 
 _FIRST_ROUND = 1e6
 _LONGEST_ROUND = 5e8
 _LEAST_SATISFYING_ROUND, _LEAST_POLISHING_ROUND = 2e7, 3e7
+_LEAST_CUTTING_ROUND = 3e7
 _ROUNDS_PER_ELIMINATION = 8
 # A relaxation is nearly tight if its gap is at most this share of what the labelling loses.
 _NEARLY_TIGHT = 0.15
@@ -47,6 +57,7 @@ class _Tactic:
     share: float = 1.0
     least_share: float = 0.3
     most_share: float = 1.0
+    is_bounder: bool = False
 
 
 class Portfolio:
@@ -88,6 +99,48 @@ class Portfolio:
             _Tactic(self._branch, dive_round, least_share=1.0),
         ]
         self._waiting: list[_Tactic] = []
+        self._opened = ExitStack()
+        self._add_specialists()
+
+    def close(self) -> None:
+        """End HiGHS's thread, which waits for its next turn."""
+        self._opened.close()
+        self._combilp = iter(())
+
+    def _add_specialists(self) -> None:
+        run, layout, rng = self._run, self._run.layout, self._rng
+        if must_all_differ(layout) and most_labels(layout) <= tabu.MOST_LABELS:
+            self._add("tabu", tabu.tabu_search(run, rng), 0, 1.0)
+            if most_labels(layout) <= quadratic.MOST_LABELS:
+                self._add(
+                    "quadratic", quadratic.QuadraticSearch(run).steps(), 0, 4.0, least_share=4.0
+                )
+            return
+        if only_forbids(layout):
+            self._add(
+                "independent sets",
+                search_independent_sets(run),
+                len(layout.unary) ** 2,
+                1.0,
+                least_share=1.0,
+            )
+        if is_mostly_hard(layout):
+            self._add("cores", search_cores(run), 4 * building_work(layout), 1.0)
+        self._add("and/or", and_or_search(run, rng), 2 * tree_work(layout), 1.0)
+        self._add("spectral", spectral_bound(run), spectral_work(layout) / 4, 1.0)
+        if run.may_use_highs:
+            cutting = self._opened.enter_context(closing(branch_and_cut(run)))
+            self._add("cutting", cutting, max(set_up_work(layout) / 4, _LEAST_CUTTING_ROUND), 2.0)
+
+    def _add(
+        self, name: str, steps: Steps, least_round: float, share: float, least_share: float = 0.2
+    ) -> None:
+        def spend(allowance: float) -> None:
+            if advance(steps, self._run.budget, allowance):
+                tactic.least_round = math.inf
+
+        spend.__name__ = name
+        self._tactics.append(tactic := _Tactic(spend, least_round, share, least_share, 6.0, True))
 
     def take_turn(self) -> None:
         run = self._run
@@ -103,7 +156,7 @@ class Portfolio:
             ]
         tactic, gap, value = self._waiting.pop(0), run.gap, run.value
         tactic.spend(tactic.share * self._length)
-        has_paid = run.value > value or run.gap < 0.8 * gap
+        has_paid = run.value > value or run.gap < (0.97 if tactic.is_bounder else 0.8) * gap
         share = tactic.share * (2 if has_paid else 0.6)
         tactic.share = min(max(share, tactic.least_share), tactic.most_share)
         if not self._waiting:
@@ -167,7 +220,11 @@ class Portfolio:
         self._has_new_cycles = True
 
     def _relax(self, allowance: float) -> None:
-        self._advance(self._relaxation, allowance if self._is_nearly_tight else allowance / 8)
+        advance(
+            self._relaxation,
+            self._run.budget,
+            allowance if self._is_nearly_tight else allowance / 8,
+        )
 
     def _search_core(self, allowance: float) -> None:
         run = self._run
@@ -177,14 +234,9 @@ class Portfolio:
         if run.relaxed_gap < self._combilp_at:
             self._combilp_at = 0.7 * run.relaxed_gap
             self._combilp = combilp(run, *self._descent.gathered(), self._solve)
-        if self._advance(self._combilp, allowance):
+        if advance(self._combilp, run.budget, allowance):
             # The region grew too large, and any better φ is worth another try.
             self._combilp_at = 0.999 * run.relaxed_gap
-
-    def _advance(self, steps: Steps, allowance: float) -> bool:
-        """Take steps for this much work, and say whether they have run out."""
-        until = self._run.budget.spent + allowance
-        return not any(self._run.budget.spent >= until for _ in steps)
 
     def _replan(self) -> None:
         """Other ties may give a cheaper order."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from maxsum.core.arrays import EPSILON, Floats, Ints, ranges
 from maxsum.core.kernels.jit import inline, kernel
-from maxsum.core.layout import heaviest_labels
+from maxsum.core.layout import Layout, heaviest_labels, n_slots, pair_score
 from maxsum.inference.runtime.run import Run
 
 
@@ -93,3 +93,18 @@ def offer_assignment(run: Run, nodes: Ints, penalty: float = np.inf) -> None:
     labels[nodes[columns < k]] = columns[columns < k]
     run.offer_labels(labels)
     run.offer_searched_bound(-costs[np.arange(n), columns].sum() * (1 - 8 * n * EPSILON))
+
+
+def must_all_differ(layout: Layout) -> bool:
+    """Whether every two nodes are joined by an edge that forbids equal labels."""
+    n = len(layout.graph.order)
+    return n > 2 and 2 * len(layout.table) == n * (n - 1) and _forbids_diagonals(layout)
+
+
+@kernel
+def _forbids_diagonals(layout: Layout) -> bool:
+    for e in range(len(layout.table)):
+        for a in range(min(n_slots(layout, 2 * e), n_slots(layout, 2 * e + 1))):
+            if pair_score(layout, 2 * e, a, a) > -np.inf:
+                return False
+    return True

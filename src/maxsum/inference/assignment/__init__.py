@@ -1,0 +1,1 @@
+"""Problems in which all nodes must take different labels."""

@@ -1,0 +1,1 @@
+"""Learning from conflicts, for problems in which hard constraints dominate."""
