@@ -30,7 +30,7 @@ from maxsum.inference import many
 from maxsum.inference.fields import schedule
 from maxsum.inference.relaxation import spectral
 from maxsum.inference.sat import cores
-from maxsum.inference.search import and_or, depth_first, engine, hbfs, portfolio
+from maxsum.inference.search import depth_first, engine, hbfs, portfolio, tactics
 
 # The odds of each method.
 METHODS = {
@@ -254,21 +254,20 @@ def engine_settings(rng, tally):
 
         def __init__(self, *arguments):
             super().__init__(*arguments)
-            usable = [tactic for tactic in self._tactics if tactic.least_round < math.inf]
-            self._tactics = [usable[i] for i in rng.permutation(len(usable))]
+            usable = [tactic for tactic in self.tactics.listed if tactic.least_round < math.inf]
+            self.tactics.listed = [usable[i] for i in rng.permutation(len(usable))]
             self._length *= pick(rng, 1, 1, 100)
             for tactic in usable:
-                is_late = tactic.spend == self._branch and rng.random() < 0.3
+                is_late = tactic.name == "branch" and rng.random() < 0.5
                 tactic.least_round = 4 * self._length if is_late else 0
-                tactic.spend = partial(self._spend, tactic.spend)
+                tactic.spend = partial(self._tallied, tactic, tactic.spend)
 
-        def _spend(self, spend, allowance):
-            gap = self._run.gap
-            spend(allowance)
-            outcome = (
-                "proved" if self._run.is_proved else "gained" if self._run.gap < gap else "idle"
-            )
-            tally["tactic", spend.__name__.strip("_"), outcome] += 1
+        def _tallied(self, tactic, spend, allowance):
+            run, gap = tactic.run, tactic.run.gap
+            is_finished = spend(allowance)
+            outcome = "proved" if run.is_proved else "gained" if run.gap < gap else "idle"
+            tally["tactic", tactic.name, outcome] += 1
+            return is_finished
 
     settings = [
         (engine, "Portfolio", Shuffled),
@@ -278,15 +277,14 @@ def engine_settings(rng, tally):
         (portfolio, "_FIRST_ROUND", 0),
         (spectral, "_LEAST_MEAN_DEGREE", 0),
         (cores, "_DOMINANCE", -1),
-        (and_or, "_FIRST_TABLE", pick(rng, 2, 8, 32)),
-        (and_or, "_WORTH_CACHING", pick(rng, 1, 600)),
-        (portfolio, "_LEAST_COMBILP_NODES", 0),
+        (tactics, "_LEAST_COMBILP_NODES", 0),
     ]
     sometimes = [
         [(engine, "_presolve", lambda run, is_first: None)],
-        [(portfolio, "_NEARLY_TIGHT", 1.0), (portfolio, "_ALL_BUT_TIGHT", 1.0)],
+        [(tactics, "_NEARLY_TIGHT", 1.0), (tactics, "_ALL_BUT_TIGHT", 1.0)],
         [(hbfs, "_LEAST_DIVE_WORK", 1), (hbfs, "_DIVE_WORK_PER_MESSAGE", 0)],
         [(engine, "_BACKTRACKING_TURN", 1)],
+        [(portfolio, "_LONG_ROUND", 0)],
         [(depth_first, "_SAVED_ENTRIES", 8)],
     ]
     return settings + [each for group in sometimes if rng.random() < 0.5 for each in group]
@@ -317,6 +315,8 @@ def draw_case(seed, tally):
         options["work_limit"] = pick(rng, 0, *10 ** rng.uniform(3, 6.5, 9))
     elif rng.random() < 0.05:
         options["gap"] = 10 ** rng.uniform(-9, 9)
+    if rng.random() < 0.3:
+        options["n_jobs"] = 2
     if rng.random() < 0.15:
         options["start"] = [rng.integers(len(row)) for row in instance.unary]
     if method in ("auto", "search") and rng.random() < 0.7:
@@ -340,7 +340,9 @@ def check_solve(case, truth, tally, is_watched):
         result = ms.solve(case.problem, case.method, callback=callback, **case.options)
     tally["method", case.method, result.status] += 1
     tally["family", case.family, result.status] += 1
-    check_result(case, truth, result, case.method in EXACT and set(case.options) <= {"start"})
+    check_result(
+        case, truth, result, case.method in EXACT and set(case.options) <= {"start", "n_jobs"}
+    )
     for so_far in seen:
         tally["method", "callback", so_far.status] += 1
         truth.check(so_far)

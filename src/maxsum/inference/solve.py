@@ -73,7 +73,7 @@ def solve(
         start: A labelling to start from. The result is at least as good.
         callback: Gets a `Result` whenever the score or the bound improves, and may return
             `True` to stop.
-        n_jobs: Threads for message passing on a large problem with distance penalties, or -1 for
+        n_jobs: Threads for a search, and for message passing with distance penalties, or -1 for
             all the cores that the process may use. They change the time, never the result.
     """
     if not isinstance(problem, Problem):
@@ -82,16 +82,15 @@ def solve(
     if not (callback is None or callable(callback)):
         raise InputError(f"callback must be a function, not {type(callback).__name__}")
     wanted_gap = 0.0 if gap is None else check_limit(gap, "gap")
-    scores, budget = packed(problem), Budget(time_limit, work_limit)
-    n_threads = count_threads(n_jobs)
+    scores, budget = packed(problem), Budget(time_limit, work_limit, count_threads(n_jobs))
     is_plain = start is None and callback is None and not wanted_gap
     try:
         if is_plain and (result := _if_small(scores, method, budget)):
             return result
     except KeyboardInterrupt:
         budget.halt("interrupted")
-        return _new_run(scores, method, budget, n_threads).result(scores)
-    run = _new_run(scores, method, budget, n_threads)
+        return _new_run(scores, method, budget).result(scores)
+    run = _new_run(scores, method, budget)
 
     def watch() -> None:
         so_far = run.result(scores, is_final=False)
@@ -119,7 +118,7 @@ def solve_within(
     """As `solve`, for callers with many problems: Ctrl-C stops them, not just this problem."""
     if result := _if_small(packed(problem), method, budget):
         return result
-    run = _new_run(packed(problem), method, budget, 1)
+    run = _new_run(packed(problem), method, budget)
     _solve(run, method, default_work)
     return run.result(packed(problem))
 
@@ -136,9 +135,9 @@ def _if_small(problem: PackedProblem, method: str, budget: Budget) -> Result | N
     return run.result(problem) if run else None
 
 
-def _new_run(problem: PackedProblem, method: str, budget: Budget, n_threads: int) -> Run | FieldRun:
+def _new_run(problem: PackedProblem, method: str, budget: Budget) -> Run | FieldRun:
     if problem.field is not None:
-        return FieldRun(problem.field, budget, n_threads)
+        return FieldRun(problem.field, budget, budget.n_threads)
     if method in ("auto", "search"):
         problem = without_wide_nodes(problem)
     return FactorRun(problem, budget) if problem.factors else Run(problem.layout, budget)

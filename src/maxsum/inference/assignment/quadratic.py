@@ -12,14 +12,18 @@ import numpy as np
 
 from maxsum.core.arrays import EPSILON, Floats, Ints
 from maxsum.core.kernels.jit import inline, kernel
+from maxsum.core.kernels.lanes import LANES, greatest, load, maximum, splat, store
+from maxsum.core.kernels.vectors import fill
 from maxsum.core.layout import Layout, most_labels, n_labels, pair_score
 from maxsum.inference.assignment.linear import Matching, augment, new_matching
 from maxsum.inference.runtime.run import Run, Steps
 
 # The pairs take 8 k⁴ bytes at the root of the search, and about k / 5 times as much in all.
 MOST_LABELS = 36
-_LEAST_PROGRESS, _LEAST_ROOT_PROGRESS = 0.05, 0.003
+_LEAST_PROGRESS, _LEAST_ROOT_PROGRESS = 0.3, 0.02
 _NODE_WORK = 1e5
+# How much of their mirrors the entries of a block take before it is solved.
+_SHARE = 0.4
 
 
 class Costs(NamedTuple):
@@ -53,17 +57,32 @@ def _fill_costs(layout: Layout, most: float, singles: Floats, pairs: Floats) -> 
 @inline
 def _reduce(costs: Floats, m: int, matching: Matching) -> float:
     """Take the optimum out of a square assignment problem, and return it."""
+    u, v = matching.row_potential, matching.column_potential
+    fill(v, 0, m, np.inf)
     for i in range(m):
-        matching.row_potential[i] = matching.column_potential[i] = 0.0
-        matching.row_of[i] = -1
+        matching.row_of[i] = matching.column_of[i] = -1
+        least = splat(-np.inf)
+        for a in range(0, m, LANES):
+            least = maximum(0.0 - load(costs, i * m + a, m - a, np.inf), least)
+        u[i] = -greatest(least)
+        for a in range(0, m, LANES):
+            above = u[i] - load(costs, i * m + a, m - a, 0.0)
+            store(v, a, m - a, 0.0 - maximum(above, 0.0 - load(v, a, m - a, 0.0)))
+    # Most rows find a free column that costs them nothing.
     for i in range(m):
-        augment(costs, m, matching, i)
+        for a in range(m):
+            if matching.row_of[a] < 0 and costs[i * m + a] - u[i] <= v[a]:
+                matching.row_of[a], matching.column_of[i] = i, a
+                break
+    for i in range(m):
+        if matching.column_of[i] < 0:
+            augment(costs, m, matching, i)
     optimum = 0.0
     for i in range(m):
-        optimum += matching.row_potential[i] + matching.column_potential[i]
-        for a in range(m):
-            reduced = costs[i * m + a] - matching.row_potential[i] - matching.column_potential[a]
-            costs[i * m + a] = max(reduced, 0.0)
+        optimum += u[i] + v[i]
+        for a in range(0, m, LANES):
+            reduced = load(costs, i * m + a, m - a, 0.0) - u[i] - load(v, a, m - a, 0.0)
+            store(costs, i * m + a, m - a, maximum(reduced, 0.0))
     return optimum
 
 
@@ -89,12 +108,12 @@ def _ascend(m: int, singles: Floats, pairs: Floats, block: Floats, matching: Mat
     return _reduce(singles, m, matching)
 
 
-_SHARE = 0.8
-
-
-class QuadraticSearch:
+def search(run: Run) -> Steps:
     """For a run with a labelling, in which all nodes must differ."""
+    yield from _Search(run).steps()
 
+
+class _Search:
     def __init__(self, run: Run) -> None:
         self._run, k = run, most_labels(run.layout)
         self._matching, self._block = new_matching(k), np.empty(k * k)

@@ -25,10 +25,11 @@ class _Walk(NamedTuple):
     free_at: Ints  # (k²,) the step from which a node may take a label again
 
 
-def tabu_search(run: Run, rng: np.random.Generator) -> Steps:
+def tabu_search(run: Run) -> Steps:
     """For a run with a labelling, in which all nodes must differ."""
     singles, halves = as_costs(run.layout, -2 * run.value)
     k, n, counts = len(singles), len(run.best), np.diff(run.layout.label_start)
+    rng = np.random.default_rng(0)
     labels = np.append(run.best, np.setdiff1d(np.arange(k), run.best))
     pairs = 2 * halves.reshape(k * k, -1)
     field = singles.ravel() + pairs[k * np.arange(k) + labels].sum(axis=0)

@@ -59,26 +59,11 @@ def plan_elimination(layout: Layout, seed: int = 0) -> EliminationPlan:
     tried = (sizes <= _MOST_GREEDY_NODES) & (by_front.work > _WORTH_A_GREEDY_ORDER * sizes)
     if not tried.any():
         return by_front
-    most = sizes[tried].max()
-    noise = np.random.default_rng(seed).random(most) if seed else np.zeros(most)
-    return _cheaper(layout, by_front, _greedy_order(layout, by_front, tried, noise, WIDEST))
-
-
-def wide_order(layout: Layout, most_bits: int, rng: np.random.Generator) -> Ints | None:
-    """A greedy order for tables of up to 2^most_bits entries, if the graph is small enough."""
-    if len(layout.graph.order) > 2 * _MOST_GREEDY_NODES:
-        return None
-    front = _surveyed(layout, *components(layout))
-    return _greedy_order(layout, front, front.work >= 0, rng.random(len(front.order)), most_bits)
-
-
-def _greedy_order(
-    layout: Layout, plan: EliminationPlan, tried: Flags, noise: Floats, most_bits: int
-) -> Ints:
-    most, order = len(noise), plan.order.copy()
+    most, greedy = sizes[tried].max(), by_front.order.copy()
     matrix, keys = np.empty((most + 1, -(-most // 64)), np.int64), np.empty((2, most))
-    _order_greedily(layout, plan, np.flatnonzero(tried), noise, most_bits, matrix, keys, order)
-    return order
+    noise = np.random.default_rng(seed).random(most) if seed else np.zeros(most)
+    _order_greedily(layout, by_front, np.flatnonzero(tried), noise, matrix, keys, greedy)
+    return _cheaper(layout, by_front, greedy)
 
 
 def _cheaper(layout: Layout, plan: EliminationPlan, order: Ints) -> EliminationPlan:
@@ -199,7 +184,7 @@ def _survey(layout: Layout, plan: EliminationPlan) -> None:
 
 
 @inline
-def _fill_in(matrix: Ints, words: int, bits: Floats, most_bits: int, v: int) -> float:
+def _fill_in(matrix: Ints, words: int, bits: Floats, v: int) -> float:
     """The links that eliminating v would add, by their ends' sizes; inf if v's table is huge."""
     fill = size = 0.0
     for word in range(words):
@@ -208,7 +193,7 @@ def _fill_in(matrix: Ints, words: int, bits: Floats, most_bits: int, v: int) -> 
             u = 64 * word + lowest_bit(left)
             left &= left - 1
             size += bits[u]
-            if size > most_bits:
+            if size > WIDEST:
                 return np.inf
             missing = -1
             for other in range(words):
@@ -223,7 +208,6 @@ def _order_greedily(
     plan: EliminationPlan,
     parts: Ints,
     noise: Floats,
-    most_bits: int,
     matrix: Ints,
     keys: Floats,
     order: Ints,
@@ -243,7 +227,7 @@ def _order_greedily(
                 u = plan.position[graph.ends[graph.arcs[i] ^ 1]] - first
                 matrix[v, u >> 6] |= 1 << (u & 63)
         for v in range(n):
-            fill[v] = _fill_in(matrix, words, bits, most_bits, v)
+            fill[v] = _fill_in(matrix, words, bits, v)
         for step in range(n):
             v, least = -1, np.inf
             for u in range(n):
@@ -262,7 +246,7 @@ def _order_greedily(
                 while left:
                     u = 64 * word + lowest_bit(left)
                     left &= left - 1
-                    fill[u] = _fill_in(matrix, words, bits, most_bits, u)
+                    fill[u] = _fill_in(matrix, words, bits, u)
 
 
 @inline

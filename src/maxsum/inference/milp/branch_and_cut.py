@@ -1,6 +1,6 @@
 """HiGHS's branch and cut as a tactic. Its labellings are rescored, and its bounds are widened."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from maxsum.inference.csp.domains import building_work
 from maxsum.inference.milp.factors import add_factor
 from maxsum.inference.milp.highs import PausingSolver, new_highs
 from maxsum.inference.milp.pairwise import pairwise_program
-from maxsum.inference.runtime.run import Run
+from maxsum.inference.runtime.run import Run, Steps, finish
 
 # HiGHS's tolerances are absolute, and about 1e-6. So the loss is scaled to about this size, and
 # its bounds are widened by a hundred times as much.
@@ -34,7 +34,7 @@ def set_up_work(layout: Layout) -> float:
     return _SET_UP_WORK * float(2 * entries + len(layout.unary) + layout.slot_start[-1] / 2)
 
 
-def branch_and_cut(run: Run, factors: Sequence[Factor] = ()) -> Generator[None]:
+def branch_and_cut(run: Run, factors: Sequence[Factor] = ()) -> Steps:
     """Whoever leaves it unfinished must close it."""
     loss = np.inf
     # A much better labelling shows that the scale was too coarse for a proof.
@@ -42,7 +42,7 @@ def branch_and_cut(run: Run, factors: Sequence[Factor] = ()) -> Generator[None]:
         yield from _solve_at_scale(run, factors, loss := closer)
 
 
-def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Generator[None]:
+def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Steps:
     budget, most_loss = run.budget, -run.value * (1 + 1e-9)
     if not budget.has_time_for(50 * building_work(run.layout)):
         return
@@ -76,5 +76,4 @@ def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Generat
 
 
 def solve_milp(run: Run) -> None:
-    for _ in branch_and_cut(run):
-        pass
+    finish(branch_and_cut(run))

@@ -5,6 +5,7 @@ it minimises the smoothed energy, which has no such corners, with Nesterov's mom
 the temperature whenever the smoothing has become the larger error.
 """
 
+from copy import copy
 from itertools import count
 
 import numpy as np
@@ -72,6 +73,11 @@ class DualDescent:
                 run.offer_searched_bound(-np.inf)
             self._layout = run.layout._replace(unary=np.empty_like(run.layout.unary))
             mask_unary(run.layout, self._network, self._layout.unary)
+
+    def continued_in(self, fork: Run) -> "DualDescent":
+        continued = copy(self)
+        continued._run = fork
+        return continued
 
     def descend(self, least_progress: float) -> Steps:
         """Take rounds of whichever update did better, until neither closes this share of the gap.

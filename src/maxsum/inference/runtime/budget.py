@@ -5,6 +5,7 @@ nanosecond on a current core.
 """
 
 import math
+from copy import copy
 from numbers import Real
 from typing import Any
 
@@ -21,9 +22,12 @@ _SLOWEST_UNIT, _GRACE = 4e-9, 0.04
 
 
 class Budget:
-    def __init__(self, time_limit: float | None, work_limit: float | None) -> None:
-        self.began = clock()
-        self.spent = 0.0
+    def __init__(
+        self, time_limit: float | None, work_limit: float | None, n_threads: int = 1
+    ) -> None:
+        self.began, self.n_threads = clock(), n_threads
+        self._parent: Budget | None = None
+        self.spent = self._taken_back = 0.0
         self._deadline = self.began + check_limit(time_limit, "time_limit")
         self._work_limit = check_limit(work_limit, "work_limit")
         self._halt: StopReason | None = None
@@ -34,6 +38,27 @@ class Budget:
         if self._has_no_limit:
             self._work_limit = self.spent + work
         return self
+
+    def fork(self) -> "Budget":
+        """A budget for one thread, which `allow` fills and `take_back` empties."""
+        fork = copy(self)
+        fork._parent, fork.n_threads, fork._has_no_limit = self, 1, False
+        fork._taken_back = fork.spent
+        return fork
+
+    def allow(self, work: float) -> None:
+        self._work_limit = self.spent + work
+
+    def take_back(self, fork: "Budget") -> None:
+        """A fork that has met a limit cannot go on, so that limit ends the whole solve."""
+        self.spent += fork.spent - fork._taken_back
+        fork._taken_back = fork.spent
+        if reason := fork.stop_reason:
+            self.halt(reason)
+
+    @property
+    def _halted_by(self) -> StopReason | None:
+        return self._halt or (self._parent._halted_by if self._parent else None)
 
     @property
     def has_limit(self) -> bool:
@@ -53,8 +78,8 @@ class Budget:
     @property
     def stop_reason(self) -> StopReason | None:
         """The limit that has been reached, if any."""
-        if self._halt:
-            return self._halt
+        if reason := self._halted_by:
+            return reason
         if self.work_left <= 0:
             return "work_limit"
         return "time_limit" if self.seconds_left <= 0 else None

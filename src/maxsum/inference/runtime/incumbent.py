@@ -73,6 +73,9 @@ class Incumbent(ABC):
         """A bound on the labellings that beat the best one, for which no φ exists."""
         if self.labels is not None:
             ceiling -= 16 * EPSILON * self.value
+        self._accept_ceiling(ceiling, rests_on_highs)
+
+    def _accept_ceiling(self, ceiling: float, rests_on_highs: bool) -> None:
         if max(ceiling, self.value) < self.ceiling and not self.is_proved:
             self.ceiling, self.rests_on_highs = float(max(ceiling, self.value)), rests_on_highs
             self.on_progress()

@@ -1,6 +1,7 @@
 """One solve of a layout. Solvers offer labellings and φ, and the run evaluates them afresh."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.incumbent import Incumbent
 
 # Long work is done a step at a time, so that several jobs can take turns.
-Steps = Iterator[None]
+Steps = Generator[None]
 
 
 def finish(steps: Steps) -> None:
@@ -43,6 +44,21 @@ class Run(Incumbent):
         part = Run(given, self.budget)
         part.most_tolerance, part.may_use_highs = most_tolerance, self.may_use_highs
         return part
+
+    def fork(self) -> "Run":
+        """A copy with a budget of its own, for work that another thread may do."""
+        fork = copy(self)
+        fork.budget, fork.on_progress = self.budget.fork(), lambda: None
+        return fork
+
+    def absorb(self, other: "Run") -> None:
+        """Take whatever is better in a fork, or in the run that this is a fork of."""
+        if other.value > self.value:
+            self._accept(other.best, other.value, other._score, other._size)
+        if other._energy < self._energy:
+            self.phi = other.phi
+            self._accept_energy(other._energy)
+        self._accept_ceiling(other.ceiling, other.rests_on_highs)
 
     def offer_labels(self, labels: Ints) -> None:
         value = float(chosen_entries(self.layout, labels).sum())

@@ -90,7 +90,7 @@ def _conquer(run: Run, descent: DualDescent) -> Steps:
     reduced_at = -np.inf if must_all_differ(run.layout) else np.inf
     try:
         while not run.is_over and not smaller:
-            smaller = portfolio.contraction() if portfolio else None
+            smaller = portfolio.tactics.contraction() if portfolio else None
             if not smaller and run.relaxed_gap < 0.8 * reduced_at:
                 reduced_at = run.relaxed_gap
                 smaller = _presolve(run, is_first=portfolio is None)
@@ -100,7 +100,7 @@ def _conquer(run: Run, descent: DualDescent) -> Steps:
                 yield
     finally:
         if portfolio:
-            portfolio.close()
+            portfolio.tactics.close()
     del portfolio
     if smaller:
         yield from _divide(run, smaller)
