@@ -153,6 +153,10 @@ def frustrated(rng, shape):
         # A knot with a tail, for CombiLP, or two knots, which are solved apart.
         tail = pick(rng, [(v - 1, v) for v in range(4, n)], itertools.combinations(range(4, n), 2))
         edges = [*itertools.combinations(range(4), 2), *tail]
+    if rng.random() < 0.15:
+        return Draft(
+            Instance(edges, list(np.zeros((n, k))), list(draw(len(edges), 1, 1) * np.eye(k)))
+        )
     unary = draw(n, k) * pick(rng, 0, 0.25, 1)
     return Draft(Instance(edges, list(unary), list(forbid(rng, draw(len(edges), k, k), rate))))
 

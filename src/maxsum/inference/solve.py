@@ -1,6 +1,7 @@
 """The front door of inference."""
 
 from collections.abc import Callable
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from maxsum.core.properties import first_non_supermodular_edge
 from maxsum.core.result import Result
 from maxsum.core.system.threads import count_threads
 from maxsum.inference.cuts.expansion import solve_expansion
-from maxsum.inference.cuts.supermodular import solve_cut
+from maxsum.inference.cuts.supermodular import has_dense_links, solve_cut
 from maxsum.inference.elimination.tree import solve_tree
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.factors.solve import solve_factors, without_wide_nodes
@@ -24,8 +25,8 @@ from maxsum.inference.milp.branch_and_cut import solve_milp
 from maxsum.inference.relaxation.dual import solve_dual
 from maxsum.inference.relaxation.lp import solve_lp
 from maxsum.inference.runtime.budget import DEFAULT_WORK, Budget, check_limit
-from maxsum.inference.runtime.run import Run
-from maxsum.inference.search.engine import solve_search
+from maxsum.inference.runtime.run import Run, advance
+from maxsum.inference.search.engine import searching, solve_search
 from maxsum.inference.small import solve_small
 
 _SOLVERS: dict[str, Callable[[Run], None]] = {
@@ -37,7 +38,7 @@ _SOLVERS: dict[str, Callable[[Run], None]] = {
     "expansion": solve_expansion,
     "milp": solve_milp,
 }
-_DEFAULT_SWEEPS = 100
+_DEFAULT_SWEEPS, _SPARSE_DEGREE = 100, 50
 # A penalty is huge at this multiple of all that the best labelling loses.
 HUGE = 1e4
 
@@ -147,7 +148,7 @@ def _solve(run: Run | FieldRun, method: str, default_work: float) -> None:
     """`default_work` limits a search that "auto" starts, and grows with a large problem."""
     if isinstance(run, FactorRun):
         if method == "auto":
-            run.budget.set_default(max(default_work, _DEFAULT_SWEEPS * run.sweep_work))
+            run.budget.set_default(_default_work(run, default_work))
         solve_factors(run, "search" if method == "auto" else method, _solve_precisely)
     elif isinstance(run, Run):
         _solve_layout(run, method, default_work)
@@ -161,12 +162,24 @@ def _solve_layout(run: Run, method: str, default_work: float) -> None:
         return
     is_forest = run.given.graph.is_forest
     if is_forest or first_non_supermodular_edge(run.given) < 0:
+        if not is_forest and has_dense_links(run):
+            # The relaxation is tight, so a search is nearly always the quicker way to a proof.
+            with closing(searching(run)) as steps:
+                advance(steps, run.budget, _default_work(run, default_work))
+            if run.is_over:
+                return
         _solve_precisely(run, "tree" if is_forest else "cut")
         if run.is_over:
             return
     # Also reached if rounding left "tree" or "cut" just short of a proof.
-    run.budget.set_default(max(default_work, _DEFAULT_SWEEPS * run.sweep_work))
+    run.budget.set_default(_default_work(run, default_work))
     _solve_precisely(run, "search")
+
+
+def _default_work(run: Run, least: float) -> float:
+    """News takes many sweeps to cross a sparse graph, but not a dense one."""
+    degree = 2 * len(run.layout.table) / max(len(run.layout.graph.order), 1)
+    return max(least, _DEFAULT_SWEEPS * run.sweep_work / max(degree / _SPARSE_DEGREE, 1))
 
 
 def _solve_precisely(run: Run, method: str) -> None:

@@ -12,7 +12,7 @@ from maxsum.core.higher_order.trellis import Layer, best_path, trimmed
 
 # Doubles must hold every sum exactly.
 LARGEST_SUM = 2**52
-_MOST_ARCS = 1 << 23
+_MOST_ARCS = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ from maxsum.inference.runtime.run import Run, Steps
 
 # The pairs take 8 k⁴ bytes at the root of the search, and about k / 5 times as much in all.
 MOST_LABELS = 36
-_LEAST_PROGRESS, _LEAST_ROOT_PROGRESS = 0.3, 0.02
+_LEAST_PROGRESS, _LEAST_ROOT_PROGRESS = 0.3, 0.004
 _NODE_WORK = 1e5
 # How much of their mirrors the entries of a block take before it is solved.
 _SHARE = 0.4
@@ -134,11 +134,11 @@ class _Search:
         run, m, (singles, pairs) = self._run, len(nodes), costs
         is_root = m == len(self._labels)
         least = _LEAST_ROOT_PROGRESS if is_root else _LEAST_PROGRESS
-        while run.budget.has_time_for(work := 4 * m**5 + 20 * m**4) and self._spare(paid) > 0:
+        while run.budget.has_time_for(work := 20 * m**4) and self._spare(paid) > 0:
             flat = singles.reshape(-1), pairs.reshape(m * m, -1)
             gain = _ascend(m, *flat, self._block, self._matching) if m > 1 else singles[0, 0]
             paid += gain
-            run.budget.spent += work / 2 + 5000
+            run.budget.spent += work + 5000
             if is_root:
                 run.offer_searched_bound(self._rounding - paid)
             if m == 1 or gain <= least * self._spare(paid):

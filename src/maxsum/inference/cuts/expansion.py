@@ -57,7 +57,7 @@ def expand(
             flow[:] = 0
         _link(scores, labels, alpha, 2 * run.value, flow, network.residual, network.excess)
         run.budget.spent += 20_000 + 12 * (m + len(labels))
-        takes = network.push(flow, run.budget)
+        takes = network.push(flow, run.budget, wakes_sinks=False)
         gain = _gain(scores, labels, alpha, takes)
         # Rounding must not pass for progress, or the moves might never end.
         idle = 1 if gain > -1e-12 * run.value else idle + 1

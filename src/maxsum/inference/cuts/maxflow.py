@@ -15,7 +15,7 @@ from maxsum.inference.runtime.budget import Budget
 
 _SOURCE, _FREE, _SINK = 1, 0, -1
 _TERMINAL, _ORPHAN = -1, -2
-_HEAD, _LENGTH, _TIME, _ORPHANS, _SCANNED, _WORK = range(6)
+_HEAD, _LENGTH, _TIME, _OLDEST, _ORPHANS, _SCANNED, _WORK = range(7)
 _FAR = 1 << 60
 _ARC_WORK = 6
 _BAND = 1 << 14
@@ -32,7 +32,7 @@ class _FlowNetwork(NamedTuple):
     checked: Ints  # (n,)
     active: Ints  # (n,) a ring of the nodes whose tree may still grow from them
     is_active: Flags  # (n,)
-    orphans: Ints  # (n,) a stack of the nodes that lost their parent
+    orphans: Ints  # (n,) a ring of the nodes that lost their parent
     counters: Ints
 
 
@@ -56,20 +56,24 @@ class MaxFlow:
             active=active,
             is_active=np.empty(n, np.bool_),
             orphans=orphans,
-            counters=np.zeros(6, np.int64),
+            counters=np.zeros(7, np.int64),
         )
 
-    def push(self, flow: Floats, budget: Budget, band: int = _BAND) -> Flags:
+    def push(
+        self, flow: Floats, budget: Budget, band: int = _BAND, wakes_sinks: bool = True
+    ) -> Flags:
         """Add the greatest flow to `flow`. Returns the smallest source's side of a minimum cut.
 
         If the budget ends first, the flow is feasible but not the greatest, and the cut is a guess.
+        The source's tree alone finds every path. Without `wakes_sinks`, the nodes that are content
+        on the sink's side are left alone, and in an expansion move that is nearly all.
         """
         network = self._network._replace(flow=flow)
         _begin(network)
         budget.spent += 3 * len(flow)
         counters, n = network.counters, len(self.excess)
         while (counters[_LENGTH] or counters[_SCANNED] < n) and (allowance := budget.next_slice()):
-            budget.spent += _advance(network, allowance, band)
+            budget.spent += _advance(network, allowance, band, wakes_sinks)
         return network.side == _SOURCE
 
 
@@ -92,10 +96,8 @@ def _begin(net: _FlowNetwork) -> None:
 
 
 @kernel
-def _advance(net: _FlowNetwork, allowance: int, band: int) -> int:
-    """Only the source's tree is set growing. That finds every path, and leaves alone the nodes
-    that are content on the sink's side, which in an expansion move are nearly all. Its nodes are
-    woken a band at a time, so that the work stays in the cache."""
+def _advance(net: _FlowNetwork, allowance: int, band: int, wakes_sinks: bool) -> int:
+    """Nodes are woken a band at a time, so that the work stays in the cache."""
     counters = net.counters
     counters[_WORK] = 0
     while counters[_WORK] < allowance:
@@ -106,21 +108,27 @@ def _advance(net: _FlowNetwork, allowance: int, band: int) -> int:
             counters[_SCANNED] = min(first + band, len(net.side))
             counters[_WORK] += counters[_SCANNED] - first
             for v in range(first, counters[_SCANNED]):
-                if net.side[v] == _SOURCE:
+                if net.side[v] == _SOURCE or (wakes_sinks and net.side[v] == _SINK):
                     _activate(net, v)
             continue
         v = net.active[counters[_HEAD]]
         bridge = _grow(net, v) if net.side[v] != _FREE else -1
         if bridge < 0:
             net.is_active[v] = False
-            counters[_HEAD] = 0 if counters[_HEAD] + 1 == len(net.active) else counters[_HEAD] + 1
+            counters[_HEAD] = _wrapped(net, counters[_HEAD] + 1)
             counters[_LENGTH] -= 1
             continue
         counters[_TIME] += 1
         _augment(net, bridge)
+        # The oldest orphan first. Newest first makes the trees deep, and a ladder 15 times slower.
         while counters[_ORPHANS]:
+            orphan, counters[_OLDEST] = (
+                net.orphans[counters[_OLDEST]],
+                _wrapped(net, counters[_OLDEST] + 1),
+            )
             counters[_ORPHANS] -= 1
-            _adopt(net, net.orphans[counters[_ORPHANS]])
+            _adopt(net, orphan)
+        counters[_OLDEST] = 0
     return counters[_WORK]
 
 
@@ -138,18 +146,22 @@ def _arcs_of(net: _FlowNetwork, v: int) -> range:
 
 
 @inline
+def _wrapped(net: _FlowNetwork, place: int) -> int:
+    return place if place < len(net.side) else place - len(net.side)
+
+
+@inline
 def _activate(net: _FlowNetwork, v: int) -> None:
     if not net.is_active[v]:
         net.is_active[v] = True
-        place = net.counters[_HEAD] + net.counters[_LENGTH]
-        net.active[place if place < len(net.active) else place - len(net.active)] = v
+        net.active[_wrapped(net, net.counters[_HEAD] + net.counters[_LENGTH])] = v
         net.counters[_LENGTH] += 1
 
 
 @inline
 def _abandon(net: _FlowNetwork, v: int) -> None:
     net.parent[v] = _ORPHAN
-    net.orphans[net.counters[_ORPHANS]] = v
+    net.orphans[_wrapped(net, net.counters[_OLDEST] + net.counters[_ORPHANS])] = v
     net.counters[_ORPHANS] += 1
 
 

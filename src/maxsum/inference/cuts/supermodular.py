@@ -29,6 +29,8 @@ from maxsum.core.properties import first_non_supermodular_edge
 from maxsum.inference.cuts.maxflow import MaxFlow
 from maxsum.inference.runtime.run import Run
 
+_LINKS_PER_SLOT = 4
+
 
 class _Links(NamedTuple):
     """With empty `ends` and `capacity`, links are only counted."""
@@ -37,6 +39,21 @@ class _Links(NamedTuple):
     capacity: Floats  # (2l,)
     edge_start: Ints  # (m + 1,) the links of edge e start here; those within nodes follow
     live: Ints  # (2, k) scratch: the rows and the columns of a table that allow something
+
+
+def _counted_links(run: Run) -> _Links:
+    edge_start = np.zeros(len(run.layout.table) + 1, np.int64)
+    live = np.empty((2, most_labels(run.layout)), np.int64)
+    links = _Links(np.empty(0, np.int32), np.empty(0), edge_start, live)
+    _link_edges(run.layout, run.big_m, zero_phi(run.layout), links)
+    return links
+
+
+def has_dense_links(run: Run) -> bool:
+    """Whether tables bend nearly everywhere, as a quadratic does. A cut is then very slow."""
+    if run.is_proved or most_labels(run.layout) <= 2 * _LINKS_PER_SLOT:
+        return False
+    return bool(_counted_links(run).edge_start[-1] > _LINKS_PER_SLOT * run.layout.slot_start[-1])
 
 
 def solve_cut(run: Run) -> None:
@@ -51,10 +68,7 @@ def solve_cut(run: Run) -> None:
     layout, phi = run.layout, zero_phi(run.layout)
     n = len(layout.graph.order)
     n_steps = len(layout.unary) - n
-    edge_start = np.zeros(len(layout.table) + 1, np.int64)
-    live = np.empty((2, most_labels(layout)), np.int64)
-    links = _Links(np.empty(0, np.int32), np.empty(0), edge_start, live)
-    _link_edges(layout, run.big_m, phi, links)
+    _, _, edge_start, live = _counted_links(run)
     n_arcs = 2 * (edge_start[-1] + np.maximum(np.diff(layout.label_start) - 2, 0).sum())
     links = _Links(np.empty(n_arcs, np.int32), np.empty(n_arcs), edge_start, live)
     _link_edges(layout, run.big_m, phi, links)

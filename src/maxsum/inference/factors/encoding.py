@@ -29,7 +29,7 @@ from maxsum.core.layout import Layout
 
 # The engine's memory grows with the square of this number of labels.
 WIDEST_NODE = 8192
-_MOST_BOXES = 256
+_MOST_BOXES, _MOST_TIE_ENTRIES = 256, 1 << 20
 # A listed table is written out in full if that makes it at most this many times as large.
 _MOST_FILL = 64
 _MOST_DIFFERENCE_ENTRIES = 1 << 24
@@ -101,7 +101,7 @@ class Encoding:
             )
             if n_boxes > _MOST_BOXES and factor.n_tuples <= _MOST_FILL * n_boxes:
                 return self._add(i, factor.in_full())
-            if n_boxes > WIDEST_NODE:
+            if n_boxes > WIDEST_NODE or n_boxes * factor.counts.sum() > _MOST_TIE_ENTRIES:
                 return False
         elif len(factor.nodes) == 2 or (factor.scores > -np.inf).sum() > _MOST_BOXES:
             self._add_halves(i, factor)

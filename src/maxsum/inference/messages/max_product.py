@@ -39,4 +39,8 @@ def message_work(layout: Layout) -> float:
     sizes = np.diff(layout.slot_start)
     # Tables that outgrow the cache come at the speed of memory.
     per_step = 0.6 if layout.pool.nbytes < 1 << 22 else 2.5
-    return float((25 + per_step * sizes[::2] * -(-sizes[1::2] // LANES)).sum())
+    # So does the φ of a large dense graph, which a sweep reads out of order.
+    is_scattered = len(sizes) > max(1 << 19, 64 * len(layout.graph.order))
+    return float(
+        ((75 if is_scattered else 25) + per_step * sizes[::2] * -(-sizes[1::2] // LANES)).sum()
+    )

@@ -17,8 +17,9 @@ from maxsum.inference.runtime.run import Run, Steps, finish
 # its bounds are widened by a hundred times as much.
 _SCALED_LOSS, _MARGIN = 2.0**21, 1e-4
 # HiGHS does not report its work. This is about what it does for each entry of the matrix: before
-# its first check, between two checks at the root, and between two in the tree.
-_SET_UP_WORK, _ROOT_WORK, _NODE_WORK = 10_000.0, 2000.0, 600.0
+# its first check, between two checks at the root, and for each node of the tree.
+_SET_UP_WORK, _ROOT_WORK, _NODE_WORK = 15_000.0, 6000.0, 1200.0
+_USUAL_ROWS = 3000  # for those figures: with more, each entry costs more
 _STEP_WORK = 2e7
 # Our own heuristics are quicker, and HiGHS makes no checks during its own.
 _HEURISTICS = "rens", "rins", "root_reduced_cost", "feasibility_jump"
@@ -56,14 +57,15 @@ def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Steps:
     options = _OPTIONS | {"objective_bound": cutoff, "time_limit": max(budget.seconds_left, 0) + 1}
     if run.labels is not None:
         options |= {f"mip_heuristic_run_{name}": False for name in _HEURISTICS}
-    size = program.n_entries + 100
+    n_rows = program.n_rows - len(run.layout.graph.order)
+    size = (program.n_entries + 100) * float(np.clip(np.sqrt(n_rows / _USUAL_ROWS), 0.05, 3))
     if budget.work_left < _SET_UP_WORK * size:
         return
     budget.spent += _SET_UP_WORK * size
     solver = PausingSolver(new_highs(program.for_highs(scale, most_loss), options))
     try:
         while not solver.is_finished and not run.is_over:
-            check_work = size * (_NODE_WORK if solver.has_branched else _ROOT_WORK)
+            check_work = size * (_NODE_WORK if solver.n_nodes else _ROOT_WORK)
             checks = 1 + int(min(_STEP_WORK, budget.work_left) / check_work)
             budget.spent += check_work * solver.step(checks, budget.seconds_left)
             (solution, solver.solution), bound = (solver.solution, None), solver.bound

@@ -33,14 +33,14 @@ class PausingSolver:
     """HiGHS's integer solver, which runs only while `step` waits for it.
 
     It pauses where it asks whether to stop. Those points do not depend on the clock, so the steps
-    are the same in every run.
+    are the same in every run. Once it has branched, only the first check at each node counts.
     """
 
     def __init__(self, highs: Any) -> None:
         self._highs = highs
         self.bound = -np.inf  # on the objective, which is minimised
         self.solution: Floats | None = None
-        self.is_finished = self.has_branched = False
+        self.is_finished, self.n_nodes = False, 0
         self._orders: SimpleQueue[int] = SimpleQueue()
         self._pauses: SimpleQueue[None] = SimpleQueue()
         self._checks_left, self._is_cancelled, self._is_running = 0, False, False
@@ -99,8 +99,9 @@ class PausingSolver:
 
     def _at_check(self, event: Any) -> None:
         self.bound = max(self.bound, event.data_out.mip_dual_bound)
-        self.has_branched |= event.data_out.mip_node_count > 0
-        if not self._is_cancelled:
+        is_new = not 0 < event.data_out.mip_node_count == self.n_nodes
+        self.n_nodes = event.data_out.mip_node_count
+        if is_new and not self._is_cancelled:
             self._checks_left -= 1
             if not self._checks_left:
                 self._pauses.put(None)

@@ -25,14 +25,18 @@ from maxsum.inference.presolve.reduction import (
     reduced_entries,
     reduction_work,
 )
+from maxsum.inference.presolve.symmetry import has_interchangeable_labels, without_symmetry
 from maxsum.inference.relaxation.dual import DualDescent
 from maxsum.inference.relaxation.rounding import offer_after_icm, try_breaks, try_near_maxima
+from maxsum.inference.relaxation.spectral import spectral_bound, spectral_work
 from maxsum.inference.runtime.run import Run, Steps, advance, finish
 from maxsum.inference.sat.cores import CoreGuidedSearch
 from maxsum.inference.search.portfolio import Portfolio
 
 _LEAST_PROGRESS = 0.1
-_BACKTRACKING_TURN = 5e6
+_BACKTRACKING_TURN = 1e6
+# The spectral bound comes first if it costs no more than this many sweeps.
+_SPECTRAL_SWEEPS = 25
 # A component is eliminated at once if that takes no more than this, plus this for each node.
 _CHEAP, _CHEAP_PER_NODE = 2e6, 2e3
 # Presolving costs about this many sweeps, and gains nothing unless it is finished.
@@ -48,6 +52,8 @@ def solve_search(run: Run) -> None:
 def searching(run: Run) -> Steps:
     if must_all_differ(run.layout):
         offer_assignment(run, np.arange(len(run.layout.graph.order)))
+    elif spectral_work(run.layout) <= _SPECTRAL_SWEEPS * run.sweep_work:
+        finish(spectral_bound(run))
     descent = DualDescent(run)
     descending = descent.descend(_LEAST_PROGRESS)
     next(descending, None)
@@ -129,7 +135,9 @@ def _presolve(run: Run, is_first: bool) -> Reduced | None:
         smaller = fewer
     is_smaller = len(smaller.phi) <= (0.9 if is_first else 0.7) * len(run.phi)
     is_simpler = is_split or (is_binary(smaller.layout) and not is_binary(layout))
-    return smaller if is_smaller or is_simpler else None
+    if is_smaller or is_simpler:
+        return smaller
+    return without_symmetry(run) if is_first and has_interchangeable_labels(run) else None
 
 
 def _divide(run: Run, smaller: Reduced) -> Steps:

@@ -31,8 +31,10 @@ from maxsum.inference.search.independent_set import only_forbids, search_indepen
 from maxsum.inference.search.lns import LargeNeighbourhoodSearch, fuse
 
 _LEAST_SATISFYING_ROUND, _LEAST_POLISHING_ROUND, _LEAST_CUTTING_ROUND = 2e7, 3e7, 3e7
+# Real costs split into ever smaller pieces, so their cores are slow to add up.
+_LEAST_REAL_CORES_ROUND = 4e6
 # A relaxation is nearly tight if its gap is at most this share of what the labelling loses.
-_NEARLY_TIGHT = 0.15
+_NEARLY_TIGHT, _WITHIN_REACH_OF_CUTS = 0.15, 0.3
 # Within this share, more descent can wait, and CombiLP gets most of the work.
 _ALL_BUT_TIGHT = 1e-3
 _LEAST_PROGRESS = 0.01
@@ -81,7 +83,7 @@ class Tactics:
         share = 8.0 if relaxing.has_descended else 1.0
         self.listed = [
             Tactic("combilp", relaxing.run, relaxing.search_core, 0, share, share, 2 * share),
-            Tactic("anneal", local.run, local.anneal, 0),
+            Tactic("anneal", local.run, local.anneal, 0, least_share=0.2),
             Tactic("relax", relaxing.run, relaxing.relax, 0, least_share=1.0, most_share=2.0),
         ]
         if only_forbids(layout):
@@ -91,9 +93,8 @@ class Tactics:
                 )
             )
         if is_mostly_hard(layout):
-            self.listed.append(
-                self._stepped("cores", search_cores, building_work(layout), 2.0, 1.0)
-            )
+            least = max(building_work(layout), 0 if run.stats.is_whole else _LEAST_REAL_CORES_ROUND)
+            self.listed.append(self._stepped("cores", search_cores, least, 2.0, 1.0))
         if is_binary(layout):
             self.listed += [
                 Tactic(
@@ -105,12 +106,14 @@ class Tactics:
             Tactic(
                 "satisfy", relaxing.run, relaxing.satisfy, _LEAST_SATISFYING_ROUND, least_share=0.05
             ),
-            Tactic("polish", local.run, local.polish, _LEAST_POLISHING_ROUND, 0.5, most_share=2.0),
+            Tactic("polish", local.run, local.polish, _LEAST_POLISHING_ROUND, 0.5, 0.15, 2.0),
             branch,
         ]
-        if run.may_use_highs:
+        # Without conflicts to make cliques of, HiGHS starts from our own bound.
+        is_in_reach = run.stats.forbids or run.relaxed_gap <= -_WITHIN_REACH_OF_CUTS * run.value
+        if run.may_use_highs and is_in_reach:
             least = max(set_up_work(layout) / 4, _LEAST_CUTTING_ROUND)
-            self.listed.append(self._stepped("cutting", branch_and_cut, least, 2.0, 0.1))
+            self.listed.append(self._stepped("cutting", branch_and_cut, least, 2.0, 0.05))
 
     def _stepped(
         self,
