@@ -169,6 +169,17 @@ def assignment(rng, shape):
     return Draft(Instance(edges, list(unary), list(np.where(np.eye(k), -np.inf, tables))))
 
 
+def learned_rule(rng, shape):
+    """One or two cliques of four nodes, whose table is a penalty on equal labels plus noise."""
+    draw, n = scores_from(rng), pick(rng, 4, 5, 6)
+    edges = sorted(
+        {*itertools.combinations(range(4), 2), *itertools.combinations(range(n - 4, n), 2)}
+    )
+    table = draw(4, 4) / 20 - 2 * np.eye(4)
+    unary = draw(4) * pick(rng, 0, 0.1, 1, 3) + draw(n, 4) * pick(rng, 0, 0.1, 1)
+    return Draft(Instance(edges, list(unary), [table + pick(rng, 0, 1) * table.T] * len(edges)))
+
+
 def packing(rng, shape):
     """Edges only forbid, and label 0 is in no conflict."""
     draw, (n, k) = scores_from(rng), pick(rng, (13, 2), (9, 3), (7, 4))
@@ -181,6 +192,7 @@ def packing(rng, shape):
 FAMILIES = {
     "assignment": assignment,
     "packing": packing,
+    "learned rule": learned_rule,
     "own tables": own_tables,
     "shared tables": shared_tables,
     "distances": distances,
@@ -308,7 +320,7 @@ def draw_case(seed, tally):
     shape = SHAPES.get(method) or pick(rng, *["any"] * 6, "forest", "supermodular")
     odds = {"own tables": 2, "shared tables": 1, "distances": 1, "lean": 2}
     odds["frustrated"] = 0 if shape != "any" else {"search": 14, "auto": 4}.get(method, 2)
-    odds["assignment"] = odds["packing"] = odds["frustrated"] // 3
+    odds["assignment"] = odds["packing"] = odds["learned rule"] = odds["frustrated"] // 3
     family = weighted_pick(rng, odds)
     instance, problem = roughened(rng, FAMILIES[family](rng, shape))
     if method == "cut" and not ms.is_supermodular(problem):

@@ -18,7 +18,7 @@ _TERMINAL, _ORPHAN = -1, -2
 _HEAD, _LENGTH, _TIME, _OLDEST, _ORPHANS, _SCANNED, _WORK = range(7)
 _FAR = 1 << 60
 _ARC_WORK = 6
-_BAND = 1 << 14
+BAND = 1 << 14
 
 
 class _FlowNetwork(NamedTuple):
@@ -60,7 +60,7 @@ class MaxFlow:
         )
 
     def push(
-        self, flow: Floats, budget: Budget, band: int = _BAND, wakes_sinks: bool = True
+        self, flow: Floats, budget: Budget, band: int = BAND, wakes_sinks: bool = True
     ) -> Flags:
         """Add the greatest flow to `flow`. Returns the smallest source's side of a minimum cut.
 

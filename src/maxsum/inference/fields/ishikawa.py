@@ -14,7 +14,7 @@ from maxsum.core.adjacency import Adjacency, build_adjacency
 from maxsum.core.arrays import EPSILON, Floats
 from maxsum.core.fields import Field, weight_of
 from maxsum.core.kernels.jit import inline, kernel
-from maxsum.inference.cuts.maxflow import MaxFlow
+from maxsum.inference.cuts.maxflow import BAND, MaxFlow
 from maxsum.inference.fields.run import FieldRun
 
 
@@ -33,8 +33,7 @@ def cut_field(run: FieldRun, start: Floats | None = None) -> None:
     _set_capacities(field, run.peaks, flow, network.residual, network.excess)
     run.budget.spent += 10 * len(flow)
     # Paths through many layers are long, and are found sooner from all sources at once.
-    band = {} if layers == 1 else {"band": len(flow)}
-    steps = network.push(flow, run.budget, **band).reshape(-1, layers)
+    steps = network.push(flow, run.budget, BAND if layers == 1 else len(flow)).reshape(-1, layers)
     run.offer_labels(steps.sum(axis=1) if layers > 1 else steps[:, 0].astype(np.int64))
     maxima = network.excess[: len(run.peaks)]
     _bound_nodes(field, run.peaks, flow, maxima)

@@ -19,7 +19,7 @@ _RANK, _ROUNDS, _BLOCKS, _STEPS = 16, 30, 8, 300
 def spectral_work(layout: Layout) -> float:
     """inf where the bound does not apply."""
     n, m = len(layout.graph.order), len(layout.table)
-    if n > _MOST_NODES or 2 * m < _LEAST_MEAN_DEGREE * n or not is_binary(layout):
+    if not m or n > _MOST_NODES or 2 * m < _LEAST_MEAN_DEGREE * n or not is_binary(layout):
         return np.inf
     is_finite = min(layout.pool.min(), layout.unary.min()) > -np.inf
     return 1e7 + 100.0 * m + 250.0 * n**2 + n**3 / 12 if is_finite else np.inf

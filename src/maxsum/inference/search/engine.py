@@ -32,6 +32,7 @@ from maxsum.inference.relaxation.spectral import spectral_bound, spectral_work
 from maxsum.inference.runtime.run import Run, Steps, advance, finish
 from maxsum.inference.sat.cores import CoreGuidedSearch
 from maxsum.inference.search.portfolio import Portfolio
+from maxsum.inference.search.soft_cliques import bound_by_cliques
 
 _LEAST_PROGRESS = 0.1
 _BACKTRACKING_TURN = 1e6
@@ -59,6 +60,8 @@ def searching(run: Run) -> Steps:
     next(descending, None)
     if not run.is_over and building_work(run.layout) <= _CHEAP:
         try_breaks(run, allowance=_CHEAP)
+    if run.labels is not None and not run.is_over:
+        bound_by_cliques(run)
     finish(descending)
     if run.labels is None and not run.is_over:
         try_near_maxima(run)

@@ -55,8 +55,8 @@ def learn(
         # The edges have no direction.
         pairwise="symmetric",
         classes=list(DIGITS),
-        # The relaxation is too weak for a proof, so a long search would add nothing.
-        work_limit=1.5e6,
+        # A proof comes early or not at all.
+        work_limit=5e7,
     )
     return classifier.fit(X, Y)
 
