@@ -24,6 +24,7 @@ import instances
 import numpy as np
 
 import maxsum as ms
+from maxsum.cli.rehearsals import rehearse_solving
 from maxsum.core.layout import unshared
 from maxsum.inference.relaxation.lp import _columns
 
@@ -59,7 +60,7 @@ class Row(NamedTuple):
     is_wrong: bool
 
 
-def toulbar2(path, evidence):
+def toulbar2(path, evidence, limit=LIMIT):
     import pytoulbar2
 
     # toulbar2 would apply any evidence file that lies beside the model.
@@ -68,8 +69,8 @@ def toulbar2(path, evidence):
         reading = timed(lambda: model.Read(copy))[1]
     for variable, label in evidence:
         model.Assign(variable, label)
-    found, seconds = timed(lambda: model.Solve(timeLimit=LIMIT))
-    return reading, seconds, seconds < LIMIT, found and found[0]
+    found, seconds = timed(lambda: model.Solve(timeLimit=limit))
+    return reading, seconds, seconds < limit, found and found[0]
 
 
 def read_evidence(path):
@@ -80,6 +81,7 @@ def read_evidence(path):
 
 def warm_up(folder):
     """Load every kernel, so that no instance pays for it."""
+    rehearse_solving()
     for name in WARM_UP:
         ms.solve(ms.read(folder / name), work_limit=1e9)
 

@@ -1,4 +1,4 @@
-"""Scores a labelling from the text of a UAI, LG, WCSP or CFN file, sharing no code with maxsum.
+"""Scores a labelling from the text of a problem file, sharing no code with maxsum.
 
 It is slow and plain on purpose, and trusts the file. The value is a sum of natural logarithms
 (UAI), of entries (LG) or of costs (WCSP, CFN). A forbidden labelling has the value -inf where
@@ -45,10 +45,22 @@ def _load(path):
     kind = (name.with_suffix("") if name.suffix in OPENERS else name).suffix.lower()
     if kind == ".cfn":
         return _cfn(text)
+    if kind == ".wcnf":
+        return _wcnf(text)
     words = iter(text.split())
     if kind == ".wcsp":
         return _wcsp(words)
     return *_uai(words), {".uai": _sum_of_logs, ".lg": lambda entries: float(sum(entries))}[kind]
+
+
+def tables(path):
+    """The domain sizes, and each function as its scope, its default or None, and its entries."""
+    return _load(str(path))[:2]
+
+
+def bound(path):
+    """The total cost that forbids, or inf."""
+    return getattr(_load(str(path))[2], "bound", math.inf)
 
 
 def _integers(words, count):
@@ -76,6 +88,7 @@ def _total_within(bound, sign):
         total = sum(entries)
         return float(total) if sign * total < sign * bound else sign * math.inf
 
+    finish.bound = bound
     return finish
 
 
@@ -95,6 +108,18 @@ def _wcsp(words):
             shared.append((default, table))
         factors.append((scope, default, table))
     return sizes, factors, _total_within(bound, 1)
+
+
+def _wcnf(text):
+    """Reads files that have a `p` line, and a clause on each line."""
+    lines = (line.split() for line in text.splitlines() if line.strip() and line[0] != "c")
+    (_, _, n, _, top), *rows = lines
+    factors = []
+    for weight, *literals, _ in rows:
+        if not any(str(-int(literal)) in literals for literal in literals):
+            falsified = {abs(int(literal)) - 1: int(int(literal) < 0) for literal in literals}
+            factors.append(([*falsified], 0, {(*falsified.values(),): int(weight)}))
+    return [2] * int(n), factors, _total_within(int(top), 1)
 
 
 def _cfn(text):

@@ -30,7 +30,7 @@ _Model = Annotated[Path, typer.Argument(help="A model that `maxsum train` wrote.
 _Data = Annotated[Path, typer.Argument(help="CoNLL columns, CoNLL-U or CRFsuite data, or -.")]
 _Output = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
 _Jobs = Annotated[int, typer.Option(help="Threads, or -1 for all cores.")]
-_File = Annotated[Path, typer.Argument(help="A UAI, LG, WCSP or CFN file, maybe compressed, or -.")]
+_File = Annotated[Path, typer.Argument(help="A problem file, maybe compressed, or -.")]
 _Evidence = Annotated[Path | None, typer.Option(help="A UAI evidence file to apply.")]
 _Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on the cluster of this Dask scheduler.")
@@ -79,7 +79,8 @@ def warmup(
 @app.command()
 def solve(
     files: Annotated[
-        list[Path], typer.Argument(help="UAI, LG, WCSP or CFN files, maybe compressed, or -.")
+        list[Path],
+        typer.Argument(help="UAI, LG, WCSP, CFN, CNF or WCNF files, maybe compressed, or -."),
     ],
     evidence: _Evidence = None,
     method: Annotated[str, typer.Option(help="auto, or a solver: search, dual, lp...")] = "auto",

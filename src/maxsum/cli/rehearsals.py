@@ -23,7 +23,8 @@ def rehearsals() -> list[Callable[[], None]]:
     """The longest come first."""
     jobs = [partial(_learning, pairwise) for pairwise in ("full", ms.TruncatedLinear(), "potts")]
     jobs += [
-        partial(job) for job in (_solving, _tagging, _structure, _large_image, _neural, _files)
+        partial(job)
+        for job in (rehearse_solving, _tagging, _structure, _large_image, _neural, _files)
     ]
     jobs += [partial(_images, dtype, k) for dtype in (float, np.float32) for k in _LABEL_COUNTS]
     jobs += [partial(_distances, k) for k in _LABEL_COUNTS]
@@ -48,7 +49,8 @@ def _problem(graph: Any, k: int, forbidden: float = 0.0) -> Any:
     return ms.Problem(graph, rng.normal(size=(graph.n_nodes, k)) / 10, tables)
 
 
-def _solving() -> None:
+def rehearse_solving() -> None:
+    _constraints()
     small = [_problem(ms.Graph.chain(5), 3), _problem(ms.Graph.complete(12), 4)]
     grid = ms.Graph.grid(40, 40)
     couplings = np.random.default_rng(0).normal(size=(grid.n_edges, 1, 1)) * np.eye(2)
@@ -67,6 +69,22 @@ def _solving() -> None:
     ms.solve(ms.Problem(ms.Graph(2, [[0, 1], [1, 0]]), np.eye(2), np.eye(2)))
     for method in ("cut", "expansion"):
         ms.solve(ms.Problem(ms.Graph.grid(3, 3), np.eye(9, 2), np.eye(2)), method)
+
+
+def _constraints() -> None:
+    rng, graph = np.random.default_rng(0), ms.Graph.complete(70)
+    conflicts = np.zeros((graph.n_edges, 2, 2))
+    conflicts[rng.random(graph.n_edges) < 0.3, 1, 1] = -np.inf
+    packing = ms.Problem(graph, rng.random((70, 2)) * [0, 1], conflicts)
+    pairs = _problem(ms.Graph.complete(10), 10)
+    tables = [pairs.table(e) for e in range(45)]
+    assignment = ms.Problem(pairs.graph, pairs.unary, tables, factors=[ms.AllDifferent(range(10))])
+    for problem in packing, assignment, _problem(ms.Graph.complete(30), 8, 0.17):
+        ms.solve(problem, work_limit=1e8)
+    ms.solve(ms.Problem(ms.Graph.chain(3), np.eye(3), np.diag([-np.inf] * 3)), "milp")
+    ms.solve(
+        ms.Problem(ms.Graph.grid(2, 2), np.eye(4, 9), -(np.subtract.outer(*[range(9)] * 2) ** 2))
+    )
 
 
 def _images(dtype: Any, k: int) -> None:
@@ -133,7 +151,7 @@ def _structure() -> None:
 
 def _files() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        problem = ms.Problem.from_costs(ms.Graph.chain(3), np.eye(3), np.eye(3))
-        for suffix in ("uai", "wcsp", "cfn"):
+        problem = ms.Problem.from_costs(ms.Graph.chain(3), np.eye(3, 2), np.eye(2))
+        for suffix in ("uai", "wcsp", "cfn", "wcnf"):
             ms.write(problem, path := Path(folder, f"problem.{suffix}"))
             ms.read(path)

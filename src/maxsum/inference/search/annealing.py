@@ -1,10 +1,14 @@
-"""Simulated annealing: each node in turn draws its label at a falling temperature."""
+"""Simulated annealing: each node in turn draws its label at a falling temperature.
+
+A node that stands for a larger factor is tied to its variables, and would pin them. So it never
+draws: it *follows*, with whichever label is best beside theirs.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints
+from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.kernels.exponential import exp
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.lanes import (
@@ -28,6 +32,9 @@ class _Chain(NamedTuple):
     best: Ints  # the best labelling seen
     values: Floats  # (2,) of those two
     field: Floats  # padded: each label's score beside the neighbours' labels
+    follows: Flags
+    leads: Flags  # whether a node has followers, which its field leaves out
+    with_followers: Floats  # the field of such a node, with their best responses
     odds: Floats  # (k,) scratch
     seed: Ints  # (1,)
 
@@ -39,14 +46,19 @@ class Annealer:
         rows = transposed_tables(layout)
         field, odds = np.empty(rows.node_start[-1]), np.empty(most_labels(layout) + LANES)
         seed = rng.integers(1, 1 << 62, 1)
-        self._chain = _Chain(rows, run.best.copy(), run.best.copy(), np.zeros(2), field, odds, seed)
+        follows, leads = _followers(run.layout)
+        labellings, whole = (run.best.copy(), run.best.copy()), field.copy()
+        self._chain = _Chain(
+            rows, *labellings, np.zeros(2), field, follows, leads, whole, odds, seed
+        )
         _place(layout, self._chain)
+        field = np.where(leads.repeat(np.diff(rows.node_start)), whole, field)
         # What it costs to move one node of a good labelling says where the heat matters.
         best = np.maximum.reduceat(field, rows.node_start[:-1])
         drops = np.repeat(best, np.diff(rows.node_start)) - field
         drops[drops <= -1e-9 * run.value] = np.inf
         least = np.minimum.reduceat(drops, rows.node_start[:-1])
-        self._drops = np.sort(least[least < np.inf])
+        self._drops = np.sort(least[(least < np.inf) & ~follows])
         run.budget.spent += 2e5 + 6 * len(layout.pool)
 
     def anneal(self, allowance: float) -> Ints:
@@ -69,6 +81,15 @@ class Annealer:
         return chain.best.copy()
 
 
+def _followers(layout: Layout) -> tuple[Flags, Flags]:
+    """A follower has more labels than any neighbour, and all its edges forbid. Then the leaders."""
+    ends, sizes, n = layout.graph.ends, np.diff(layout.slot_start), len(layout.graph.order)
+    forbids = np.minimum.reduceat(layout.pool, layout.table_start[:-1])[layout.table] == -np.inf
+    is_tie = forbids.repeat(2) & (sizes > sizes.reshape(-1, 2)[:, ::-1].ravel())
+    follows = np.bincount(ends[~is_tie], minlength=n) == 0
+    return follows, np.bincount(ends[np.flatnonzero(follows[ends]) ^ 1], minlength=n) > 0
+
+
 def _softened(layout: Layout, loss: float) -> Layout:
     """Forbidden and hopeless pairs get a penalty that is just enough never to pay, so that the
     chain can pass through them."""
@@ -88,6 +109,34 @@ def _add_row(layout: Layout, chain: _Chain, arc: int, a: int, sign: float) -> No
         store(chain.field, at + b, LANES, multiply_add(sign * layout.weight[arc >> 1], row, old))
 
 
+@inline
+def _add_responses(layout: Layout, chain: _Chain, v: int) -> int:
+    """Fill in `with_followers` at v. Returns the work done."""
+    graph, rows, at, work = layout.graph, chain.rows, chain.rows.node_start[v], 0
+    for a in range(padded(n_labels(layout, v))):
+        chain.with_followers[at + a] = chain.field[at + a]
+    for arc in graph.arcs[graph.start[v] : graph.start[v + 1]]:
+        u, k, weight = graph.ends[arc ^ 1], n_slots(layout, arc ^ 1), layout.weight[arc >> 1]
+        for a in range(n_labels(layout, v) if chain.follows[u] else 0):
+            best = splat(-np.inf)
+            for b in range(0, k, LANES):
+                change = load(rows.tables, rows.start[arc] + a * k + b, LANES, 0.0)
+                change -= load(rows.tables, rows.start[arc] + chain.labels[v] * k + b, LANES, 0.0)
+                field = load(chain.field, rows.node_start[u] + b, LANES, 0.0)
+                best = maximum(multiply_add(weight, change, field), best)
+            chain.with_followers[at + a] += greatest(best)
+            work += 8 + k // 3
+    return work
+
+
+@inline
+def _best_response(layout: Layout, chain: _Chain, v: int) -> int:
+    field, best = chain.field[chain.rows.node_start[v] :], 0
+    for a in range(1, n_labels(layout, v)):
+        best = a if field[a] > field[best] else best
+    return best
+
+
 @kernel
 def _place(layout: Layout, chain: _Chain) -> None:
     """Work out the field afresh. Values count from the present labelling's."""
@@ -97,7 +146,11 @@ def _place(layout: Layout, chain: _Chain) -> None:
             score = layout.unary[layout.label_start[v] + a] if a < k else -np.inf
             chain.field[chain.rows.node_start[v] + a] = score
     for arc in range(len(layout.graph.ends)):
-        _add_row(layout, chain, arc, chain.labels[layout.graph.ends[arc]], 1.0)
+        if not chain.follows[layout.graph.ends[arc]]:
+            _add_row(layout, chain, arc, chain.labels[layout.graph.ends[arc]], 1.0)
+    for v in range(len(chain.labels)):
+        if chain.leads[v]:
+            _add_responses(layout, chain, v)
     chain.values[0] = 0.0
 
 
@@ -109,13 +162,13 @@ def _uniform(seed: Ints) -> float:
 
 
 @inline
-def _draw(chain: _Chain, at: int, k: int, beta: float) -> int:
+def _draw(chain: _Chain, field: Floats, at: int, k: int, beta: float) -> int:
     best, sums = splat(-np.inf), splat(0.0)
     for a in range(0, k, LANES):
-        best = maximum(load(chain.field, at + a, LANES, 0.0), best)
+        best = maximum(load(field, at + a, LANES, 0.0), best)
     top = greatest(best)
     for a in range(0, k, LANES):
-        odds = exp((load(chain.field, at + a, LANES, 0.0) - top) * beta)
+        odds = exp((load(field, at + a, LANES, 0.0) - top) * beta)
         store(chain.odds, a, LANES, odds)
         sums += odds
     left = total(sums) * _uniform(chain.seed)
@@ -134,8 +187,13 @@ def _cool(layout: Layout, chain: _Chain, temperature: float, rate: float, allowa
         beta = np.exp(-rate * work) / temperature
         for v in range(len(labels)):
             k, at, old = n_labels(layout, v), chain.rows.node_start[v], labels[v]
+            if chain.follows[v]:
+                continue
+            field = chain.field
+            if chain.leads[v]:
+                field, work = chain.with_followers, work + _add_responses(layout, chain, v)
             if k == 2:
-                drop = (chain.field[at + old] - chain.field[at + 1 - old]) * beta
+                drop = (field[at + old] - field[at + 1 - old]) * beta
                 chance = _uniform(chain.seed)
                 # 1 / (1 + x + x²/2) is above exp(−x), and spares most of the exponentials.
                 is_near = chance * (1 + drop * (1 + drop / 2)) < 1
@@ -143,10 +201,10 @@ def _cool(layout: Layout, chain: _Chain, temperature: float, rate: float, allowa
                 new = old if drop == 0 and chance < 0.5 else new
                 work += 10
             else:
-                new = _draw(chain, at, k, beta)
+                new = _draw(chain, field, at, k, beta)
                 work += 40 + k
             if new >= 0 and new != old:
-                values[0] += chain.field[at + new] - chain.field[at + old]
+                values[0] += field[at + new] - field[at + old]
                 labels[v] = new
                 for i in range(graph.start[v], graph.start[v + 1]):
                     _add_row(layout, chain, graph.arcs[i], old, -1.0)
@@ -155,5 +213,5 @@ def _cool(layout: Layout, chain: _Chain, temperature: float, rate: float, allowa
         if values[0] > values[1]:
             values[1] = values[0]
             for v in range(len(labels)):
-                chain.best[v] = labels[v]
+                chain.best[v] = _best_response(layout, chain, v) if chain.follows[v] else labels[v]
     return work

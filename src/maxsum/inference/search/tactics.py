@@ -33,6 +33,8 @@ from maxsum.inference.search.lns import LargeNeighbourhoodSearch, fuse
 _LEAST_SATISFYING_ROUND, _LEAST_POLISHING_ROUND, _LEAST_CUTTING_ROUND = 2e7, 3e7, 3e7
 # Real costs split into ever smaller pieces, so their cores are slow to add up.
 _LEAST_REAL_CORES_ROUND = 4e6
+# Beyond this a proof by cores is unlikely, so they keep their share only while they gain.
+_MANY_LABELS = 20_000
 # A relaxation is nearly tight if its gap is at most this share of what the labelling loses.
 _NEARLY_TIGHT, _WITHIN_REACH_OF_CUTS = 0.15, 0.3
 # Within this share, more descent can wait, and CombiLP gets most of the work.
@@ -93,8 +95,9 @@ class Tactics:
                 )
             )
         if is_mostly_hard(layout):
+            floor = 1.0 if len(layout.unary) < _MANY_LABELS else 0.1
             least = max(building_work(layout), 0 if run.stats.is_whole else _LEAST_REAL_CORES_ROUND)
-            self.listed.append(self._stepped("cores", search_cores, least, 2.0, 1.0))
+            self.listed.append(self._stepped("cores", search_cores, least, 2.0, floor))
         if is_binary(layout):
             self.listed += [
                 Tactic(
@@ -106,7 +109,7 @@ class Tactics:
             Tactic(
                 "satisfy", relaxing.run, relaxing.satisfy, _LEAST_SATISFYING_ROUND, least_share=0.05
             ),
-            Tactic("polish", local.run, local.polish, _LEAST_POLISHING_ROUND, 0.5, 0.15, 2.0),
+            Tactic("polish", local.run, local.polish, _LEAST_POLISHING_ROUND, 0.5, 0.15, 4.0),
             branch,
         ]
         # Without conflicts to make cliques of, HiGHS starts from our own bound.
