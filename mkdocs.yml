@@ -48,6 +48,7 @@ nav:
       - Clusters: clusters.md
   - Look-up:
       - Solving: solving.md
+      - Factors and constraints: factors.md
       - Learning: learning.md
       - What the defaults choose: defaults.md
       - File formats: formats.md

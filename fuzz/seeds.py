@@ -18,6 +18,19 @@ CFN = """{problem: {name: p, mustbe: "<9.0"}, variables: {x: [a, "\\u00e9"], y: 
 functions: {f: {scope: [y, x], costs: g}, g: {scope: [x, y], costs: [0, 1, inf, -3.25]},
 h: {scope: [x, y, z], defaultcost: 1, costs: [a, 0, 2, 0.5]}}}"""
 BARE_CFN = "[[p >-5] [2 2] [[[0 1] [1 2 3 4]] [[1] 0 [1 2.5]] [[] [1]]]]"
+GLOBAL_WCSP = """w 3 3 7 99\n3 3 2\n3 0 1 2 -1 salldiff var 2\n3 0 1 2 -1 wsum quad 1 <= 3
+2 0 1 -1 sgcc var 1 2 0 1 1 1 0 1\n2 1 2 -1 knapsackv 1 2 1 1 3 2 0 -1\n2 0 1 -1 >= 0 2
+2 0 2 -1 wregular 2 1 0 0 1 1 3 3 0 0 0 1 0 1 1 0 1 0 1 0\n2 0 1 -1 ssame 1 1 1 0 1\n"""
+GLOBAL_CFN = """{problem: {name: p, mustbe: <9.0} variables: {x: 3 y: 2 z: 2} functions: {
+f: {scope: [x y z] type: wamong params: {metric: lin cost: 0.5 values: [0] min: 1 max: 2}}
+g: {scope: [y z] type: clique params: {rhs: 1 values: [[1] [1]]}}
+h: {scope: [x y] type: sregular params: {metric: var cost: 1 nb_states: 2 starts: [0] ends: [1]
+transitions: [[0 0 0] [0 1 1]]}}}}"""
+DIMACS = [
+    "c a comment\np cnf 3 2\n1 -2 0\n-1 2 3 0\n%\n0\n",
+    "p wcnf 3 3 9\n9 1 2 0\n2 -1 0\n3 -2 -3 1 0\n",
+    "h 1 2 0\n2 -1 0\n0 3 0\n4 0\n",
+]
 RESULTS = [
     "MPE\n3 0 1 1\n",
     "MAP\n1\n3 0 0 0\n-BEGIN-\n3 1 0 1\n",

@@ -29,8 +29,8 @@ def _use(problem, folder, data):
     """Whatever was read must be fit for the kernels and the writers."""
     problem.score([0] * problem.n_variables)
     if problem.n_labels.sum() < 100:
-        ms.verify(problem, ms.solve(problem, "dual", work_limit=1e5))
-        write(problem, folder / f"out.{('uai', 'LG', 'wcsp', 'cfn')[len(data) % 4]}")
+        ms.verify(problem, ms.solve(problem, ("dual", "auto")[len(data) % 2], work_limit=1e5))
+        write(problem, folder / f"out.{('uai', 'LG', 'wcsp', 'cfn', 'wcnf')[len(data) % 5]}")
 
 
 def uai(data, folder):
@@ -43,6 +43,10 @@ def uai(data, folder):
 
 def wcsp(data, folder):
     _use(ms.read(_saved(folder / "in.wcsp", data)), folder, data)
+
+
+def dimacs(data, folder):
+    _use(ms.read(_saved(folder / "in.wcnf", data)), folder, data)
 
 
 def cfn(data, folder):
@@ -154,8 +158,9 @@ TARGETS = {
         uai,
         lambda _: seeds.as_saved(seeds.UAI, seeds.LG, f"{seeds.UAI}{_EVIDENCE}1 2 0 1 2 0"),
     ),
-    "wcsp": (wcsp, lambda _: seeds.as_saved(seeds.WCSP, seeds.LONG_WCSP)),
-    "cfn": (cfn, lambda _: seeds.as_saved(seeds.CFN, seeds.BARE_CFN)),
+    "wcsp": (wcsp, lambda _: seeds.as_saved(seeds.WCSP, seeds.LONG_WCSP, seeds.GLOBAL_WCSP)),
+    "cfn": (cfn, lambda _: seeds.as_saved(seeds.CFN, seeds.BARE_CFN, seeds.GLOBAL_CFN)),
+    "dimacs": (dimacs, lambda _: seeds.as_saved(*seeds.DIMACS)),
     "result": (result, lambda _: seeds.as_saved(*seeds.RESULTS)),
     "tagging": (tagged, lambda _: seeds.as_saved(*seeds.TAGGED.values())),
     "sudoku": (puzzles, lambda _: seeds.as_saved(*seeds.PUZZLES)),

@@ -5,7 +5,7 @@
 checks those seeds, prints each failure and a table of counts, and exits with 1 if any failed.
 A seed decides the problem, the method and its options. Its problem also goes to `solve_csp` if it
 forbids anything, and to `solve_many` along with those of the neighbouring seeds. Every fifth seed
-also makes a problem with factors.
+also makes a problem with factors, and every hundredth a larger one for an integer programme.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from unittest.mock import patch
 
 import numpy as np
 from factor_soak import check_factors
+from integer_programme import check_mid_size
 from oracles import BruteForce, Instance, random_edges, random_instance
 
 import maxsum as ms
@@ -175,7 +176,7 @@ def learned_rule(rng, shape):
     edges = sorted(
         {*itertools.combinations(range(4), 2), *itertools.combinations(range(n - 4, n), 2)}
     )
-    table = draw(4, 4) / 20 - 2 * np.eye(4)
+    table = draw(4, 4) / pick(rng, 20, 200, 2000) - 2 * np.eye(4)
     unary = draw(4) * pick(rng, 0, 0.1, 1, 3) + draw(n, 4) * pick(rng, 0, 0.1, 1)
     return Draft(Instance(edges, list(unary), [table + pick(rng, 0, 1) * table.T] * len(edges)))
 
@@ -401,6 +402,10 @@ def soak(seeds):
             if seed % 5 == 0:
                 with recorded(f"seed {seed}, factors"):
                     check_factors(seed // 5, overridden, tally)
+            if seed % 100 == 0:
+                with recorded(f"seed {seed}, mid-size"):
+                    settings = engine_settings(np.random.default_rng(seed), tally)
+                    check_mid_size(seed // 100, overridden, settings, tally)
         # `solve_many` would only pass a lean problem on to `solve`.
         tabled = {seed: case for seed, case in cases.items() if case.family != "lean"}
         limit = 3e4 if batch % 5 == 0 else None

@@ -18,7 +18,7 @@ def test_generate_learn_solve(maxsum):
     assert maxsum("sudoku", "learn", "-", "-o", "model", stdin=example)[:2] == (0, "")
     code, out, err = maxsum("sudoku", "solve", "-", "--model", "model", stdin=PUZZLE)
     assert (code, out) == (0, SOLUTION + "\n")
-    assert "not proved" in err
+    assert "proved the model's best" in err
 
 
 def test_a_digit_missing_from_training_warns_twice(maxsum):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import soak
+from factor_soak import ROUTES
 from oracles import BruteForce, random_instance
 
 import maxsum as ms
@@ -21,9 +22,11 @@ def test_a_slice_of_the_soak_finds_nothing_and_reaches_everything():
         assert tally["method", method, "optimal"], method
     for family in soak.FAMILIES:
         assert tally["family", family, "optimal"], family
+    for route in ROUTES:
+        assert tally["factors", route, "optimal"], route
     assert tally["method", "search", "infeasible"]
     assert tally["method", "solve_csp", "infeasible"]
-    assert len({name for group, name, _ in tally if group == "tactic"}) == 7
+    assert len({name for group, name, _ in tally if group == "tactic"}) == 13
 
 
 FAULTS = {
@@ -47,7 +50,7 @@ FAULTS = {
 )
 def test_the_soak_catches_a_planted_fault(monkeypatch, fault, message):
     monkeypatch.setattr(*FAULTS[fault])
-    assert any(message in failure for seed in SEEDS for failure in soak.soak([seed])[0])
+    assert any(message in failure for seed in range(5000) for failure in soak.soak([seed])[0])
 
 
 def test_dual_is_watched_by_the_rule_for_whole_scores():

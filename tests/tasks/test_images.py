@@ -86,7 +86,7 @@ def test_the_proved_pixels_are_those_of_the_optimum():
     assert restarted.result.score == best.result.score
 
 
-@pytest.mark.parametrize("shape", [(0, 4, 2), (1, 1, 1), (1, 5, 2), (2, 1, 3, 2)])
+@pytest.mark.parametrize("shape", [(0, 4, 2), (1, 1, 2), (1, 5, 2), (2, 1, 3, 2)])
 def test_thin_and_empty_images(shape):
     assert ms.label_image(np.zeros(shape), guide=np.zeros(shape[:-1])).labels.shape == shape[:-1]
     assert (ms.label_image(np.zeros(shape), mask=np.zeros(shape[:-1])).labels == -1).all()

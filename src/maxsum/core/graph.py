@@ -1,7 +1,6 @@
 """Undirected graphs."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from maxsum.core.arrays import Ints, as_count, as_integers, read_only
 from maxsum.core.errors import InputError
 from maxsum.core.inputs import builders
 from maxsum.core.inputs.grids import grid_edges, grid_steps
+from maxsum.core.system.caching import cached_property
 
 _MOST_NODES = 2**31 - 1
 

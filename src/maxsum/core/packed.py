@@ -1,6 +1,5 @@
 """A `Problem` as solvers, readers and writers see it."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from maxsum.core.higher_order.base import Factor
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.layout import Layout
 from maxsum.core.origin import Origin
+from maxsum.core.system.caching import cached_property
 
 _NO_FILE = Origin()
 

@@ -28,7 +28,7 @@ def read_dimacs(tokens: Tokens, *, needs_header: bool) -> Contents:
     n, n_clauses, top, first, is_weighted = None, None, None, 0, True
     if needs_header or tokens.text(0) == "p":
         if tokens.text(0) != "p" or tokens.text(1) not in ("cnf", "wcnf"):
-            raise tokens.expected(tokens.text(0) == "p", '"p cnf" or "p wcnf"')
+            raise tokens.expected(int(tokens.text(0) == "p"), '"p cnf" or "p wcnf"')
         n = tokens.integer(2, "the number of variables")
         n_clauses, is_weighted = (
             tokens.integer(3, "the number of clauses"),

@@ -88,7 +88,7 @@ def path(tmp_path):
         ),
         ("dense", {"temperature": 10**400}, "damaged"),
         ("dense", {"temperature": 1e-320}, "temperature"),
-        ("dense", {"options.smoothing": 10**400}, "damaged"),
+        ("dense", {"options.smoothing": 10**400}, "smoothing must be a finite number"),
         ("dense", {"history": [{"epoch": "x"}]}, "history"),
         ("dense", {"notes": {}}, "damaged"),
         ("dense", {"classes": list(range(20_000))}, "20,000 labels, and the limit"),

@@ -1,7 +1,6 @@
 """Limits on a sum of whole numbers, one from each node. A count is such a sum."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, split_at, starts_of
 from maxsum.core.higher_order.base import Factor
 from maxsum.core.higher_order.trellis import Layer, best_path, trimmed
+from maxsum.core.system.caching import cached_property
 
 # Doubles must hold every sum exactly.
 LARGEST_SUM = 2**52

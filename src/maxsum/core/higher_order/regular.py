@@ -1,13 +1,13 @@
 """The regular constraint: the nodes' labels, in order, spell a word that an automaton accepts."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.higher_order.base import Factor
 from maxsum.core.higher_order.trellis import ANY_LABEL, Layer, best_path, trimmed
+from maxsum.core.system.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,13 +2,13 @@
 
 import heapq
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.factors import Factors
 from maxsum.core.higher_order.base import Factor
+from maxsum.core.system.caching import cached_property
 
 
 def _extent(scores: Floats) -> tuple[float, float]:

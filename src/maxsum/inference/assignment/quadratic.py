@@ -110,10 +110,10 @@ def _ascend(m: int, singles: Floats, pairs: Floats, block: Floats, matching: Mat
 
 def search(run: Run) -> Steps:
     """For a run with a labelling, in which all nodes must differ."""
-    yield from _Search(run).steps()
+    yield from _Branches(run).steps()
 
 
-class _Search:
+class _Branches:
     def __init__(self, run: Run) -> None:
         self._run, k = run, most_labels(run.layout)
         self._matching, self._block = new_matching(k), np.empty(k * k)

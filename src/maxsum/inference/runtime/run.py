@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from copy import copy
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from maxsum.core.arrays import EPSILON, Floats, Ints
 from maxsum.core.layout import Layout, chosen_entries, factor_peaks, n_factors, zero_phi
 from maxsum.core.normalisation import normalise
 from maxsum.core.packed import PackedProblem
+from maxsum.core.system.caching import cached_property
 from maxsum.inference.messages.trws import sweep_work
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.incumbent import Incumbent

@@ -29,7 +29,7 @@ _MOST_LITERALS = 1 << 22
 _ROUNDS_PER_ROUNDING = 8
 
 
-class _Program(NamedTuple):
+class _CycleProgram(NamedTuple):
     gain: Floats  # c, for the edges and then for the nodes' edges to the apex
     z: Floats
     start: Ints  # (inequalities + 1,)
@@ -46,7 +46,7 @@ class CycleRelaxation:
         self._ends = np.concatenate([pairs, np.column_stack([np.arange(n), np.full(n, n)])])
         self._triangles = np.column_stack([np.arange(len(pairs)), len(pairs) + pairs])
         gain, self._constant = _as_cut(run.layout, 2 * run.value)
-        self._program = _Program(
+        self._program = _CycleProgram(
             gain, (gain > 0).astype(float), starts_of([]), np.empty(0, np.int32), np.empty(0)
         )
         self._keys = rng.integers(1 << 62, size=2 * len(gain))
@@ -160,8 +160,8 @@ def _as_cut(layout: Layout, floor: float) -> tuple[Floats, float]:
 
 @kernel
 def _iterate(
-    program: _Program,
-    anchor: _Program,
+    program: _CycleProgram,
+    anchor: _CycleProgram,
     step: Floats,
     scale: float,
     load: Floats,

@@ -21,7 +21,7 @@ _PAUSED, _IMPROVED, _EXHAUSTED = range(3)
 _DEPTH, _WORK = range(2)
 
 
-class _Search(NamedTuple):
+class _Packing(NamedTuple):
     conflicts: Ints  # (n, words)
     weights: Floats
     candidates: Ints  # (depths, words)
@@ -79,9 +79,9 @@ def _as_words(flags: Ints) -> Ints:
     return np.packbits(padded, axis=1, bitorder="little").copy().view("<i8")
 
 
-def _new_search(matrix: Any, weights: Floats, depths: int) -> _Search:
+def _new_search(matrix: Any, weights: Floats, depths: int) -> _Packing:
     n, conflicts = len(weights), _as_words(matrix)
-    search = _Search(
+    search = _Packing(
         conflicts=conflicts,
         weights=weights,
         candidates=_as_words(np.ones((1, n), np.uint8)).repeat(depths, axis=0),
@@ -98,7 +98,7 @@ def _new_search(matrix: Any, weights: Floats, depths: int) -> _Search:
 
 
 @inline
-def _cover(search: _Search, depth: int) -> None:
+def _cover(search: _Packing, depth: int) -> None:
     """Each greedy clique takes its lightest member's weight from all its members."""
     uncovered, open_, words = search.sets[0], search.sets[1], len(search.sets[0])
     for word in range(words):
@@ -129,7 +129,7 @@ def _cover(search: _Search, depth: int) -> None:
 
 
 @kernel
-def _explore(search: _Search, target: float, allowance: int) -> int:
+def _explore(search: _Packing, target: float, allowance: int) -> int:
     """After `_IMPROVED`, the labels being tried above the present depth beat the target."""
     state, candidates = search.state, search.candidates
     state[_WORK] = 0

@@ -7,12 +7,12 @@ import math
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from maxsum.core.arrays import Floats
 from maxsum.core.layout import is_binary, most_labels
+from maxsum.core.system.caching import cached_property
 from maxsum.inference.assignment import quadratic, tabu
 from maxsum.inference.assignment.linear import must_all_differ
 from maxsum.inference.csp.domains import building_work

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from operator import ne
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.errors import Located, in_sample, renumber
 from maxsum.core.graph import Graph
+from maxsum.core.system.caching import cached_property
 from maxsum.learning.features.vocabulary import Sequences
 from maxsum.learning.inputs.images import ImageSettings, flattened
 from maxsum.learning.inputs.samples import (

@@ -2,7 +2,7 @@
 
 from concurrent.futures import Future
 from contextlib import nullcontext
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +19,7 @@ from maxsum.core.kernels.compiler.ranges import new_range
 from maxsum.core.kernels.compiler.simd import OPERATIONS
 from maxsum.core.kernels.compiler.transfers import TRANSFERS
 from maxsum.core.kernels.jit import Kernel, Routine, Variants
+from maxsum.core.system.caching import cached_property
 
 _PRIMITIVES: dict[Any, Any] = PRIMITIVES | OPERATIONS | TRANSFERS | CPYTHON | {range: new_range}
 
