@@ -45,6 +45,8 @@ def test_factors_survive_writing_and_reading(tmp_path, suffix, seed):
         ("wsum quad 2 == 3", {(0, 0, 0): 18}),
         ("wsum lin 5 != 3", {(1, 1, 1): 5, (2, 2, 2): 0}),
         ("wvarsum hard 99 >=", {(0, 1, 2): INF, (2, 1, 2): 0}),
+        ("wvarsum hard 5 ==", {(2, 2, 0): 5}),
+        ("wvaramong hard 5 1 1", {(0, 0, 2): 5}),
         ("knapsackv 3 2 0 1 2 2 2 1", {(1, 0, 2): 0, (1, 0, 1): INF}),
         ("knapsackp 3 1 1 2 0 1 2 1", {(1, 0, 2): 0, (1, 0, 1): INF}),
         ("clique 1 1 1 2 0 1 1 2", {(1, 2, 0): 0, (1, 0, 0): INF}),

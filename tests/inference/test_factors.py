@@ -6,7 +6,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from factor_oracles import check_against, factor_table, random_factor_instance
+from factor_oracles import FactorInstance, check_against, factor_table, random_factor_instance
+from oracles import Instance
 from scipy.optimize import linear_sum_assignment
 
 import maxsum as ms
@@ -88,6 +89,8 @@ def test_verify_rejects_a_labelling_that_breaks_a_constraint():
         (ms.Linear([0, 1], np.eye(2) / 2, at_most=1), "must hold integers"),
         (ms.Linear([0, 1], np.eye(2), at_most=0.5), "at_most must be a whole number"),
         (ms.Linear([0, 1], [[1], [1, 2]], at_most=1), "each of the 2 labels of node 0"),
+        (ms.Table([0], {((0, 1),): 1}), r"factor 0 \(Table\)"),
+        (ms.Linear([0, 1], np.array(3), at_most=1), r"factor 0 \(Linear\)"),
         (ms.Automaton([0, 1], {(1, 0): 1}), "start has the state 0"),
         (ms.Automaton([0, 1], {(0, 0): 0}, accept=[7]), "accept has the state 7"),
     ],
@@ -108,6 +111,29 @@ def test_what_cannot_take_factors_says_so():
     for function in *questions, *equivalents, *others:
         with pytest.raises(ms.InputError, match="takes only pairwise problems"):
             function(problem)
+
+
+@pytest.mark.parametrize("size", [10**7, 10**9, 10**12, 10**14])
+@pytest.mark.parametrize("seed", range(12))
+def test_huge_terms_that_nearly_tie_do_not_mislead_highs(size, seed):
+    rng, factors = np.random.default_rng(seed), []
+    for _ in range(2):
+        weights = size * rng.integers(-1, 3, 7) + rng.integers(50, size=7)
+        limit, terms = weights @ rng.integers(2, size=7), np.c_[0 * weights, weights].tolist()
+        limits = [{"at_most": limit - 1}, {"at_least": limit, "at_most": limit}][rng.integers(2)]
+        factors.append(
+            ms.Linear(range(7), terms, **limits, penalty=[None, 3 / size, 0.1][seed % 3])
+        )
+    instance = FactorInstance(Instance([], list(rng.normal(size=(7, 2))), []), factors)
+    result, best = ms.solve(instance.problem, "milp"), instance.all_scores().max()
+    assert (result.stop_reason, result.score) == ("proved", pytest.approx(best))
+
+
+def test_a_large_soft_assignment_is_proved_at_once():
+    unary = np.random.default_rng(0).integers(100, size=(70, 70))
+    problem = without_edges(unary, ms.AllDifferent(range(70), penalty=3))
+    result = ms.solve(problem)
+    assert (result.status, result.score) == ("optimal", ms.solve(problem, "milp").score)
 
 
 def large_cases():

@@ -123,8 +123,8 @@ def _less_the_last(given: Arguments, terms: Ints) -> Ints:
 
 
 def _wvaramong(given: Arguments) -> list[Factor]:
-    given.word("metric", "hard"), given.penalty()
-    return [_sum(given, _less_the_last(given, 1 * np.isin(_labels(given), _values(given))), 0, 0)]
+    measure, counted = _measure(given, "hard"), np.isin(_labels(given), _values(given))
+    return [_sum(given, _less_the_last(given, 1 * counted), 0, 0, *measure)]
 
 
 def _cardinalities(given: Arguments, bounds: list[Any], *measure: Any) -> list[Factor]:
@@ -195,9 +195,8 @@ def _wsum(given: Arguments) -> list[Factor]:
 
 
 def _wvarsum(given: Arguments) -> list[Factor]:
-    given.word("metric", "hard"), given.penalty()
-    comparator = given.word("comparator", *_COMPARATORS, "!=")
-    return [_compared(given, _less_the_last(given, _labels(given)), comparator, 0, np.inf)]
+    measure, comparator = _measure(given, "hard"), given.word("comparator", *_COMPARATORS, "!=")
+    return [_compared(given, _less_the_last(given, _labels(given)), comparator, 0, *measure)]
 
 
 def _position(given: Arguments) -> int:

@@ -59,7 +59,16 @@ def test_tabu_search_finds_the_best_assignment():
 
 
 def test_the_bound_on_soft_cliques_holds_and_often_proves():
-    assert sum(r.status == "optimal" for r, _ in outcomes(soak.learned_rule, bound_by_cliques)) > 9
+    n_proved = 0
+    for seed in range(60):
+        instance = soak.learned_rule(np.random.default_rng(seed), "any").instance
+        scores, problem = instance.all_scores(), packed(instance.problem)
+        run = Run(problem.layout, Budget(None, None))
+        run.offer_labels(np.array(np.unravel_index(np.argsort(scores, None)[-3], scores.shape)))
+        bound_by_cliques(run)
+        BruteForce(instance).check(run.result(problem))
+        n_proved += run.is_proved
+    assert n_proved > 15
 
 
 def spin_glass(n):

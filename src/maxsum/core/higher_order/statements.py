@@ -214,7 +214,10 @@ def bind(statements: Any, n_labels: Ints, sign: float) -> tuple[Factor, ...]:
         try:
             nodes = _as_nodes(statement.nodes, len(n_labels))
             factors.append(statement._bound(nodes, n_labels[nodes], sign))
-        except InputError as error:
+        except (
+            TypeError,
+            ValueError,
+        ) as error:  # ours, or NumPy's at an argument of the wrong form
             raise InputError(f"factor {i} ({kind}): {error}") from None
     return tuple(factors)
 

@@ -102,11 +102,12 @@ def _solve_by_name(
 def _search(run: FactorRun, encoding: Encoding, part: Run, report: _Reporter) -> None:
     left_out, budget = encoding.left_out, run.budget
     # HiGHS does far better with a sum as one row than with its trellis.
-    if not left_out and not any(isinstance(factor, Sum) for factor in run.factors):
+    soft = [own for own in run.factors if isinstance(own, Distinct) and own.penalty < np.inf]
+    if not (left_out or soft or any(isinstance(factor, Sum) for factor in run.factors)):
         finish(searching(part))
         return
     part.may_use_highs = run.may_use_highs = False
-    for factor in left_out:
+    for factor in dict.fromkeys([*left_out, *soft]):
         if isinstance(factor, Distinct) and not run.is_over:
             offer_assignment(run, factor.nodes, factor.penalty)
     sums = [factor for factor in left_out if isinstance(factor, Sum)]

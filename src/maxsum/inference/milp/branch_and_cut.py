@@ -1,9 +1,10 @@
 """HiGHS's branch and cut as a tactic. Its labellings are rescored, and its bounds are widened."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 
 import numpy as np
 
+from maxsum.core.arrays import Ints
 from maxsum.core.higher_order.base import Factor
 from maxsum.core.layout import Layout, heaviest_labels
 from maxsum.core.normalisation import without_hopeless
@@ -38,20 +39,30 @@ def set_up_work(layout: Layout) -> float:
 def branch_and_cut(run: Run, factors: Sequence[Factor] = ()) -> Steps:
     """Whoever leaves it unfinished must close it."""
     loss = np.inf
+    excluded: list[Ints] = []
     # A much better labelling shows that the scale was too coarse for a proof.
     while not run.is_over and (closer := min(-run.value, run.depth) or 1.0) < loss / 2:
-        yield from _solve_at_scale(run, factors, loss := closer)
+        loss = closer
+        if (flattered := (yield from _solve_at_scale(run, factors, loss, excluded))) is not None:
+            excluded.append(flattered)
+            loss = np.inf
 
 
-def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Steps:
+def _solve_at_scale(
+    run: Run, factors: Sequence[Factor], loss: float, excluded: list[Ints]
+) -> Generator[None, None, Ints | None]:
+    """Returns HiGHS's optimum if that is worth less than it thinks, so that it can be excluded."""
     budget, most_loss = run.budget, -run.value * (1 + 1e-9)
     if not budget.has_time_for(50 * building_work(run.layout)):
-        return
+        return None
     program = pairwise_program(
         run.layout if run.labels is None else without_hopeless(run.layout, most_loss)
     )
     for factor in factors:
         add_factor(factor, program)
+    for labels in excluded:
+        row = program.add_rows(1, 0, len(labels) - 1)
+        program.add_entries(row, run.layout.label_start[:-1] + labels, 1)
     scale = float(np.ldexp(_SCALED_LOSS, -max(np.frexp(loss)[1], -900)))
     cutoff = -run.target * scale + 2 * _MARGIN
     options = _OPTIONS | {"objective_bound": cutoff, "time_limit": max(budget.seconds_left, 0) + 1}
@@ -60,9 +71,10 @@ def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Steps:
     n_rows = program.n_rows - len(run.layout.graph.order)
     size = (program.n_entries + 100) * float(np.clip(np.sqrt(n_rows / _USUAL_ROWS), 0.05, 3))
     if budget.work_left < _SET_UP_WORK * size:
-        return
+        return None
     budget.spent += _SET_UP_WORK * size
     solver = PausingSolver(new_highs(program.for_highs(scale, most_loss), options))
+    found = None
     try:
         while not solver.is_finished and not run.is_over:
             check_work = size * (_NODE_WORK if solver.n_nodes else _ROOT_WORK)
@@ -70,11 +82,13 @@ def _solve_at_scale(run: Run, factors: Sequence[Factor], loss: float) -> Steps:
             budget.spent += check_work * solver.step(checks, budget.seconds_left)
             (solution, solver.solution), bound = (solver.solution, None), solver.bound
             if solution is not None:
-                run.offer_labels(heaviest_labels(run.layout, solution[: len(run.layout.unary)]))
+                found = heaviest_labels(run.layout, solution[: len(run.layout.unary)])
+                run.offer_labels(found)
             run.offer_searched_bound((_MARGIN - min(bound, cutoff)) / scale, rests_on_highs=True)
             yield
     finally:
         solver.close()
+    return found if -np.inf < solver.bound < -run.value * scale - _MARGIN else None
 
 
 def solve_milp(run: Run) -> None:

@@ -14,8 +14,9 @@ from maxsum.core.higher_order.tables import DenseTable, ListedTable
 from maxsum.core.higher_order.trellis import ANY_LABEL
 from maxsum.inference.milp.program import Program
 
-# With fewer chords than distances, a square is underestimated, which still gives a bound.
-_MOST_CHORDS = 2000
+# With larger numbers in a row, HiGHS's tolerances make it prove what is false.
+_LARGEST_TERM, _LARGEST_ROOT = 1 << 20, 1 << 9
+_FURTHEST = 4096
 
 
 @singledispatch
@@ -63,24 +64,38 @@ def _(factor: ListedTable, program: Program) -> None:
 
 @add_factor.register
 def _(factor: Sum, program: Program) -> None:
+    """Large terms are counted in a coarser unit, and rounded so that no tuple scores less."""
     # Each node takes one label, so its lowest term can move into the limits.
     lowest = np.minimum.reduceat(factor.terms, factor.starts[:-1])
-    row = program.add_rows(1, factor.at_least - lowest.sum(), factor.at_most - lowest.sum())
-    program.add_entries(row, _labels(factor, program), factor.terms - lowest.repeat(factor.counts))
-    if factor.penalty == np.inf:
-        return
-    furthest = max(map(factor.distance, factor.reach))
-    scores = np.full(2, -factor.penalty if factor.power < 2 else 0.0)
+    terms, least = factor.terms - lowest.repeat(factor.counts), int(lowest.sum())
+    unit, span = int(np.gcd.reduce(terms)) or 1, factor.reach[1] - least
+    largest = span * _LARGEST_TERM // _LARGEST_ROOT if factor.power == 2 else int(terms.max())
+    unit *= -(-largest // (unit * _LARGEST_TERM)) or 1
+    # A lower limit on the sum is an upper one on minus the sum.
+    for sign, limit in (1, factor.at_most - least), (-1, least - factor.at_least):
+        if (highest := max(sign * span, 0)) > limit:
+            rounded = int(limit) // unit if factor.penalty == np.inf else -(-int(limit) // unit)
+            # A limit beyond every sum would only be a large number.
+            rounded = max(rounded, min(sign * span, 0) // unit - len(factor.nodes) - _FURTHEST)
+            row = program.add_rows(1, -np.inf, rounded)
+            program.add_entries(row, _labels(factor, program), sign * terms // unit)
+            if factor.penalty < np.inf:
+                _add_excess(factor, program, row, unit, max(highest // unit - rounded, 1))
+
+
+def _add_excess(factor: Sum, program: Program, row: Ints, unit: int, most: int) -> None:
+    """Let a row go over its limit, at the factor's penalty."""
+    score = np.array([-factor.penalty * float(unit) ** factor.power])
     if factor.power == 0:
-        slack = program.add_columns(scores, is_integer=True)
-        program.add_entries(row, slack, [furthest, -furthest])
+        program.add_entries(row, program.add_columns(score, is_integer=True), -most)
         return
-    program.add_entries(row, slack := program.add_columns(scores, furthest), [1, -1])
+    excess = program.add_columns(score * (factor.power == 1), most)
+    program.add_entries(row, excess, -1)
     if factor.power == 2:
-        ends = np.unique(np.linspace(1, max(furthest, 1), _MOST_CHORDS).round())
-        chords = program.add_rows(len(ends), -np.inf, ends * (ends - 1))
-        program.add_entries(chords[:, None], slack, 2 * ends[:, None] - 1)
-        program.add_entries(chords, program.add_columns(scores[:1] - factor.penalty, np.inf), -1)
+        ends = np.arange(1, most + 1)
+        chords = program.add_rows(most, -np.inf, ends * (ends - 1))
+        program.add_entries(chords, excess, 2 * ends - 1)
+        program.add_entries(chords, program.add_columns(score, np.inf), -1)
 
 
 @add_factor.register
