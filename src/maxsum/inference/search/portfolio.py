@@ -22,8 +22,9 @@ from maxsum.inference.relaxation.dual import DualDescent
 from maxsum.inference.runtime.run import Run, Steps
 from maxsum.inference.search.tactics import Tactic, Tactics
 
-_FIRST_ROUND, _LONG_ROUND, _LONGEST_ROUND = 1e6, 3e7, 5e8
-_LONG_GROWTH = 1.3
+_FIRST_ROUND, _LONG_ROUND, _LONGEST_ROUND = 1e6, 8e6, 5e8
+# Rounds double up to this length, and then grow slowly, so that threads wait less for each other.
+_LAST_DOUBLING, _LONG_GROWTH = 3e7, 1.3
 _ROUNDS_PER_ELIMINATION = 8
 
 
@@ -56,14 +57,14 @@ class Portfolio:
         turns, self._waiting = self._waiting[:count], self._waiting[count:]
         self._take_turns(turns)
         if not self._waiting:
-            growth = 2 if self._length < _LONG_ROUND else _LONG_GROWTH
+            growth = 2 if self._length < _LAST_DOUBLING else _LONG_GROWTH
             self._length = max(min(growth * self._length, _LONGEST_ROUND), self._length)
             self._all_rounds += self._length / 2
             self._is_first_round = False
             self._replan()
 
     def _take_turns(self, tactics: list[Tactic]) -> None:
-        """Those with the largest shares go first, since they are the likeliest to finish."""
+        """Those that worked longest last time go first, which keeps the threads evenly loaded."""
         run, work_left = self._run, self._run.budget.work_left
         forks: dict[Run, list[Tactic]] = {}
         for tactic in sorted(tactics, key=lambda own: -own.last_work):
