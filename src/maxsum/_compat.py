@@ -68,12 +68,12 @@ def model_state(state: dict[str, Any]) -> dict[str, Any]:
 def classifier_state(state: dict[str, Any]) -> dict[str, Any]:
     """A `MaxSumClassifier` once had fewer options."""
     later = {"l1": 0.0, "neighbours": None, "contrast": False, "repair_tags": False}
-    return _PENALTIES | later | state
+    return _PENALTIES | later | {"constraints": None, "hidden_states": None} | state
 
 
 def multilabel_state(state: dict[str, Any]) -> dict[str, Any]:
     """A `MultiLabelClassifier` once had fewer options, and held the parts of a `Model` itself."""
-    state = {**_PENALTIES, "class_weight": {}, "patience": 5, **state}
+    state = {**_PENALTIES, "class_weight": {}, "patience": 5, "constraints": None, **state}
     if "weights_" not in state:
         return state
     names = "_classes _graph _index _is_vector classes_ weights_ stop_reason_ history_ converged_"

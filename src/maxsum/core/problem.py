@@ -18,6 +18,7 @@ from maxsum.core.arrays import (
 from maxsum.core.errors import InputError
 from maxsum.core.fields import evaluate
 from maxsum.core.graph import Graph
+from maxsum.core.higher_order.base import Factor
 from maxsum.core.higher_order.statements import bind
 from maxsum.core.inputs.terms import pack, pack_field, pack_unary, with_masked_forbidden
 from maxsum.core.layout import chosen_entries
@@ -194,6 +195,14 @@ def pairwise_only(problem: Problem, what: str) -> PackedProblem:
     if problem._packed.factors:
         raise InputError(f"{what} takes only pairwise problems, and this one has factors")
     return problem._packed
+
+
+def with_factors(problem: Problem, factors: tuple[Factor, ...]) -> Problem:
+    """The problem with these factors in place of its own. Nothing is checked."""
+    own = problem._packed
+    if not (factors or own.factors):
+        return problem
+    return as_problem(PackedProblem(own.graph, own.layout, own.origin, factors))
 
 
 def as_problem(scores: PackedProblem, kind: type[Problem] = Problem) -> Problem:

@@ -20,8 +20,9 @@ class MaxSumClassifier(Predictor, BaseEstimator):  # type: ignore[misc]
 
     `X` is a list of samples. Each is a `Sample`, its node features alone, a tuple
     `(features, edges[, edge_features])`, or a `JointFeatures`. `Y` is a list of label sequences,
-    in which `None` means unlabelled. Features may also be an image, of shape (H, W, C) or
-    (D, H, W, C). Its labels and predictions then have the shape (H, W) or (D, H, W).
+    in which `None` means unlabelled, and a set "one of these". Features may also be an image, of
+    shape (H, W, C) or (D, H, W, C). Its labels and predictions then have the shape (H, W) or
+    (D, H, W).
 
     Args:
         graph: "chain", "complete" or a `Graph`, for the samples that bring no edges. With
@@ -59,7 +60,12 @@ class MaxSumClassifier(Predictor, BaseEstimator):  # type: ignore[misc]
             "bilou", "bmes" or "iob1".
         repair_tags: Rewrite the training labels that break that scheme, and warn how many. The
             chunks stay those that `maxsum.metrics.spans` finds.
+        constraints: Factors such as `Count` and `AllDifferent`, in the labels of `classes`. They
+            hold for every sample, in training and in prediction. With `penalty="learn"`, "margin"
+            learns what a violation costs.
         classes: The labels, in order. By default, those of `Y`, sorted.
+        hidden_states: How many states each class has: one number, one for each class, or
+            `{label: number}`. Weights are learned for the states, and predictions are classes.
         class_weight: `{label: cost}` of a mistake at a node with that label, or "balanced".
             With `None`, "margin" may give rare labels wider margins; `{}` keeps them all at 1.
         alpha: The L2 penalty α of "margin" and "pseudolikelihood". `None` sets one for each

@@ -11,14 +11,17 @@ from maxsum.core.arrays import Floats, Ints
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.system.files import PathLike, as_path
-from maxsum.learning.decoding.marginals import fit_temperature
+from maxsum.learning.decoding.marginals import best_temperature
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.inputs.factors import is_learned, read_constraints
+from maxsum.learning.inputs.samples import Samples
 from maxsum.learning.learners.base import Ending, Record
 from maxsum.learning.learners.loop import Validation
 from maxsum.learning.model import Model
 from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
+from maxsum.learning.parametrisation.multilabel import label_names
 from maxsum.learning.persistence.checkpoint import Checkpoint
 from maxsum.learning.persistence.model_file import write_model
 from maxsum.learning.shards.memory import make_store
@@ -32,6 +35,7 @@ class Estimator(ABC):
     _model: Model
     if TYPE_CHECKING:
         smoothing: float | None
+        constraints: Any
 
         def get_params(self, deep: bool) -> dict[str, Any]: ...
 
@@ -46,7 +50,7 @@ class Estimator(ABC):
             X, Y, self._fitted.parametrisation, self._fitted.classes
         )
         require_known(truth)
-        temperature = fit_temperature(query.batch, self.weights_, truth, query.n_threads)
+        temperature = best_temperature(lambda at: query.marginals(self.weights_, at)[0], truth)
         self._model = replace(self._model, temperature=temperature)
         return self
 
@@ -103,6 +107,24 @@ class Estimator(ABC):
         """`smoothing`, or what the default came to on an average sample. Only "margin" has one."""
         return self._fitted.notes.get("chosen", {}).get("smoothing", self.smoothing)
 
+    @property
+    def penalties_(self) -> list[float]:
+        """What was learned for each constraint with `penalty="learn"`, in their order."""
+        return self._fitted.penalties
+
+    def _constrained(
+        self, query: Query, samples: Samples, form: Parametrisation, classes: Vocabulary
+    ) -> Query:
+        query.of_states = classes.of_states if classes.n_states else None
+        if self.constraints or any(own is not None for own in samples.constraints):
+            names = label_names(form, classes)
+            query.constraints = read_constraints(self.constraints, samples, names)
+        if (model := vars(self).get("_model")) and model.parametrisation is form:
+            query.penalties = model.penalties
+            if sum(map(is_learned, self.constraints or ())) not in (0, len(model.penalties)):
+                raise InputError("the constraints that learn a penalty have changed: fit again")
+        return query
+
     def _chosen(self, name: str) -> Any:
         return getattr(self._fitted.choice, name)
 
@@ -157,6 +179,8 @@ class Estimator(ABC):
     def _validation(self, X: Any, Y: Any, form: Parametrisation, classes: Vocabulary) -> Validation:
         query, truth, n = self._labelled_query(X, Y, form, classes)
         require_known(truth)
+        # Penalties that are still being learned are left out.
+        query.penalties = [0.0] * self._options().n_learned
         return Validation(
             lambda w: float((query.labels(w) == truth).sum() / n),
             self._options().patience,

@@ -21,6 +21,11 @@ class FittedAttributes(Estimator):
         return self._fitted.classes.as_array()
 
     @property
+    def states_(self) -> NDArray[Any]:
+        """The class of each hidden state. Weights and tables have an axis over these."""
+        return self.classes_[self._fitted.classes.of_states]
+
+    @property
     def n_features_in_(self) -> int:
         """The columns of a node's features, or an image's channels, before any transformer.
 
@@ -90,7 +95,7 @@ class FittedAttributes(Estimator):
     @property
     def unary_weights_by_name_(self) -> dict[tuple[Any, Any], float]:
         """`{(feature, label): weight}`, without the zeros."""
-        form, labels = self._factored, self._fitted.classes.values
+        form, labels = self._factored, self._label_names()
         is_feature = form.index.keys != INTERCEPT
         names = form.encoder.names(form.index.keys[is_feature].tolist())
         rows = self._unary_rows()[is_feature]
@@ -103,7 +108,7 @@ class FittedAttributes(Estimator):
 
         With a distance penalty it is `{edge: weight}`, or `{None: weight}` if all edges share one.
         """
-        labels, tables = self._fitted.classes.values, self._tables()
+        labels, tables = self._label_names(), self._tables()
         model = self._factored.tables
         names = [*map(tuple, self.graph_.edges.tolist() if model.structure else []), *model.names]
         if model.distance:
@@ -118,6 +123,17 @@ class FittedAttributes(Estimator):
         if not isinstance(form := self._fitted.parametrisation, Factored):
             raise AttributeError("a model of JointFeatures has only weights_")
         return form
+
+    def _label_names(self) -> list[Any]:
+        """A hidden state is its class and its number in that class."""
+        classes = self._fitted.classes
+        if not classes.n_states:
+            return classes.values
+        return [
+            (label, j)
+            for label, n in zip(classes.values, classes.n_states, strict=True)
+            for j in range(n)
+        ]
 
     def _unary_rows(self) -> Floats:
         form = self._factored

@@ -29,5 +29,10 @@ class Model:
     def choice(self) -> Choice:
         return Choice.read(self.notes["chosen"]) if "chosen" in self.notes else Choice()
 
+    @property
+    def penalties(self) -> list[float]:
+        """Of the constraints that learn theirs."""
+        return list(self.notes.get("penalties", []))
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(model_state(state))

@@ -1,7 +1,7 @@
 """Multi-label classification: a node for each column of Y."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self, cast
@@ -23,7 +23,6 @@ from maxsum.core.system.files import PathLike
 from maxsum.core.system.seeds import Seed
 from maxsum.core.system.threads import count_threads
 from maxsum.learning.classifier import MaxSumClassifier
-from maxsum.learning.decoding.marginals import marginals
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.estimator import Estimator
 from maxsum.learning.features.keys import INTERCEPT
@@ -53,6 +52,8 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
         pairwise: Learn "full" or "symmetric" tables, or only the weight of a distance penalty.
             "auto" gives full tables. If `graph` has cycles, "margin" keeps them at zero except
             between columns that depend on each other.
+        constraints: Factors such as `Count`, whose nodes are columns and whose labels are values
+            of `y`. They hold in training and in prediction.
         class_weight: `{label: cost}` of a mistake at an entry of `y` with that label, such as
             `{1: 3}`; or "balanced", which evens out the classes of each column.
         alpha: The L2 penalty. `None` sets one for each feature from its size.
@@ -77,6 +78,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
         learner: str = "margin",
         *,
         pairwise: str | Distance = "auto",
+        constraints: Sequence[Any] | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         alpha: float | None = None,
         unary_penalty: float | None = None,
@@ -93,6 +95,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
         self.graph = graph
         self.learner = learner
         self.pairwise = pairwise
+        self.constraints = constraints
         self.class_weight = class_weight
         self.alpha = alpha
         self.unary_penalty = unary_penalty
@@ -179,7 +182,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
 
         For a 0/1 matrix it is (rows, columns), the probability of 1. For a vector it is
         (rows, classes), and otherwise a list of those. They come from belief propagation, which is
-        exact if `graph_` has no cycle.
+        exact if `graph_` and the constraints make no cycle.
         """
         columns, target = self._marginals(X), self._form.target
         if target == "indicators":
@@ -278,7 +281,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
         """A (rows, classes) array for each column."""
         form = self._form
         query = self._query(X, form)
-        rows = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
+        rows = query.marginals(self.weights_, self.temperature_)[0]
         rows = rows.reshape(len(query.graphs), -1, form.k)
         return [rows[:, j, : len(own)] for j, own in enumerate(form.classes)]
 
@@ -321,9 +324,10 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
     def _query(self, X: Any, form: MultiLabel) -> Query:
         X = validate_data(self, X, accept_sparse="csr", reset=False)
         samples = read_samples(form.as_samples(X), form.graph)
-        return Query(
+        query = Query(
             form.batch(samples), samples.graphs, self.work_limit, count_threads(self.n_jobs)
         )
+        return self._constrained(query, samples, form, Vocabulary((), "label"))
 
     def _labelled_query(
         self, X: Any, Y: Any, parametrisation: Parametrisation, classes: Vocabulary

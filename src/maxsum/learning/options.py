@@ -15,12 +15,15 @@ from maxsum.core.arrays import as_count, nearest_float
 from maxsum.core.distances import Distance, Potts, TruncatedLinear, TruncatedQuadratic
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
+from maxsum.core.higher_order.statements import KINDS, require_statement
 from maxsum.core.system.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.features.choice import UNARY_KINDS
+from maxsum.learning.inputs.factors import is_learned
 from maxsum.learning.inputs.images import ImageSettings, check_image_options
 from maxsum.learning.inputs.samples import NAMED_GRAPHS
 from maxsum.learning.inputs.schemes import SCHEMES
+from maxsum.learning.inputs.statement_json import to_json
 from maxsum.learning.learners import LEARNERS
 from maxsum.learning.learners.base import Learner, LearnerSettings
 from maxsum.learning.parametrisation.settings import ModelSettings
@@ -45,7 +48,13 @@ _SWITCHES = (
 )
 _OPTIONAL_AMOUNTS = ("alpha", "unary_penalty", "pairwise_penalty", "smoothing", "tol", "gap_tol")
 _AMOUNTS = (*_OPTIONAL_AMOUNTS, "l1", "sparsity")
-_LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "forbidden")
+_LISTS = (
+    "classes",
+    "symmetric_edge_features",
+    "antisymmetric_edge_features",
+    "forbidden",
+    "constraints",
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,7 @@ class Options:
     min_count: int
     forbidden: Collection[Any] | str | None
     repair_tags: bool
+    constraints: Collection[Any] | None
     class_weight: Mapping[Any, float] | str | None
     patience: int
     max_epochs: int | None
@@ -71,6 +81,11 @@ class Options:
     @property
     def learns_graph(self) -> bool:
         return self.graph == "unknown"
+
+    @property
+    def n_learned(self) -> int:
+        """How many of the constraints learn their penalty."""
+        return sum(map(is_learned, self.constraints or ()))
 
     @property
     def adapts(self) -> bool:
@@ -108,7 +123,29 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         raise InputError('l1 needs learner="margin" and no gap_tol')
     parts = {"model": _filled(ModelSettings, values), "settings": settings, "learner": learner}
     parts["images"] = _filled(ImageSettings, values)
-    return _filled(Options, values | parts | {"given": given})
+    options = _filled(Options, values | parts | {"given": given})
+    _check_hidden(options)
+    return options
+
+
+def _check_hidden(options: Options) -> None:
+    """What is found along with the weights: hidden states, and penalties."""
+    model = options.model
+    is_margin = options.learner.has_hidden and options.settings.gap_tol is None
+    if options.n_learned and not is_margin:
+        raise InputError('penalty="learn" needs learner="margin" and no gap_tol')
+    if model.hidden_states is None:
+        return
+    if not is_margin:
+        raise InputError('hidden_states needs learner="margin" and no gap_tol')
+    for name, is_set in {
+        "seen_pairs_only": model.seen_pairs_only,
+        "supermodular": model.supermodular,
+        "a distance penalty": model.pairwise not in ("full", "symmetric"),
+        'graph="unknown"': options.learns_graph,
+    }.items():
+        if is_set:
+            raise InputError(f"hidden_states cannot be combined with {name}")
 
 
 def _layout(pairwise: str | Distance) -> str | Distance:
@@ -129,6 +166,8 @@ def as_text(value: Any) -> str:
         return f"{value!r} {zlib.crc32(value.edges.astype('<i4').tobytes()):08x}"
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return "a generator"
+    if isinstance(value, list | tuple) and value and type(value[0]) in KINDS.values():
+        return f"{len(value)} constraints {zlib.crc32(repr(to_json(list(value))).encode()):08x}"
     if isinstance(value, Collection) and not isinstance(value, str) and not hasattr(value, "fit"):
         items = list(map(str, value.items() if isinstance(value, Mapping) else value))
         return str(sorted(items) if isinstance(value, Mapping | Set) else items)
@@ -201,6 +240,8 @@ def _check_collections(options: Mapping[str, Any]) -> None:
                 )
         elif value is not None and not isinstance(value, Collection):
             raise InputError(f"{name} must be a list or None, not {value!r:.60}")
+    for j, statement in enumerate(options["constraints"] or ()):
+        require_statement(statement, f"constraint {j}")
     is_tagged = isinstance(options["forbidden"], str) and options["graph"] == "chain"
     if options["repair_tags"] and not is_tagged:
         raise InputError(f'repair_tags needs graph="chain", and forbidden among {list(SCHEMES)}')

@@ -1,6 +1,6 @@
 """The parameters of `MaxSumClassifier`, whose docstring explains them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from maxsum.core.distances import Distance
@@ -30,7 +30,9 @@ class Parameters:
         supermodular: bool = False,
         forbidden: Iterable[tuple[Any, Any]] | str | None = None,
         repair_tags: bool = False,
+        constraints: Sequence[Any] | None = None,
         classes: Iterable[Any] | None = None,
+        hidden_states: int | Sequence[int] | Mapping[Any, int] | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         alpha: float | None = None,
         l1: float = 0.0,
@@ -67,7 +69,9 @@ class Parameters:
         self.supermodular = supermodular
         self.forbidden = forbidden
         self.repair_tags = repair_tags
+        self.constraints = constraints
         self.classes = classes
+        self.hidden_states = hidden_states
         self.class_weight = class_weight
         self.alpha = alpha
         self.l1 = l1

@@ -13,8 +13,7 @@ from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 from maxsum.core.system.threads import count_threads
 from maxsum.inference.queries.k_best import best_labellings, max_marginals
-from maxsum.learning.decoding.forests import is_forest
-from maxsum.learning.decoding.marginals import Probabilities, marginals, marked
+from maxsum.learning.decoding.marginals import Probabilities, marked
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.vocabulary import Sequences, Vocabulary
 from maxsum.learning.fitted import FittedAttributes
@@ -76,19 +75,41 @@ class Predictor(Parameters, FittedAttributes):
         if not weights.any():
             raise InputError("there is nothing to score: sample_weight is 0 at every labelled node")
         query = self._ask(samples, form, classes)
-        is_right = query.labels(self.weights_) == classes.encode(labels)
+        predicted = query.labels(self.weights_)
+        is_right = predicted == classes.encode(labels)
+        for v, item in enumerate(labels.items if labels.has_sets else ()):
+            is_right[v] |= isinstance(item, frozenset) and classes.values[predicted[v]] in item
         query.warn_if_unproved()
         return float(np.average(is_right, weights=weights))
 
     def problems(self, X: Any) -> list[Problem]:
-        """The scores of each sample in `X`. Label a of a problem is `classes_[a]`."""
+        """The scores and constraints of each sample in `X`.
+
+        Label a of a problem is `classes_[a]`, or with hidden states, a state of `states_[a]`.
+        """
         query = self._query(X)
         return query.each(self.weights_, lambda problem, _: problem) if query else []
 
     def predict_results(self, X: Any) -> list[Result]:
         """The `Result` of each sample in `X`, with bound and status. Labels index `classes_`."""
-        query = self._query(X)
-        return query.each(self.weights_, lambda problem, solve: solve(problem)) if query else []
+        if (query := self._query(X)) is None:
+            return []
+        results = query.each(self.weights_, lambda problem, solve: solve(problem))
+        if (of_states := query.of_states) is None:
+            return results
+        # A φ is over the states, so it would not fit these labels.
+        return [
+            own if own.labels is None else replace(own, labels=of_states[own.labels], phi=None)
+            for own in results
+        ]
+
+    def predict_states(self, X: Any) -> list[Ints]:
+        """The hidden states behind `predict(X)`, as places in `states_`."""
+        if (query := self._query(X)) is None:
+            return []
+        states = query.states(self.weights_)
+        query.warn_if_unproved()
+        return query.split(states)
 
     def predict_top(self, X: Any, k: int) -> list[list[tuple[NDArray[Any], float]]]:
         """For each sample in `X`, up to `k` best labellings as (labels, score), best first."""
@@ -96,7 +117,8 @@ class Predictor(Parameters, FittedAttributes):
         if (query := self._query(X)) is None:
             return []
         ranked = query.each(
-            self.weights_, lambda problem, solve: best_labellings(problem, k, solve)
+            self.weights_,
+            lambda problem, solve: best_labellings(problem, k, solve, query.of_states),
         )
         query.warn_if_unproved()
         classes = self.classes_
@@ -114,20 +136,20 @@ class Predictor(Parameters, FittedAttributes):
             return []
         scores = query.each(self.weights_, max_marginals)
         query.warn_if_unproved()
-        return [query.shaped(i, own) for i, own in enumerate(scores)]
+        return [query.shaped(i, query.by_class(own, np.maximum)) for i, own in enumerate(scores)]
 
     def predict_marginals(self, X: Any) -> list[Probabilities]:
         """For each sample in `X`, the (n, k) marginals of p(y) ∝ exp(f(y) / `temperature_`).
 
         They come from sum-product belief propagation, which is exact on every forest. Each array
-        has an attribute `is_exact`, which says whether its graph is one. For an image it is
-        (H, W, k).
+        has an attribute `is_exact`, which says whether its graph, with any constraints, is one. For
+        an image it is (H, W, k).
         """
         if (query := self._query(X)) is None:
             return []
         query.require_labellings()
-        rows = marginals(query.batch, self.weights_, self.temperature_, query.n_threads)
-        return list(map(marked, query.split(rows), is_forest(query.batch)))
+        rows, is_exact = query.marginals(self.weights_, self.temperature_)
+        return list(map(marked, query.split(rows), is_exact))
 
     def rules(self, X: Any, Y: Any) -> Rules:
         """Hard rules that the samples `X`, labelled `Y`, support on the model's edges.
@@ -135,6 +157,8 @@ class Predictor(Parameters, FittedAttributes):
         A rule is something that never happens in them, though by chance it would.
         """
         form, classes = self._fitted.parametrisation, self._fitted.classes
+        if classes.n_states:
+            raise InputError("rules are about labels that are seen, so they take no hidden_states")
         query, truth, _ = self._labelled_query(X, Y, form, classes)
         return Rules(form, classes.values, query.batch, truth, copy(self)._query)
 
@@ -172,6 +196,8 @@ class Predictor(Parameters, FittedAttributes):
     ) -> tuple[Query, Ints, int]:
         samples, labels = self._labelled_samples(X, Y, parametrisation)
         n_labelled = len(labels.items) - (labels.items.count(None) if labels.has_none else 0)
+        if labels.has_sets:
+            n_labelled -= sum(isinstance(item, frozenset) for item in labels.items)
         return self._ask(samples, parametrisation, classes), classes.encode(labels), n_labelled
 
     def _ask(
@@ -180,6 +206,7 @@ class Predictor(Parameters, FittedAttributes):
         batch, ruled_out = parametrisation.batch(samples), None
         rules = read_forbidden(self.forbidden, classes)
         if (allowed := allowed_labels(samples, classes, rules)) is not None:
-            batch, ruled_out = constrain(batch, rules, allowed)
+            batch, ruled_out = constrain(batch, rules, allowed, classes)
         graphs, n_threads = parametrisation.graphs(samples), count_threads(self.n_jobs)
-        return Query(batch, graphs, self.work_limit, n_threads, ruled_out, samples.shapes)
+        query = Query(batch, graphs, self.work_limit, n_threads, ruled_out, samples.shapes)
+        return self._constrained(query, samples, parametrisation, classes)

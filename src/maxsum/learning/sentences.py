@@ -45,10 +45,10 @@ def memo_of(estimator: Any) -> "SentenceMemo | None":
         return memo
     form = attributes["_model"].parametrisation if "_model" in attributes else None
     is_tagger = isinstance(form, Factored) and isinstance(form.encoder, Named | Window)
+    if not is_tagger or estimator.constraints is not None or attributes["_model"].classes.n_states:
+        return None
     # A list of forbidden pairs could change unseen.
-    if not (
-        is_tagger and estimator.graph == "chain" and isinstance(estimator.forbidden, str | None)
-    ):
+    if not (estimator.graph == "chain" and isinstance(estimator.forbidden, str | None)):
         return None
     memo = _MEMOS[id(estimator)] = SentenceMemo(estimator)
     return memo

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -68,7 +69,11 @@ def learn(
         validation = job.validate(form, plan.classes) if job.validate else None
         if checkpoint:
             checkpoint.require_data(split, form, shards.each(fingerprint_examples), validation)
-        size = split.size * _cut(shards, form, options, job)
+        is_constrained = any(shards.each(_is_constrained))
+        if is_constrained:
+            _check_learner(options)
+        is_plain = not is_constrained and not plan.classes.n_states
+        size = split.size * (1.0 if is_constrained else _cut(shards, form, options, job))
         try:
             choice, is_stopping = _choose(shards, form, plan.classes, size, options, job), False
         except SearchInterrupted as stop:  # one epoch gives a model to keep
@@ -76,8 +81,12 @@ def learn(
         restriction = Restriction(choice.pairwise, form.k, form.n_tables)
         shards.convert(restriction.examples).convert(with_margins, choice, store)
         setup = _setup(shards, form, restriction, size, choice.into(options.settings), job)
+        is_symmetric = bool(plan.classes.n_states) and previous is None
+        setup = replace(
+            setup, penalties=_first_penalties(previous, options), is_symmetric=is_symmetric
+        )
         validation = validation and _restricted(validation, restriction)
-        examples = shards.local() if _is_diagnosed(shards, options, job) else None
+        examples = shards.local() if is_plain and _is_diagnosed(shards, options, job) else None
         learner = options.learner(setup)
 
         history, after_epoch = [], lambda is_last: None
@@ -103,15 +112,38 @@ def learn(
             warn_if_edges_harm(examples, weights, setup.settings, size, form.n_tables)
     chosen = choice._asdict() | {"smoothing": learner.smoothing}
     notes = (previous.notes if previous else {}) | {"shape": options.shape, "chosen": chosen}
+    if options.n_learned or "penalties" in notes:
+        notes["penalties"] = learner.penalties()
     state = learner.partial_fit_state() if job.is_partial else None
     weights = restriction.model_weights(weights)
     model = Model(plan.classes, form, weights, ending, history, choice.temperature, notes, state)
     return pruned(model) if options.settings.l1 and not job.is_partial else model, phi
 
 
+def _is_constrained(examples: Examples) -> bool:
+    return bool(examples.constraints)
+
+
+def _check_learner(options: Options) -> None:
+    if options.settings.gap_tol is not None:
+        raise InputError("gap_tol cannot be combined with constraints")
+    if not options.learner.has_factors:
+        name = options.settings.name
+        name = 'ste_solver="perceptron"' if name == "ste" else f'"{name}"'
+        warnings.warn(
+            f"{name} learns without the constraints, which hold only in prediction", stacklevel=4
+        )
+
+
+def _first_penalties(previous: Model | None, options: Options) -> list[float]:
+    earlier = previous.penalties if previous else []
+    return earlier if len(earlier) == options.n_learned else [1.0] * options.n_learned
+
+
 def _require_same_shape(previous: Model | None, options: Options) -> None:
     now = options.shape
-    for name, value in previous.notes["shape"].items() if previous else ():
+    before = {"hidden_states": "None"} | previous.notes["shape"] if previous else {}
+    for name, value in before.items():
         if now[name] != value:
             raise InputError(
                 f"{name} has changed since the last fit, so learning cannot go on from it"
@@ -147,7 +179,7 @@ def _choose(
     if job.checkpoint and job.checkpoint.choice:
         return job.checkpoint.choice
     # A stream's first batch is too little to go by.
-    if not options.adapts or (job.is_partial and not job.previous):
+    if not options.adapts or (job.is_partial and not job.previous) or classes.n_states:
         return Choice().under(options.settings)
     earlier = job.previous.choice if job.previous else None
     return choose(shards, form, classes, options, size, job.store, earlier)

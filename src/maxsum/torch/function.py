@@ -49,7 +49,7 @@ def _evaluate(
             workspace.scores, workspace.sum_product, workspace.phi, workspace.spare, d_unary, d_pool
         )
         has_tables = i > 0 and share_tables(batch, i, i - 1)
-        losses[i] = differentiate(batch, targets, i, w, temperature, forest, has_tables, own)
+        losses[i] = differentiate(batch, targets, i, w, temperature, forest, has_tables, own, None)
 
 
 class Differentiated(torch.autograd.Function):

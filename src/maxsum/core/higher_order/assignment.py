@@ -50,5 +50,11 @@ class Distinct(Factor):
     def is_whole(self) -> bool:
         return bool(self.penalty == np.floor(self.penalty))
 
+    def trellis(self, most_arcs: float) -> None:
+        """Its states would be the sets of labels. Each of `as_sums` has a small one."""
+
+    def relabelled(self, meaning: Ints) -> list[Factor]:
+        return [part for once in self.as_sums() for part in once.relabelled(meaning)]
+
     def hard_part(self) -> Factor | None:
         return self if self.penalty == np.inf else None

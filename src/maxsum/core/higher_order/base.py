@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints, split_at, starts_of
+from maxsum.core.higher_order.trellis import Layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,14 @@ class Factor(ABC):
     @abstractmethod
     def is_whole(self) -> bool:
         """Whether all its scores are integers."""
+
+    @abstractmethod
+    def trellis(self, most_arcs: float) -> list[Layer] | None:
+        """`None` if it would take more arcs."""
+
+    @abstractmethod
+    def relabelled(self, meaning: Ints) -> "list[Factor]":
+        """The same scores, where label a of the i-th node stands for `meaning[i, a]`."""
 
     @abstractmethod
     def hard_part(self) -> "Factor | None":

@@ -1,6 +1,6 @@
 """Limits on a sum of whole numbers, one from each node. A count is such a sum."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,10 @@ class Sum(Factor):
     @property
     def is_whole(self) -> bool:
         return bool(self.penalty == np.floor(self.penalty))
+
+    def relabelled(self, meaning: Ints) -> list[Factor]:
+        terms = self.terms[self.starts[:-1, None] + meaning].ravel()
+        return [replace(self, counts=np.full(len(meaning), meaning.shape[1]), terms=terms)]
 
     def hard_part(self) -> Factor | None:
         return self if self.penalty == np.inf else None

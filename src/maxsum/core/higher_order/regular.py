@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
+from maxsum.core.errors import InputError
 from maxsum.core.higher_order.base import Factor
 from maxsum.core.higher_order.trellis import ANY_LABEL, Layer, best_path, trimmed
 from maxsum.core.system.caching import cached_property
@@ -65,6 +66,17 @@ class Regular(Factor):
     def is_whole(self) -> bool:
         numbers = np.concatenate([self.first, self.last, self.scores, [self.penalty]])
         return bool((numbers == np.floor(numbers)).all())
+
+    def trellis(self, most_arcs: float) -> list[Layer] | None:
+        return self.layers if sum(len(layer.source) for layer in self.layers) <= most_arcs else None
+
+    def relabelled(self, meaning: Ints) -> list[Factor]:
+        if (meaning != meaning[0]).any():
+            raise InputError("the nodes of an Automaton must all have the same classes")
+        rows, labels = np.nonzero(self.transitions[:, 1, None] == meaning[0])
+        transitions, counts = self.transitions[rows], np.full(len(meaning), meaning.shape[1])
+        transitions[:, 1] = labels
+        return [replace(self, counts=counts, transitions=transitions, scores=self.scores[rows])]
 
     def hard_part(self) -> Factor | None:
         if self.penalty < np.inf and len(self.layers[0].scores):

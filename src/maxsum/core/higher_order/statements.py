@@ -82,12 +82,12 @@ class AllDifferent(_Statement):
     """No two of the nodes take the same label.
 
     Args:
-        nodes: Distinct nodes.
+        nodes: Distinct nodes, or `None` for all.
         penalty: If given, it is subtracted for each node that repeats a label.
     """
 
     _: KW_ONLY
-    penalty: float | None = None
+    penalty: float | str | None = None
 
     def _bound(self, nodes: Ints, counts: Ints, sign: float) -> Factor:
         return Distinct(nodes, counts, _as_penalty(self.penalty))
@@ -98,7 +98,7 @@ class Count(_Statement):
     """Limits on how many of the nodes take a label.
 
     Args:
-        nodes: Distinct nodes.
+        nodes: Distinct nodes, or `None` for all.
         label: The label to count, or a set of labels that all count.
         at_least: The fewest.
         at_most: The most.
@@ -109,7 +109,7 @@ class Count(_Statement):
     _: KW_ONLY
     at_least: int = 0
     at_most: int | None = None
-    penalty: float | None = None
+    penalty: float | str | None = None
 
     def _bound(self, nodes: Ints, counts: Ints, sign: float) -> Factor:
         given = self.label if isinstance(self.label, set | frozenset | list) else [self.label]
@@ -124,7 +124,7 @@ class Linear(_Statement):
     """Limits on the sum of `terms[i][label of nodes[i]]`, such as a budget.
 
     Args:
-        nodes: Distinct nodes.
+        nodes: Distinct nodes, or `None` for all.
         terms: For each node, a whole number for each of its labels.
         at_least: The lowest sum.
         at_most: The highest sum.
@@ -135,7 +135,7 @@ class Linear(_Statement):
     _: KW_ONLY
     at_least: int | None = None
     at_most: int | None = None
-    penalty: float | None = None
+    penalty: float | str | None = None
 
     def _bound(self, nodes: Ints, counts: Ints, sign: float) -> Factor:
         if not hasattr(self.terms, "__len__") or len(self.terms) != len(nodes):
@@ -158,7 +158,7 @@ class Automaton(_Statement):
     """The nodes' labels, in the order of `nodes`, spell a word that the automaton accepts.
 
     Args:
-        nodes: Distinct nodes.
+        nodes: Distinct nodes, or `None` for all.
         transitions: `{(state, label): next state}`. States may have any names. A pair that is
             left out is forbidden.
         start: The first state.
@@ -171,7 +171,7 @@ class Automaton(_Statement):
     _: KW_ONLY
     start: Hashable = 0
     accept: Any = None
-    penalty: float | None = None
+    penalty: float | str | None = None
 
     def _bound(self, nodes: Ints, counts: Ints, sign: float) -> Factor:
         if not isinstance(self.transitions, Mapping) or not all(
@@ -201,24 +201,29 @@ class Automaton(_Statement):
         return Regular(nodes, counts, first, last, np.array(rows), np.zeros(len(rows)), penalty)
 
 
-def bind(statements: Any, n_labels: Ints, sign: float) -> tuple[Factor, ...]:
+KINDS = {kind.__name__: kind for kind in (Table, AllDifferent, Count, Linear, Automaton)}
+
+
+def require_statement(given: Any, what: str) -> None:
+    if not isinstance(given, _Statement):
+        kinds = "Table, AllDifferent, Count, Linear or Automaton"
+        raise InputError(f"{what} must be a maxsum.{kinds}, not {type(given).__name__}")
+
+
+def bind(
+    statements: Any, n_labels: Ints, sign: float, what: str = "factor", first: int = 0
+) -> tuple[Factor, ...]:
     """Check factors against the nodes of a problem. `sign` is -1 if tables hold costs."""
     if not isinstance(statements, Iterable):
         raise InputError(f"factors must be a list of factors, not {type(statements).__name__}")
-    factors = []
-    for i, statement in enumerate(statements):
-        kind = type(statement).__name__
-        if not isinstance(statement, _Statement):
-            kinds = "Table, AllDifferent, Count, Linear or Automaton"
-            raise InputError(f"factor {i} must be a maxsum.{kinds}, not {kind}")
+    factors, n = [], len(n_labels)
+    for i, statement in enumerate(statements, first):
+        require_statement(statement, f"{what} {i}")
         try:
-            nodes = _as_nodes(statement.nodes, len(n_labels))
+            nodes = _as_nodes(range(n) if statement.nodes is None else statement.nodes, n)
             factors.append(statement._bound(nodes, n_labels[nodes], sign))
-        except (
-            TypeError,
-            ValueError,
-        ) as error:  # ours, or NumPy's at an argument of the wrong form
-            raise InputError(f"factor {i} ({kind}): {error}") from None
+        except (TypeError, ValueError) as error:  # ours, or NumPy's at something of the wrong form
+            raise InputError(f"{what} {i} ({type(statement).__name__}): {error}") from None
     return tuple(factors)
 
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.factors import Factors
+from maxsum.core.auxiliary import tuples_at
+from maxsum.core.factors import Factors, check_size
 from maxsum.core.higher_order.base import Factor
+from maxsum.core.higher_order.trellis import Layer, trimmed
 from maxsum.core.system.caching import cached_property
 
 
@@ -44,6 +46,17 @@ class DenseTable(Factor):
     @cached_property
     def is_whole(self) -> bool:
         return bool((self.scores == np.floor(self.scores)).all())
+
+    def trellis(self, most_arcs: float) -> list[Layer] | None:
+        places = np.flatnonzero(self.scores > -np.inf)
+        tuples = tuples_at(places, self.counts.tolist())
+        listed = ListedTable(self.nodes, self.counts, -np.inf, tuples, self.scores[places])
+        return listed.trellis(most_arcs)
+
+    def relabelled(self, meaning: Ints) -> list[Factor]:
+        check_size(float(meaning.shape[1]) ** len(meaning), "a Table over the model's labels")
+        scores = self.scores.reshape(self.counts)[np.ix_(*meaning)]
+        return [DenseTable(self.nodes, np.array(scores.shape), scores.ravel())]
 
     def hard_part(self) -> Factor | None:
         forbids = self.scores.min() == -np.inf
@@ -103,6 +116,38 @@ class ListedTable(Factor):
     @cached_property
     def is_whole(self) -> bool:
         return bool((self._all_scores == np.floor(self._all_scores)).all())
+
+    def trellis(self, most_arcs: float) -> list[Layer] | None:
+        """State 0 is the root, or later "no listed tuple". The others are their prefixes."""
+        if (len(self.tuples) + 1) * self.counts.sum() > most_arcs:
+            return None
+        layers: list[Layer] = []
+        prefix, n_states = np.zeros(len(self.tuples), np.int64), 1
+        for labels, count in zip(self.tuples.T, self.counts.tolist(), strict=True):
+            source, reads = np.divmod(np.arange(n_states * count), count)
+            target, scores = np.zeros_like(source), np.zeros(len(source))
+            if len(layers) == len(self.nodes) - 1:
+                scores[:] = self.default
+                scores[prefix * count + labels] = self.scores
+            else:
+                listed, prefix = np.unique(prefix * count + labels, return_inverse=True)
+                target[listed] = 1 + np.arange(len(listed))
+                prefix, n_states = prefix + 1, len(listed) + 1
+            kept = scores > -np.inf
+            arcs = source[kept], reads[kept], target[kept], scores[kept]
+            layers.append(Layer(np.arange(count), *arcs))
+        return trimmed(layers)
+
+    def relabelled(self, meaning: Ints) -> list[Factor]:
+        tuples, rows = np.zeros((len(self.tuples), 0), np.int64), np.arange(len(self.tuples))
+        for i, own in enumerate(meaning):
+            check_size(len(rows) * len(own) * len(meaning), "a Table over the model's labels")
+            kept, labels = np.nonzero(self.tuples[rows, i, None] == own)
+            tuples, rows = np.column_stack([tuples[kept], labels]), rows[kept]
+        order, counts = np.lexsort(tuples.T[::-1]), np.full(len(meaning), meaning.shape[1])
+        return [
+            ListedTable(self.nodes, counts, self.default, tuples[order], self.scores[rows[order]])
+        ]
 
     def hard_part(self) -> Factor | None:
         if self._all_scores.min() > -np.inf:

@@ -9,9 +9,15 @@ import numpy as np
 CONTIGUOUS, ALIGNED, WRITABLE = 0x1, 0x100, 0x400
 FLAGS = CONTIGUOUS | ALIGNED | WRITABLE
 
+
+class Opaque:
+    """An object that a tuple may carry past kernels, which see `None`."""
+
+
 # What counts as each kind of scalar. Flags come first, since a `bool` is also an `int`.
 SCALARS: dict[str, tuple[type, ...]] = {
     "none": (type(None),),
+    "opaque": (Opaque,),
     "boolean": (bool, np.bool_),
     "int64": (int, np.integer),
     "float64": (float, np.floating),

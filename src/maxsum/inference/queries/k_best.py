@@ -15,11 +15,14 @@ from maxsum.inference.messages.trws import sweep_buffers_for, trws_sweep
 Solver = Callable[[Problem], Result]
 
 
-def best_labellings(problem: Problem, count: int, solve: Solver) -> list[tuple[Ints, float]]:
+def best_labellings(
+    problem: Problem, count: int, solve: Solver, of_states: Ints | None = None
+) -> list[tuple[Ints, float]]:
     """Up to `count` distinct labellings with their scores, best first, by Lawler's method.
 
     The labellings other than y split into n parts: those that first differ from y at node v.
     Each part is a problem with some labels forbidden, so each labelling costs up to n solves.
+    Given the class of each label, `of_states`, they are of classes, scored by their best states.
     """
     starts, order = packed(problem).layout.label_start, itertools.count()
     parts: list[tuple[float, int, Ints, Floats]] = []
@@ -33,19 +36,21 @@ def best_labellings(problem: Problem, count: int, solve: Solver) -> list[tuple[I
     found: list[tuple[Ints, float]] = []
     while parts:
         loss, _, labels, unary = heapq.heappop(parts)
-        found.append((labels, 0.0 - loss))
+        found.append((labels if of_states is None else of_states[labels], 0.0 - loss))
         if len(found) == count:
             break
         agreeing = unary.copy()
-        for v, label in enumerate(starts[: len(labels)] + labels):
-            if (agreeing[starts[v] : starts[v + 1]] > -np.inf).sum() > 1:
+        for v, label in enumerate(labels):
+            own = agreeing[starts[v] : starts[v + 1]]
+            classes = np.arange(len(own)) if of_states is None else of_states
+            is_same = classes == classes[label]
+            if (own[~is_same] > -np.inf).any():
                 differing = agreeing.copy()
-                differing[label] = -np.inf
+                differing[starts[v] : starts[v + 1]][is_same] = -np.inf
                 add_part(differing)
                 # Only the best few parts can still matter, and each holds a copy of the scores.
                 parts[:] = heapq.nsmallest(count - len(found), parts)
-            agreeing[starts[v] : starts[v + 1]] = -np.inf
-            agreeing[label] = unary[label]
+            own[~is_same] = -np.inf
     # A solve that a limit ends can be beaten by one of its own parts.
     return sorted(found, key=lambda item: -item[1])
 

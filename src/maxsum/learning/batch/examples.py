@@ -9,18 +9,20 @@ from maxsum.core.kernels.jit import inline
 from maxsum.core.kernels.lanes import LANES, load, store
 from maxsum.core.layout import Layout, n_labels
 from maxsum.learning.batch.batch import Batch, Scores, SparseRows, graph_of, layout_of, new_scores
+from maxsum.learning.batch.constraints import SampleConstraints
 from maxsum.learning.batch.gradient import Gradient, new_gradient
 from maxsum.learning.batch.shard_group import ShardGroup
 
 
 class Examples(NamedTuple):
     batch: Batch
-    labels: Ints  # (nodes,) the true labellings, end to end, with -1 for "unlabelled"
+    labels: Ints  # (nodes,) the true labellings, end to end; negative if unknown or ambiguous
     costs: Floats  # (nodes,) of a mistake
     importance: Floats  # (samples,) their weights, with a mean of 1 over all shards
     completions: Flags  # like `batch.allowed`, but given the labels; empty if all are known
     scores: Scores
     gradient: Gradient
+    constraints: SampleConstraints = SampleConstraints()
 
 
 def new_examples(
@@ -46,7 +48,7 @@ def with_batch(examples: Examples, batch: Batch) -> Examples:
     """The same labels, for a batch that needs buffers of other sizes."""
     return new_examples(
         batch, examples.labels, examples.costs, examples.importance, examples.completions
-    )
+    )._replace(constraints=examples.constraints)
 
 
 def with_unary_rows(examples: Examples, rows: SparseRows) -> Examples:
@@ -60,7 +62,7 @@ class Summary(NamedTuple):
     n_nodes: int
     cost: float  # of a mistake at every node
     n_edges: int
-    n_cyclic: int  # distinct graphs with cycles
+    n_cyclic: int  # distinct graphs with cycles, and shards with constraints
 
 
 def summarise(shards: ShardGroup[Examples]) -> Summary:
@@ -69,7 +71,7 @@ def summarise(shards: ShardGroup[Examples]) -> Summary:
 
 def _summary(examples: Examples) -> Summary:
     batch = examples.batch
-    n_cyclic = int(np.count_nonzero(~batch.graphs.is_forest))
+    n_cyclic = int(np.count_nonzero(~batch.graphs.is_forest)) + bool(examples.constraints)
     return Summary(
         len(batch.graph),
         len(examples.labels),

@@ -3,6 +3,7 @@
 They come from sum-product belief propagation, which is exact on forests.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -85,11 +86,15 @@ def fit_temperature(
     """The temperature with the least log-loss at the nodes whose label is not negative."""
     is_used = np.zeros(len(batch.graph), bool)
     is_used[slice(None) if samples is None else samples] = True
-    nodes = np.flatnonzero((labels >= 0) & np.repeat(is_used, np.diff(batch.node_start)))
+    used = np.where(np.repeat(is_used, np.diff(batch.node_start)), labels, -1)
+    return best_temperature(lambda at: marginals(batch, w, at, n_threads, samples), used)
+
+
+def best_temperature(marginals_at: Callable[[float], Floats], labels: Ints) -> float:
+    nodes = np.flatnonzero(labels >= 0)
 
     def log_loss(log_temperature: float) -> float:
-        rows = marginals(batch, w, float(np.exp(log_temperature)), n_threads, samples)
-        truth = rows[nodes, labels[nodes]]
+        truth = marginals_at(float(np.exp(log_temperature)))[nodes, labels[nodes]]
         return -float(np.log(np.maximum(truth, _LEAST_PROBABILITY)).mean())
 
     # The loss is flat at both extremes, so a coarse scan finds the valley first.

@@ -1,23 +1,26 @@
 """Asking a model about a batch of samples."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, split_at
-from maxsum.core.errors import NoLabellingError, UnprovedWarning, located
+from maxsum.core.arrays import Flags, Floats, Ints, split_at
+from maxsum.core.errors import NoLabellingError, UnprovedWarning, in_sample, located
 from maxsum.core.graph import Graph
 from maxsum.core.inputs.grids import Shape
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, packed, with_factors
 from maxsum.core.result import Result
 from maxsum.core.system.threads import in_threads
+from maxsum.inference.factors.marginals import factor_marginals
 from maxsum.inference.queries.k_best import Solver
 from maxsum.learning.batch.batch import Batch, problem_of
+from maxsum.learning.batch.constraints import SampleConstraints
 from maxsum.learning.decoding.forests import is_forest, label_forests
-from maxsum.learning.decoding.oracle import solve_sample
+from maxsum.learning.decoding.marginals import marginals
+from maxsum.learning.decoding.oracle import costs_nothing, solve_sample
 
 _Value = TypeVar("_Value")
 
@@ -32,6 +35,9 @@ class Query:
     n_threads: int
     ruled_out: int | None = None  # a sample whose constraints contradict each other
     shapes: list[Shape | None] = field(default_factory=list)  # of the samples that are images
+    constraints: SampleConstraints = field(default_factory=SampleConstraints)
+    penalties: Sequence[float] = ()  # of the constraints that learn theirs
+    of_states: Ints | None = None  # the class of each label, if labels are hidden states
     unproved: set[int] = field(default_factory=set)
 
     def shaped(self, i: int, rows: Any) -> Any:
@@ -55,17 +61,53 @@ class Query:
                     self.unproved.add(i)
                 return result
 
-            return ask(problem_of(self.batch, i, self.graphs[i], w), solve)
+            problem = problem_of(self.batch, i, self.graphs[i], w)
+            return ask(with_factors(problem, self.constraints.factors(i, self.penalties)), solve)
 
         return in_threads(
             answer, range(len(self.graphs)) if samples is None else samples, self.n_threads
         )
 
     def labels(self, w: Floats) -> Ints:
-        """The best label of every node, end to end."""
+        """The best class of every node, end to end."""
+        return self.as_classes(self.states(w))
+
+    def as_classes(self, states: Ints) -> Ints:
+        return states if self.of_states is None else self.of_states[states]
+
+    def by_class(self, rows: Floats, reduction: np.ufunc) -> Floats:
+        """From a column for each state to one for each class."""
+        if self.of_states is None:
+            return rows
+        first_states = np.unique(self.of_states, return_index=True)[1]
+        return np.array(reduction.reduceat(rows, first_states, axis=1))
+
+    def marginals(self, w: Floats, temperature: float) -> tuple[Floats, Flags]:
+        """A row for each node and a column for each class, and for which samples they are exact."""
+        batch, is_exact, constrained = self.batch, is_forest(self.batch), self._constrained()
+        free = np.setdiff1d(np.arange(len(self.graphs)), constrained)
+        rows = marginals(batch, w, temperature, self.n_threads, free)
+        problems = self.each(w, lambda own, _: packed(own), constrained)
+        for i, problem in zip(constrained, problems, strict=True):
+            if (found := in_sample(i, factor_marginals, problem, temperature)) is None:
+                raise located(i, "no allowed labelling exists", NoLabellingError)
+            flat, is_exact[i] = found
+            rows[batch.node_start[i] : batch.node_start[i + 1]] = flat.reshape(-1, batch.k)
+        return self.by_class(rows, np.add), is_exact
+
+    def _constrained(self) -> list[int]:
+        sets, set_of = self.constraints.sets, self.constraints.set_of.tolist()
+        return [i for i, own in enumerate(set_of) if sets[own]]
+
+    def states(self, w: Floats) -> Ints:
+        """The model's best label at every node, end to end."""
         self.require_labellings()
         labels, start = label_forests(self.batch, w, self.n_threads), self.batch.node_start
-        others = np.flatnonzero(~is_forest(self.batch)).tolist()
+        is_done = is_forest(self.batch)
+        for i in self._constrained():
+            factors = self.constraints.factors(i, self.penalties)
+            is_done[i] = is_done[i] and costs_nothing(factors, labels[start[i] : start[i + 1]])
+        others = np.flatnonzero(~is_done).tolist()
         results = self.each(w, lambda problem, solve: solve(problem), others)
         for i, result in zip(others, results, strict=True):
             if result.labels is None:

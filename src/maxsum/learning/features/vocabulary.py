@@ -1,6 +1,6 @@
 """Numbers for the labels and the discrete inputs that users bring."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 from maxsum.core.arrays import Ints, piece_at, starts_of
 from maxsum.core.errors import InputError, Place, located
 
-UNKNOWN = -1
+# Of a training node: it has no label, or one of several.
+UNKNOWN, AMBIGUOUS = -1, -2
 
 
 class Vocabulary:
     """Distinct values in a fixed order: strings, numbers, booleans or tuples of these."""
+
+    n_states: list[int] | None = None  # of each class, if a model's labels are hidden states
 
     def __init__(self, values: Iterable[Any], what: str) -> None:
         self.values = [_plain(value, what) for value in values]
@@ -44,6 +47,11 @@ class Vocabulary:
         numbers = map(self._numbers.get, sequences.items, repeat(UNKNOWN))
         return np.fromiter(numbers, np.int64, len(sequences.items))
 
+    @property
+    def of_states(self) -> Ints:
+        """The class of each of a model's labels."""
+        return np.arange(len(self)).repeat(self.n_states or 1)
+
     def as_array(self) -> NDArray[Any]:
         """A plain array where one keeps every value's type, and one of objects otherwise."""
         kinds = {type(value) for value in self.values}
@@ -64,7 +72,10 @@ def in_order(values: list[Any]) -> list[Any]:
 class Sequences:
     """A sequence of labels or inputs for each sample, checked and laid end to end."""
 
-    def __init__(self, sequences: list[Any], what: str, allow_none: bool = False) -> None:
+    def __init__(
+        self, sequences: list[Any], what: str, allow_none: bool = False, allow_sets: bool = False
+    ) -> None:
+        self.has_sets = False
         self.items: list[Any] = []
         lengths = []
         for i, sequence in enumerate(sequences):
@@ -75,17 +86,36 @@ class Sequences:
             self.items.extend(sequence.tolist() if hasattr(sequence, "tolist") else sequence)
             lengths.append(len(sequence))
         self.start = starts_of(lengths)
+        if allow_sets and {set, frozenset} & set(map(type, self.items)):
+            self._freeze_sets(what)
         try:
-            distinct = dict.fromkeys(self.items)
+            distinct = dict.fromkeys(self._members() if self.has_sets else self.items)
             self.has_none = allow_none and distinct.pop(None, False) is None
             self.distinct = [_plain(value, what) for value in distinct]
         except (TypeError, InputError):
             for position, item in enumerate(self.items):
                 try:
-                    _plain("" if allow_none and item is None else item, what)
+                    if not (self.has_sets and isinstance(item, frozenset)):
+                        _plain("" if allow_none and item is None else item, what)
                 except InputError as error:
                     raise located(self.place(position), str(error)) from None
             raise
+
+    def _freeze_sets(self, what: str) -> None:
+        self.has_sets = True
+        for position, item in enumerate(self.items):
+            if isinstance(item, set | frozenset):
+                try:
+                    members = frozenset(_plain(member, what) for member in item)
+                except InputError as error:
+                    raise located(self.place(position), str(error)) from None
+                if not members:
+                    raise located(self.place(position), f"its set of {what}s is empty")
+                self.items[position] = members if len(members) > 1 else min(members)
+
+    def _members(self) -> Iterator[Any]:
+        for item in self.items:
+            yield from sorted(item, key=repr) if isinstance(item, frozenset) else [item]
 
     def place(self, position: int) -> Place:
         i = piece_at(self.start, position)

@@ -117,11 +117,18 @@ def check_labels(
         )
 
 
-def constrain(batch: Batch, rules: Forbidden, allowed: Flags) -> tuple[Batch, int | None]:
+def constrain(
+    batch: Batch, rules: Forbidden, allowed: Flags, classes: Vocabulary | None = None
+) -> tuple[Batch, int | None]:
     """The batch under the constraints, and the first sample that they are seen to rule out.
 
-    `allowed` is made arc-consistent in place, as sweeps need it to be.
+    `allowed` is made arc-consistent in place, as sweeps need it to be. With `classes`, it and the
+    rules are about classes, which may each have several of the batch's labels.
     """
+    if classes is not None and classes.n_states:
+        own = classes.of_states
+        rules = rules._replace(pairs=rules.pairs[np.ix_(own, own)])
+        allowed = allowed.take(own, axis=1)
     if rules.pairs.any():
         make_arc_consistent(batch, ~rules.pairs[None], np.empty(0, np.int64), allowed)
         bans = np.where(rules.pairs, -np.inf, 0.0).reshape(-1)

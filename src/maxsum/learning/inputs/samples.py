@@ -49,6 +49,7 @@ class Sample:
         allowed: For each node, the labels that it may take, or `None` for all. Or a boolean
             (nodes, classes) array, which for an image may be (H, W, classes).
         node_weight: What a mistake costs at each node, in training. For an image it may be (H, W).
+        constraints: Factors on its labels, after the classifier's own.
     """
 
     features: Any
@@ -57,6 +58,7 @@ class Sample:
     edge_features: Any = None
     allowed: Any = None
     node_weight: ArrayLike | None = None
+    constraints: Any = None
 
 
 class Samples(NamedTuple):
@@ -70,6 +72,7 @@ class Samples(NamedTuple):
     shapes: list[Shape | None]  # of those that came as images, without the channels
     node_start: Ints
     edge_start: Ints
+    constraints: list[Any]
 
 
 def after_edges(samples: Samples, graph: Graph) -> list[Graph]:
@@ -121,8 +124,9 @@ def read_samples(X: Any, graph: Graph | str, images: ImageSettings = _PLAIN) -> 
     given, own_graphs = as_list(X, "X"), dict[Any, Graph]()
     rows = [in_sample(i, _read, x, graph, images, own_graphs) for i, x in enumerate(given)]
     features, graphs, on_edges, allowed, weights, shapes = ([r[j] for r in rows] for j in range(6))
+    constraints = [x.constraints if isinstance(x, Sample) else None for x in given]
     starts = starts_of([g.n_nodes for g in graphs]), starts_of([g.n_edges for g in graphs])
-    return Samples(features, graphs, on_edges, allowed, weights, shapes, *starts)
+    return Samples(features, graphs, on_edges, allowed, weights, shapes, *starts, constraints)
 
 
 def require_same_length(n_samples: int, n_labellings: int) -> None:
@@ -142,7 +146,7 @@ def read_labels(Y: Any, samples: Samples) -> Sequences:
                 f"it needs one label for each node, but has shape {tuple(sequences[i].shape)}. "
                 "Flatten it with ravel(), or if it is a grey image, pass x[..., None]",
             )
-    labels = Sequences(sequences, "label", allow_none=True)
+    labels = Sequences(sequences, "label", allow_none=True, allow_sets=True)
     nodes, lengths = np.diff(samples.node_start), np.diff(labels.start)
     if (bad := first_true(nodes != lengths)) is not None:
         raise located(bad, f"it has {nodes[bad]} nodes, but {lengths[bad]} labels")

@@ -1,7 +1,7 @@
 """What the estimator asks of a learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -67,6 +67,8 @@ class Setup:
     earlier: PartialFitState | None = None
     basis: Floats | None = None  # of a checkpoint that is being resumed
     ready: Preconditioner | None = None  # if the shards are in its basis already
+    penalties: Sequence[float] = ()  # where the constraints' learned ones start
+    is_symmetric: bool = False  # whether hidden states start alike, and must be told apart
 
     @property
     def n_seen(self) -> float:
@@ -120,6 +122,8 @@ class Learner(ABC):
     # Whether it minimises a loss, to which costs and unlabelled nodes mean something.
     has_loss: ClassVar[bool] = False
     adapts: ClassVar[bool] = False  # whether `tuning` may choose its settings
+    has_hidden: ClassVar[bool] = False  # whether it takes hidden states and sets of labels
+    has_factors: ClassVar[bool] = True  # whether constraints take part in its training
     has_l1: ClassVar[bool] = False
     has_partial_fit: ClassVar[bool] = False
     keeps_supermodular: ClassVar[bool] = True
@@ -151,6 +155,10 @@ class Learner(ABC):
     @abstractmethod
     def state(self) -> State:
         """All that changes from one epoch to the next, the history and the shards aside."""
+
+    def penalties(self) -> list[float]:
+        """Of the constraints that learn theirs."""
+        return []
 
     def phi(self) -> list[Floats] | None:
         """The φ of each example in the first shard, if they are certificates of this learner."""

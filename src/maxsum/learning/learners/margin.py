@@ -28,6 +28,7 @@ from maxsum.learning.optim.adagrad import (
     sparse_average,
 )
 from maxsum.learning.optim.mixing import BlockMomentum, mixed, own_generators
+from maxsum.learning.optim.rprop import Rprop
 from maxsum.learning.optim.supermodular import make_supermodular
 
 SMOOTHING = 0.3
@@ -44,6 +45,8 @@ _WARM_RATE = 0.3
 _NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.5
 # With cycles φ lags behind w, so a loss that is small already still has far to fall.
 _CYCLIC_SHARE = 0.05
+# Hidden states start this many first steps apart.
+_FIRST_SPREAD = 1.0
 
 
 def _block(n_samples: int) -> int:
@@ -69,7 +72,7 @@ def _default_tol(n_nodes: int) -> float:
 
 
 class Margin(Learner):
-    has_loss = has_partial_fit = has_l1 = adapts = True
+    has_loss = has_partial_fit = has_l1 = has_hidden = adapts = True
     footprint, reads = Footprint(cyclic_phi=1), ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
@@ -98,6 +101,10 @@ class Margin(Learner):
         self._momentum = BlockMomentum.of(n_shards, len(start.w))
         rates = self._preconditioner.rates * (_WARM_RATE if setup.is_warm else 1)
         rates *= math.sqrt(1 - self._momentum.share)
+        if setup.is_symmetric:
+            spread = np.repeat(rates, np.diff(self._preconditioner.frame.group_start))
+            start.w[:] = _FIRST_SPREAD * spread * self._rngs[0].normal(size=len(spread))
+        self._penalties = Rprop(setup.penalties)
         # The default penalty falls as more examples are seen.
         share_seen = (setup.earlier.n_seen if setup.earlier else 0.0) / setup.n_seen
         kept_share = share_seen if settings.alpha is None else 1.0
@@ -116,9 +123,13 @@ class Margin(Learner):
         make_supermodular(self._constraints, w, 0.0, w)
         return self._preconditioner.model_weights(w)
 
+    def penalties(self) -> list[float]:
+        return list(self._penalties.values.tolist())
+
     def state(self) -> State:
         rngs = {f"rng{p}": rng for p, rng in enumerate(self._rngs)}
         arrays = {"plane": self._best_plane, "basis": self._preconditioner.basis}
+        arrays |= {"penalties": self._penalties.state} if self.penalties() else {}
         return self._adagrad._asdict() | arrays | rngs | {"inertia": self._momentum}
 
     def partial_fit_state(self) -> PartialFitState:
@@ -129,8 +140,13 @@ class Margin(Learner):
         while True:
             temperature = self._temperature()
             parts = self._shards.each(
-                MarginPass.epoch, self._adagrad, per_shard(self._rngs), temperature
+                MarginPass.epoch,
+                self._adagrad,
+                per_shard(self._rngs),
+                temperature,
+                self._penalties.values,
             )
+            self._penalties.step(np.sum([part.slopes for part in parts], axis=0))
             self._adagrad = mixed([part.adagrad for part in parts], RECENCY)
             if len(parts) > 1:
                 self._momentum.push(self._adagrad)

@@ -4,7 +4,7 @@
 
 Each visit improves φ by a sweep each way. On a forest that finds the best φ; elsewhere φ is kept
 from one epoch to the next. With unlabelled nodes, f(y) becomes the same kind of maximum, over the
-labellings that agree with the known labels.
+labellings that agree with the known labels. So it does with sets of labels and hidden states.
 """
 
 from typing import NamedTuple
@@ -34,6 +34,15 @@ from maxsum.learning.batch.gradient import add_labelling
 from maxsum.learning.batch.pairs import sum_product_buffers_for
 from maxsum.learning.batch.storage import IN_MEMORY, Store
 from maxsum.learning.decoding.forests import ForestSolver, is_forest, maximise
+from maxsum.learning.features.vocabulary import AMBIGUOUS
+from maxsum.learning.learners.margin_factors import (
+    FactorTargets,
+    has_factors,
+    pay_for_truth,
+    phi_of,
+    rebalance,
+    take_phi,
+)
 
 
 class Targets(NamedTuple):
@@ -117,10 +126,12 @@ def differentiate(
     forest: ForestSolver | None,
     has_tables: bool,
     workspace: LossWorkspace,
+    factors: FactorTargets | None,
 ) -> float:
     """Returns example i's loss. `has_tables` says that the workspace already holds its tables.
 
-    Given a `forest` solver, forests are not smoothed. Without one, that code is not compiled.
+    Given a `forest` solver, forests are not smoothed. Without one, that code is not compiled,
+    and the same goes for `factors`.
     """
     first, sum_product, pairs = batch.node_start[i], workspace.sum_product, batch.pairs
     layout, truth = (
@@ -134,6 +145,11 @@ def differentiate(
             prepare_pairs(layout, temperature, sum_product)
     score_nodes(batch, i, w, layout.unary)
     loss, size, n_slots = 0.0, len(layout.unary), layout.slot_start[-1]
+    is_constrained = False
+    if factors is not None:
+        is_constrained = has_factors(factors, i)
+        fill(factors.slopes[i], 0, len(factors.penalties), 0.0)
+        loss += 0.0 if targets.is_partial[i] else pay_for_truth(factors, i)
     for sign in (-1.0, 1.0):
         if sign < 0 and not targets.is_partial[i]:
             loss -= add_labelling(pairs, layout, truth, sign, workspace.d_unary, workspace.d_pool)
@@ -146,9 +162,13 @@ def differentiate(
             for label in range(size if targets.is_partial[i] else 0):
                 layout.unary[label] = workspace.spare[label]
             add_mistake_cost(layout, truth, targets.costs[first:], 1.0)
+            for v in range(len(truth) if targets.is_partial[i] else 0):
+                for label in range(v * batch.k, (v + 1) * batch.k if truth[v] == AMBIGUOUS else 0):
+                    is_wrong = not targets.completions[first * batch.k + label]
+                    layout.unary[label] += is_wrong * targets.costs[first + v]
 
         if forest is not None:  # noqa: SIM102
-            if layout.graph.is_forest:
+            if layout.graph.is_forest and not is_constrained:
                 maximise(pairs, layout, forest)
                 best = add_labelling(
                     pairs, layout, forest.labels, sign, workspace.d_unary, workspace.d_pool
@@ -159,6 +179,16 @@ def differentiate(
         if layout.graph.is_forest:
             phi, passes = workspace.phi, 2
             fill(phi, 0, n_slots, 0.0)
+        if factors is not None:  # noqa: SIM102
+            if is_constrained:
+                # The factors are updated half way, from the marginals under their old φ.
+                own, passes = phi_of(factors, i, sign < 0), 2 if n_slots else 1
+                take_phi(factors, i, own, layout.unary)
+                for left in range(passes - 1, -1, -1):
+                    sum_product_sweep(layout, phi, left == 1, temperature, left == 0, sum_product)
+                drain_pairs(sum_product.factors, len(layout.pool), 0.0, workspace.d_pool)
+                at_nodes, mu = temperature * targets.dilution[batch.graph[i]], sum_product.node_mu
+                loss += sign * rebalance(factors, i, own, at_nodes, sign, mu, layout.unary)
         for left in range(passes - 1, -1, -1):
             bound = sum_product_sweep(
                 layout, phi, left & 1 == 1, temperature, left == 0, sum_product

@@ -23,6 +23,11 @@ from maxsum.learning.batch.gradient import Gradient, gather_nodes, gather_tables
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.decoding.forests import ForestSolver, new_forest_solver
 from maxsum.learning.learners.base import State
+from maxsum.learning.learners.margin_factors import (
+    FactorTargets,
+    for_another_thread,
+    new_factor_targets,
+)
 from maxsum.learning.learners.margin_loss import (
     LossWorkspace,
     Targets,
@@ -63,6 +68,7 @@ class Epoch(NamedTuple):
     loss: float
     penalty: float
     plane: Floats
+    slopes: Floats  # of the summed loss in the learned penalties
 
 
 class _EpochInputs(NamedTuple):
@@ -93,19 +99,33 @@ class MarginPass:
         )
         is_large = work_per_sample(batch) > _LEAST_THREADED_WORK
         self._n_threads = min(settings.n_threads, block) if is_large else 1
+        self._factors = factors = (
+            new_factor_targets(examples, targets.is_partial, store)
+            if examples.constraints
+            else None
+        )
         self._workspaces = [
-            (new_workspace(examples), None if settings.is_smooth else new_forest_solver(batch))
+            (
+                new_workspace(examples),
+                None if settings.is_smooth else new_forest_solver(batch),
+                factors and for_another_thread(factors),
+            )
             for _ in range(1 if self._n_threads == 1 else block)
         ]
 
     def state(self) -> State:
-        return {"phi": self._plan.targets.phi}
+        at_factors = {"factor_phi": self._factors.phi} if self._factors else {}
+        return {"phi": self._plan.targets.phi} | at_factors
 
     def dilution(self) -> float:
         """By what the temperature of an average sample is divided."""
         return float(self._plan.targets.dilution[self._plan.batch.graph].mean())
 
-    def epoch(self, adagrad: AdaGrad, rng: np.random.Generator, temperature: float) -> Epoch:
+    def epoch(
+        self, adagrad: AdaGrad, rng: np.random.Generator, temperature: float, penalties: Floats
+    ) -> Epoch:
+        if factors := self._factors:
+            factors.penalties[:] = penalties
         plan = self._plan._replace(adagrad=adagrad, temperature=temperature)
         plan.plane[:] = 0.0
         order = rng.permutation(len(plan.batch.graph))
@@ -113,7 +133,9 @@ class MarginPass:
             loss = self._in_turn(plan, order, adagrad.w, _DIFFERENTIATE | _GATHER | _STEP)
         else:
             loss = self._in_threads(plan, order, adagrad.w)
-        return Epoch(adagrad, rng, loss, pay_penalties(adagrad, plan.lasso, plan.batch), plan.plane)
+        penalty = pay_penalties(adagrad, plan.lasso, plan.batch)
+        slopes = plan.targets.importance @ factors.slopes if factors else 0 * penalties
+        return Epoch(adagrad, rng, loss, penalty, plan.plane, slopes)
 
     def loss(self, w: Floats, temperature: float) -> float:
         plan, workspace = self._plan._replace(temperature=temperature), self._workspaces[0][0]
@@ -155,6 +177,7 @@ def _visit(
     loss: float,
     workspace: LossWorkspace,
     forest: ForestSolver | None,
+    factors: FactorTargets | None,
 ) -> float:
     """Run these stages on each sample, and add the samples' losses at `w` to `loss`."""
     batch, targets, gradient, adagrad = plan.batch, plan.targets, plan.gradient, plan.adagrad
@@ -164,7 +187,7 @@ def _visit(
             has_tables = place % plan.block > 0 and share_tables(batch, i, last)
             has_tables &= targets.dilution[batch.graph[i]] == targets.dilution[batch.graph[last]]
             loss += differentiate(
-                batch, targets, i, w, plan.temperature, forest, has_tables, workspace
+                batch, targets, i, w, plan.temperature, forest, has_tables, workspace, factors
             )
         if stages & _GATHER:
             gather_nodes(batch, i, workspace.d_unary, targets.importance[i], gradient)

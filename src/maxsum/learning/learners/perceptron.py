@@ -14,6 +14,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.lanes import LANES, if_greater, load, splat, total
+from maxsum.core.problem import with_factors
 from maxsum.core.system.seeds import make_rng
 from maxsum.learning.batch.batch import (
     SparseRows,
@@ -104,6 +105,9 @@ class _PerceptronPass:
     ) -> None:
         self._examples, self._constraints, self._work_limit = examples, constraints, work_limit
         self._solver, self._is_forest = new_forest_solver(examples.batch), is_forest(examples.batch)
+        if constraints_of := examples.constraints:
+            is_free = np.array([not own for own in constraints_of.sets])
+            self._is_forest = self._is_forest & is_free[constraints_of.set_of]
         self._graph_of = lru_cache(maxsize=1)(partial(graph_of, examples.batch))
 
     def epoch(
@@ -116,8 +120,9 @@ class _PerceptronPass:
         mistakes = doubts = 0
         for first in range(0, len(order), step):
             samples = order[first : first + step]
-            is_proved = self._is_forest[samples[0]] or self._ask_oracle(samples[0], state.w)
-            found = _visit(self._examples, samples, self._solver, state, learn)
+            is_plain = bool(self._is_forest[samples[0]])
+            is_proved = is_plain or self._ask_oracle(samples[0], state.w)
+            found = _visit(self._examples, samples, self._solver, state, learn, is_plain)
             mistakes, doubts = mistakes + found, doubts + (not found and not is_proved)
         return adagrad, rng, mistakes, doubts
 
@@ -127,6 +132,7 @@ class _PerceptronPass:
         n_labels, pool_size = _score_with_bonus(self._examples, i, w)
         unary, pool = scores.unary[:n_labels], scores.pool[:pool_size]
         problem = problem_with(batch, i, self._graph_of(batch.graph[i]), unary, pool)
+        problem = with_factors(problem, self._examples.constraints.factors(i))
         truth = truth_of(self._examples, i)
         result = solve_sample(problem, self._work_limit)
         rival = result.labels if result.score >= problem.score(truth) else None
@@ -165,13 +171,18 @@ def _differ(first: Ints, second: Ints) -> bool:
 
 @kernel
 def _visit(
-    examples: Examples, samples: Ints, solver: ForestSolver, state: _PerceptronState, learn: bool
+    examples: Examples,
+    samples: Ints,
+    solver: ForestSolver,
+    state: _PerceptronState,
+    learn: bool,
+    is_plain: bool,
 ) -> int:
-    """Returns the number of mistakes. A sample with cycles must have its rival in `solver`."""
+    """Returns the number of mistakes. Unless samples are plain forests, `solver` has the rival."""
     batch, gradient, pairs, mistakes = examples.batch, examples.gradient, examples.batch.pairs, 0
     for i in samples:
         layout, truth = example(examples, i), truth_of(examples, i)
-        if layout.graph.is_forest:
+        if is_plain:
             _score_with_bonus(examples, i, state.w)
             maximise(pairs, layout, solver)
         if _differ(truth, solver.labels):

@@ -32,6 +32,7 @@ class Pseudolikelihood(Learner):
     """L-BFGS on α/2 ‖w‖² + the mean loss."""
 
     has_loss, keeps_supermodular, footprint = True, False, Footprint(extra_weights=N_VECTORS)
+    has_factors = False
     default_epochs, reads = 1000, ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 

@@ -12,6 +12,7 @@ from maxsum.learning.batch.examples import Examples, split_phi
 from maxsum.learning.batch.gradient import drain
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.learners.base import Footprint, Learner, LearnerSettings, Record, Setup, State
+from maxsum.learning.learners.ste_factors import SteFactors, new_ste_factors
 from maxsum.learning.learners.ste_keyed import NO_KEYS, keyed_table
 from maxsum.learning.learners.ste_loss import shortfall
 from maxsum.learning.learners.ste_perceptron import perceptron_pass
@@ -42,10 +43,14 @@ class Violations(NamedTuple):
     gradient: Floats  # half of that in w
 
 
-def violations(examples: Examples, w: Floats, phi: Floats, d_phi: Floats) -> Violations:
+def violations(
+    examples: Examples, w: Floats, phi: Floats, d_phi: Floats, factors: SteFactors | None = None
+) -> Violations:
     """`d_phi` gets half the gradient in φ."""
     least = _least_slack(phi)
-    parts = [shortfall(examples, *some, w, phi, least, d_phi) for some in _slices(examples)]
+    parts = [
+        shortfall(examples, *some, w, phi, least, d_phi, factors) for some in _slices(examples)
+    ]
     (loss, failed), gradient = np.sum(parts, axis=0), np.zeros_like(w)
     drain(examples.batch, examples.gradient, 1.0, gradient, 0.0, gradient)
     return Violations(float(loss), round(failed), gradient)
@@ -94,7 +99,7 @@ class SteLbfgs(Learner):
         make_supermodular(self._constraints, w, 0.0, w)
         return w
 
-    def phi(self) -> list[Floats]:
+    def phi(self) -> list[Floats] | None:
         return self._shards.one(0, _LbfgsPass.phi, self._lbfgs.keep)
 
     def state(self) -> State:
@@ -138,12 +143,19 @@ class _LbfgsPass:
 
     def __init__(self, examples: Examples, store: Store) -> None:
         self._examples, self._moves = examples, np.zeros(1, np.int64)
-        self._segment = Segment(_count_slots(examples), np.empty(0), store)
+        size = _count_slots(examples)
+        self._factors = new_ste_factors(examples, size) if examples.constraints else None
+        self._segment = Segment(
+            self._factors.start[-1] if self._factors else size, np.empty(0), store
+        )
 
     def state(self) -> State:
         return {"phi": self._segment.rows, "moves": self._moves}
 
-    def phi(self, keep: bool) -> list[Floats]:
+    def phi(self, keep: bool) -> list[Floats] | None:
+        """Without the factors' part, it would prove nothing."""
+        if self._factors:
+            return None
         return split_phi(self._examples.batch, self._segment.point(keep).copy())
 
     def evaluate(self, w: Floats, move: LbfgsStep, number: int) -> tuple[Violations, Floats] | None:
@@ -151,7 +163,9 @@ class _LbfgsPass:
         if number not in (0, self._moves[0]):
             return None
         self._moves[0] = number + 1
-        found = violations(self._examples, w, self._segment.move(move), self._segment.slope)
+        found = violations(
+            self._examples, w, self._segment.move(move), self._segment.slope, self._factors
+        )
         return found, self._segment.products(move)
 
 
@@ -161,6 +175,7 @@ class StePerceptron(Learner):
     It is the textbook's method, so it is sequential, and takes one shard.
     """
 
+    has_factors = False
     footprint = Footprint(phi=1)
     why_no_cluster = 'the textbook perceptron is sequential: a cluster needs ste_solver="lbfgs"'
 

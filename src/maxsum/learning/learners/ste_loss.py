@@ -28,6 +28,8 @@ from maxsum.learning.batch.batch import score_nodes, score_tables, share_tables
 from maxsum.learning.batch.examples import Examples, example, slots_of, truth_of
 from maxsum.learning.batch.gradient import gather_nodes, gather_tables
 from maxsum.learning.batch.pairs import Pairs, pair_entry, pair_row, take_entry, take_row
+from maxsum.learning.learners.margin_factors import take_slots
+from maxsum.learning.learners.ste_factors import SteFactors, factor_shortfall
 
 
 @inline
@@ -88,7 +90,14 @@ def _edge_shortfall(
 
 @kernel
 def shortfall(
-    examples: Examples, first: int, last: int, w: Floats, phi: Floats, least: float, d_phi: Floats
+    examples: Examples,
+    first: int,
+    last: int,
+    w: Floats,
+    phi: Floats,
+    least: float,
+    d_phi: Floats,
+    factors: SteFactors | None,
 ) -> tuple[float, float]:
     """Σ max(0, 1 − slack)² over these samples, and how many slacks are at most `least`.
 
@@ -100,6 +109,8 @@ def shortfall(
         layout, truth = example(examples, i), truth_of(examples, i)
         own, d_own = phi[slots_of(batch, i)], d_phi[slots_of(batch, i)]
         score_nodes(batch, i, w, examples.scores.unary)
+        if factors is not None:
+            take_slots(factors.chains, factors.set_of[i], phi[factors.start[i] :], layout.unary)
         if i == first or not share_tables(batch, i, i - 1):
             score_tables(batch, i, w, examples.scores.pool)
         fill(d_own, 0, len(d_own), 0.0)
@@ -114,6 +125,18 @@ def shortfall(
             loss, failed = loss + squares, failed + count
             for j in range(layout.graph.start[v], layout.graph.start[v + 1]):
                 add_scaled(d_own, layout.graph.arcs[j] * k, -1.0, d_node, 0, k)
+        if factors is not None:
+            part = slice(factors.start[i], factors.start[i + 1])
+            squares, count = factor_shortfall(
+                factors.chains,
+                factors.set_of[i],
+                truth,
+                phi[part],
+                least,
+                gradient.unary,
+                d_phi[part],
+            )
+            loss, failed = loss + squares, failed + count
         gather_nodes(batch, i, gradient.unary, 1.0, gradient)
         if i + 1 == last or not share_tables(batch, i, i + 1):
             gather_tables(batch, i, gradient.pool, 1.0, gradient)

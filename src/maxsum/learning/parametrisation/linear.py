@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Ints, first_true, piece_at, starts_of
-from maxsum.core.errors import Place, UnseenInputWarning, located
+from maxsum.core.errors import InputError, Place, UnseenInputWarning, located
 from maxsum.core.graph import Graph
 from maxsum.core.kernels.jit import kernel
 from maxsum.learning.batch.batch import Batch, SparseRows, new_batch
@@ -187,8 +187,10 @@ def choose_parametrisation(
     learns_graph: bool,
 ) -> Parametrisation:
     """One that suits the samples, and has no weights for their features yet."""
-    k = len(classes)
+    k = len(classes.of_states)
     if isinstance(samples.features[0], JointFeatures):
+        if classes.n_states:
+            raise InputError("JointFeatures score their own labels, so they take no hidden_states")
         widths = (getattr(given, "_width", None) for given in samples.features)
         return Joint(k, next((width for width in widths if width is not None), 0))
     encoder: Encoder

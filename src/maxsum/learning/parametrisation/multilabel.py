@@ -14,8 +14,10 @@ from maxsum.core.graph import Graph
 from maxsum.learning.batch.batch import Batch
 from maxsum.learning.features.keys import Chunk, assemble
 from maxsum.learning.features.matrices import Columns
+from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.inputs.factors import LabelNames
 from maxsum.learning.inputs.samples import Samples
-from maxsum.learning.parametrisation.linear import Factored
+from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.parametrisation.tables import TableModel
 
 # What `y` was: a vector, a matrix of 0 and 1, or any other matrix.
@@ -107,3 +109,12 @@ def new_multilabel(
         classes=classes,
         target=target,
     )
+
+
+def label_names(form: Parametrisation, classes: Vocabulary) -> LabelNames:
+    """What constraints call a model's labels. Columns share the names of all their classes."""
+    if not isinstance(form, MultiLabel):
+        return LabelNames(classes, classes.of_states[None])
+    names = np.unique(np.concatenate(form.classes))
+    meaning = [np.resize(np.searchsorted(names, own), form.k) for own in form.classes]
+    return LabelNames(Vocabulary(names.tolist(), "label"), np.array(meaning))

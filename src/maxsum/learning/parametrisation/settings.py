@@ -19,3 +19,4 @@ class ModelSettings:
     antisymmetric_edge_features: Collection[Any] | None
     supermodular: bool
     classes: Collection[Any] | None
+    hidden_states: Any

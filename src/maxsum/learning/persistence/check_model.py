@@ -45,6 +45,8 @@ def check_model(model: Model) -> None:
         _check_columns(form)
         _check_kept_edges(form, model.notes)
     model.choice  # noqa: B018, since reading it checks it
+    if not all(0 <= penalty <= _LARGEST_FACTOR for penalty in model.penalties):
+        raise ValueError("a learned penalty is out of range")
     largest = np.maximum(weights.max(initial=0), -weights.min(initial=0))
     if len(weights) != form.n_weights or not largest <= _LARGEST_WEIGHT:
         raise ValueError(f"it should hold {form.n_weights} finite weights, within ±1e120")

@@ -32,6 +32,7 @@ _FORMAT, _VERSION, _HEADER = "maxsum checkpoint", 2, "checkpoint.json"
 _FREE_OPTIONS = ("max_epochs", "n_jobs", "verbose", "warm_start")
 # What the options that version 1 lacks were in effect.
 _LATER = {"l1": "0", "unary_penalty": "1", "pairwise_penalty": "1"}
+_LATER |= {"constraints": "None", "hidden_states": "None"}
 _MOST_SHARE_OF_TIME = 0.05
 _DRIVER = -1
 

@@ -24,6 +24,7 @@ from maxsum.learning.features.choice import ENCODERS
 from maxsum.learning.features.encoder import Encoder
 from maxsum.learning.features.keys import KeyIndex
 from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.inputs.statement_json import from_json, to_json
 from maxsum.learning.model import Model
 from maxsum.learning.parametrisation.learned_graph import LearnedGraph
 from maxsum.learning.parametrisation.linear import Factored, Joint, Parametrisation
@@ -50,6 +51,7 @@ def write_model(path: PathLike, options: Mapping[str, Any], model: Model) -> Non
         "version": _MULTILABEL_VERSION if "columns" in fields else _VERSION,
         "options": {name: _encode(name, value) for name, value in options.items()},
         "classes": model.classes.values,
+        **({"states": model.classes.n_states} if model.classes.n_states else {}),
         "parametrisation": fields,
         "ending": model.ending,
         "history": model.history,
@@ -72,7 +74,12 @@ def _read(archive: zipfile.ZipFile) -> tuple[dict[str, Any], Model]:
     header = read_header(archive, "model.json", FORMAT, _MULTILABEL_VERSION)
     options = {name: _decode(value) for name, value in header["options"].items()}
     classes = Vocabulary(_tuples(header["classes"]), "label")
-    form = _rebuild(header["parametrisation"], as_count(len(classes), "labels", least=1), archive)
+    k = as_count(len(classes), "labels", least=1)
+    if "states" in header:
+        counts = zip(header["states"], classes.values, strict=True)
+        classes.n_states = [as_count(count, "states", least=1) for count, _ in counts]
+        k = sum(classes.n_states)
+    form = _rebuild(header["parametrisation"], k, archive)
     weights, temperature = read_vector(archive, "weights", "<f8"), float(header["temperature"])
     history, notes = list(header["history"]), dict(header["notes"])
     model = Model(classes, form, weights, header["ending"], history, temperature, notes)
@@ -88,6 +95,8 @@ def _encode(name: str, value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, str | int | float):
         return value
+    if name == "constraints":
+        return {"constraints": to_json(list(value))}
     if isinstance(value, Graph):
         return {"n_nodes": value.n_nodes, "edges": value.edges.tolist()}
     if type(value) in _DISTANCES.values():
@@ -104,6 +113,8 @@ def _encode(name: str, value: Any) -> Any:
 
 
 def _decode(value: Any) -> Any:
+    if isinstance(value, dict) and "constraints" in value:
+        return from_json(value["constraints"])
     if isinstance(value, dict) and "distance" in value:
         kind = _DISTANCES[value["distance"]]
         return kind(limit=float(value["limit"])) if "limit" in value else kind()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints
+from maxsum.core.arrays import Floats, Ints, as_count
 from maxsum.core.errors import InputError
 from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.shard_group import ShardGroup, per_shard
@@ -110,12 +110,28 @@ def _choose(
         classes = Vocabulary(range(samples.features[0]._n_labels), "label")
     else:
         classes = Vocabulary(in_order(distinct), "label")
+    classes.n_states = _count_states(options.model.hidden_states, classes)
     with numbering(source.numbers[first:]):
         base = choose_parametrisation(samples, labels, classes, options.model, options.learns_graph)
     encoder = getattr(base, "encoder", None)
     if isinstance(encoder, Transformed) and not options.settings.is_robust:
         encoder.training_rows = None  # a version 1 checkpoint is of the rows of `transform`
     return classes, base, bool(samples.edge_start[-1])
+
+
+def _count_states(given: Any, classes: Vocabulary) -> list[int] | None:
+    if given is None:
+        return None
+    counts = [1] * len(classes)
+    if isinstance(given, Mapping):
+        for label, count in given.items():
+            counts[classes.number(label, "hidden_states")] = count
+    else:
+        counts = list(given) if np.iterable(given) else [given] * len(classes)
+    if len(counts) != len(classes):
+        raise InputError(f"hidden_states has {len(counts)} numbers, for {len(classes)} classes")
+    counts = [as_count(count, "a class's hidden_states", least=1) for count in counts]
+    return counts if max(counts) > 1 else None
 
 
 def class_costs(classes: Vocabulary, counts: Ints, weights: Mapping[Any, float] | str) -> Floats:

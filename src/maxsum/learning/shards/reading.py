@@ -2,29 +2,32 @@
 
 import zlib
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Flags, Floats, Ints
+from maxsum.core.arrays import Flags, Floats, Ints, starts_of
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.learning.batch.batch import Batch, SparseRows
+from maxsum.learning.batch.constraints import Constraint, SampleConstraints
 from maxsum.learning.batch.examples import Examples, new_examples
 from maxsum.learning.batch.stack import Piece, Stack
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.features.keys import Chunk, renumber
-from maxsum.learning.features.vocabulary import UNKNOWN, Sequences, Vocabulary
+from maxsum.learning.features.vocabulary import AMBIGUOUS, UNKNOWN, Sequences, Vocabulary
 from maxsum.learning.inputs.constraints import (
     allowed_labels,
     check_labels,
     constrain,
     read_forbidden,
 )
+from maxsum.learning.inputs.factors import joined, read_constraints, with_true_labels
 from maxsum.learning.inputs.samples import Samples, read_weights
 from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Parametrisation, mark_pairs
+from maxsum.learning.parametrisation.multilabel import label_names
 from maxsum.learning.shards.memory import MemoryEstimate
 from maxsum.learning.shards.source import Source, numbering
 
@@ -47,6 +50,7 @@ class EncodedShard:
     piece: Piece
     importance: Floats
     has_node_weights: bool
+    constraints: SampleConstraints
 
     def report(self, counts_groups: bool) -> tuple[Parametrisation, Ints, bool]:
         counts = np.zeros(self.form.n_node_groups * counts_groups, np.int64)
@@ -83,7 +87,8 @@ class EncodedShard:
 
     def examples(self, form: Parametrisation) -> Examples:
         batch, labels, costs, completions = self.piece
-        return new_examples(form.framed(batch), labels, costs, self.importance, completions)
+        examples = new_examples(form.framed(batch), labels, costs, self.importance, completions)
+        return examples._replace(constraints=self.constraints)
 
 
 def read_shard(source: Source, plan: ReadingPlan) -> EncodedShard:
@@ -91,6 +96,7 @@ def read_shard(source: Source, plan: ReadingPlan) -> EncodedShard:
     form, node_start = deepcopy(plan.base), source.label_counts.node_start
     stack, estimate = Stack(plan.store, form.shares_tables), MemoryEstimate(plan.store, node_start)
     first, n, has_node_weights = 0, len(source.X), False
+    constraints, sizes = [], []
     while first < n:
         last = n if source.is_whole else estimate.end_of_piece(first)
         samples, labels = source.piece(first, last)
@@ -98,11 +104,14 @@ def read_shard(source: Source, plan: ReadingPlan) -> EncodedShard:
         with numbering(source.numbers[first:]):
             batch, graphs = form.extend(samples), form.graphs(samples)
             samples = samples._replace(graphs=graphs, edge_start=batch.edge_start)
-            piece = _labelled(batch, samples, labels, plan)
+            piece, own = _labelled(batch, samples, labels, plan)
+        constraints.append(own)
+        sizes.append(last - first)
         estimate.add(piece, stack.add(piece, graphs), samples)
         estimate.check(form, plan.options.learner.footprint)
         first = last
-    return EncodedShard(form, stack.finish(), source.importance, has_node_weights)
+    whole = joined(constraints, sizes, plan.options.n_learned)
+    return EncodedShard(form, stack.finish(), source.importance, has_node_weights, whole)
 
 
 def fingerprint(batch: Batch, *others: Any) -> int:
@@ -116,43 +125,80 @@ def fingerprint(batch: Batch, *others: Any) -> int:
 
 
 def fingerprint_examples(examples: Examples) -> int:
-    return fingerprint(examples.batch, examples.labels, examples.costs, examples.importance)
+    arrays: list[Any] = [examples.labels, examples.costs, examples.importance]
+    if (examples.labels == AMBIGUOUS).any():
+        arrays.append(examples.completions)
+    if constraints := examples.constraints:
+        sums = [zlib.crc32(repr(_fields(own)).encode()) for own in constraints.sets]
+        arrays.append(np.array(sums)[constraints.set_of])
+    return fingerprint(examples.batch, *arrays)
+
+
+def _fields(constraints: list[Constraint]) -> list[Any]:
+    return [[np.asarray(value).tolist() for value in astuple(own.factor)] for own in constraints]
 
 
 def _renumbered(rows: SparseRows, groups: Ints | None) -> SparseRows:
     return rows if groups is None else SparseRows(*renumber(Chunk(*rows[:3]), groups), *rows[3:])
 
 
-def _labelled(batch: Batch, samples: Samples, labels: Sequences, plan: ReadingPlan) -> Piece:
+def _labelled(
+    batch: Batch, samples: Samples, labels: Sequences, plan: ReadingPlan
+) -> tuple[Piece, SampleConstraints]:
     classes, options = plan.classes, plan.options
-    numbers = classes.encode(labels)
-    for position in np.flatnonzero(numbers == UNKNOWN).tolist():
-        if labels.items[position] is not None:
-            classes.number(labels.items[position], labels.place(position))
-        elif not options.learner.has_loss or options.settings.gap_tol is not None:
-            cause = 'is unlabelled, which needs learner="margin" and no gap_tol'
-            raise located(labels.place(position), cause, joint=" ")
-    batch, completions = _constrained(batch, samples, numbers, classes, options.forbidden)
-    costs, start = plan.class_costs[numbers], samples.node_start
+    numbers, agrees = _read_numbers(labels, plan)
+    rules = read_forbidden(options.forbidden, classes)
+    allowed, completions = allowed_labels(samples, classes, rules), np.empty(0, bool)
+    if allowed is not None:
+        check_labels(samples, numbers, classes, rules, allowed)
+    costs, start = plan.class_costs[np.maximum(numbers, UNKNOWN)], samples.node_start
+    if agrees is not None:
+        sets = agrees[numbers == AMBIGUOUS]
+        costs[numbers == AMBIGUOUS] = sets @ plan.class_costs / sets.sum(axis=1)
+        clamped, failed = constrain(
+            batch, rules, agrees if allowed is None else agrees & allowed, classes
+        )
+        if failed is not None:
+            raise located(failed, "no allowed labelling agrees with its labels")
+        completions = clamped.allowed
+    if allowed is not None:
+        batch = constrain(batch, rules, allowed, classes)[0]
     for i, given in enumerate(samples.node_weight if options.learner.has_loss else ()):
         if given is not None:
             own = costs[start[i] : start[i + 1]]
             own *= in_sample(i, read_weights, given, len(own), "node_weight")
-    return Piece(batch, numbers, costs, completions)
+    states, numbers = _as_states(numbers, classes)
+    constraints = read_constraints(options.constraints, samples, label_names(plan.base, classes))
+    constraints = with_true_labels(constraints, states, start, options.n_learned)
+    return Piece(batch, numbers, costs, completions), constraints
 
 
-def _constrained(
-    batch: Batch, samples: Samples, labels: Ints, classes: Vocabulary, forbidden: Any
-) -> tuple[Batch, Flags]:
-    """The batch under the hard constraints, and the labels that unlabelled nodes can take."""
-    rules = read_forbidden(forbidden, classes)
-    allowed, completions = allowed_labels(samples, classes, rules), np.empty(0, bool)
-    if allowed is not None:
-        check_labels(samples, labels, classes, rules, allowed)
-    if (labels < 0).any():
-        agrees = (labels[:, None] == np.arange(len(classes))) | (labels[:, None] < 0)
-        clamped, failed = constrain(batch, rules, agrees if allowed is None else agrees & allowed)
-        if failed is not None:
-            raise located(failed, "no allowed labelling agrees with its labels")
-        completions = clamped.allowed
-    return batch if allowed is None else constrain(batch, rules, allowed)[0], completions
+def _read_numbers(labels: Sequences, plan: ReadingPlan) -> tuple[Ints, Flags | None]:
+    """Each node's class, and unless that settles its label, the classes that it may have."""
+    classes, options = plan.classes, plan.options
+    numbers = classes.encode(labels)
+    if numbers.min(initial=0) >= 0 and not classes.n_states:
+        return numbers, None
+    agrees = (numbers[:, None] == np.arange(len(classes))) | (numbers[:, None] < 0)
+    for position in np.flatnonzero(numbers == UNKNOWN).tolist():
+        item, has_gap = labels.items[position], options.settings.gap_tol is not None
+        if item is not None:
+            members = item if isinstance(item, frozenset) else [item]
+            listed = [classes.number(label, labels.place(position)) for label in members]
+            numbers[position], agrees[position] = AMBIGUOUS, False
+            agrees[position, listed] = True
+        is_taken = options.learner.has_loss if item is None else options.learner.has_hidden
+        if has_gap or not is_taken:
+            fault = "is unlabelled" if item is None else "has a set of labels"
+            cause = f'{fault}, which needs learner="margin" and no gap_tol'
+            raise located(labels.place(position), cause, joint=" ")
+    return numbers, agrees
+
+
+def _as_states(numbers: Ints, classes: Vocabulary) -> tuple[Ints, Ints]:
+    """A state of each node's class; and its only state, where it has just one."""
+    if not classes.n_states:
+        return numbers, numbers
+    first = np.where(numbers < 0, numbers, starts_of(classes.n_states)[numbers])
+    has_several = (numbers >= 0) & (np.array(classes.n_states)[numbers.clip(0)] > 1)
+    return first, np.where(has_several, AMBIGUOUS, first)

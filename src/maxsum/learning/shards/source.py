@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
-from maxsum.core.errors import Located, in_sample, renumber
+from maxsum.core.errors import InputError, Located, in_sample, renumber
 from maxsum.core.graph import Graph
 from maxsum.core.system.caching import cached_property
 from maxsum.learning.features.vocabulary import Sequences
@@ -109,6 +109,8 @@ class Source:
     def _repaired(self, labels: Sequences) -> Sequences:
         if self.scheme is None:
             return labels
+        if labels.has_sets:
+            raise InputError("repair_tags cannot repair sets of labels")
         starts = labels.start.tolist()
         items = repaired(labels.items, starts, self.scheme)
         return Sequences([items[a:b] for a, b in pairwise(starts)], "label", allow_none=True)
@@ -130,6 +132,6 @@ class Source:
             size += len(some[-1]) if getattr(some[-1], "ndim", hasattr(some[-1], "__len__")) else 0
             if size >= _LABELS_AT_ONCE or i + 1 == len(self.Y):
                 with numbering(self.numbers[i + 1 - len(some) :]):
-                    labels = Sequences(some, "label", allow_none=True)
+                    labels = Sequences(some, "label", allow_none=True, allow_sets=True)
                 yield labels
                 some, size = [], 0

@@ -41,7 +41,7 @@ def warn_if_edges_harm(
     def mistakes(labels: Ints | int) -> float:
         return float(sums_by_sample(batch, costs * (labels != truth))[samples].sum())
 
-    least = _LEAST_SHARE * mistakes(int(np.bincount(truth + 1, costs).argmax()) - 1)
+    least = _LEAST_SHARE * mistakes(int(np.bincount(truth.clip(-1) + 1, costs).argmax()) - 1)
     if (joint := mistakes(quick_labels(batch, w, samples))) <= least:
         return
     bare = without_edges(examples)

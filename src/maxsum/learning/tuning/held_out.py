@@ -8,6 +8,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats
 from maxsum.learning.batch.batch import Batch
+from maxsum.learning.batch.constraints import SampleConstraints
 from maxsum.learning.batch.examples import Examples
 from maxsum.learning.batch.storage import Store
 from maxsum.learning.decoding.marginals import fit_temperature
@@ -80,7 +81,8 @@ class _Folds:
     """Trials on as many folds as the work allows, which may be none."""
 
     def __init__(self, examples: Examples, start: Choice, setup: SearchSetup) -> None:
-        self._examples, self._setup = examples, setup
+        # Quick labellings cannot keep constraints, so the trials do without them.
+        self._examples, self._setup = examples._replace(constraints=SampleConstraints()), setup
         self._epochs = max(fewest_epochs(len(examples.importance)), _USUAL_EPOCHS)
         work = work_per_epoch(self._restricted(start).batch) * self._epochs
         self._folds = make_folds(examples, max(int(_WORK / work), work <= _MOST_WORK))

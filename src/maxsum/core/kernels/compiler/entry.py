@@ -119,7 +119,7 @@ def _entry(kernel: Function, kinds: tuple[Kind, ...]) -> backend.Module:
             for i, inner in enumerate(kind.kinds):
                 offset = unpack(writer.item(value, WORD(i)), inner, offset)
             return offset
-        number = writer.call(*_CONVERSIONS[kind], value) if kind != "none" else WORD(0)
+        number = writer.call(*_CONVERSIONS[kind], value) if kind in _CONVERSIONS else WORD(0)
         number = builder.zext(number, WORD) if number.type == _INT else number
         builder.store(number, builder.bitcast(out, number.type.as_pointer()))
         return offset + 1

@@ -52,7 +52,7 @@ class _RecordModel(models.PrimitiveModel):  # type: ignore[misc]
 
 def type_of(kind: Kind) -> Any:
     if isinstance(kind, str):
-        return getattr(types, kind)
+        return types.none if kind == "opaque" else getattr(types, kind)
     if isinstance(kind, ArrayKind):
         return types.Array(
             types.boolean if kind.dtype == bool else getattr(types, kind.dtype.name),

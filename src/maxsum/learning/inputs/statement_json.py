@@ -1,0 +1,37 @@
+"""Constraints as JSON, for model files and checkpoints."""
+
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.errors import InputError
+from maxsum.core.higher_order.statements import KINDS
+
+
+def to_json(value: Any) -> Any:
+    """Tuples, sets and mappings are tagged, since labels and states must come back as they were."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if type(value) in KINDS.values():
+        given = {own.name: to_json(getattr(value, own.name)) for own in fields(value)}
+        return {type(value).__name__: given}
+    if isinstance(value, Mapping):
+        return {"mapping": [[to_json(key), to_json(item)] for key, item in value.items()]}
+    if not isinstance(value, Iterable):
+        raise InputError(f"a constraint that holds a {type(value).__name__} cannot be stored")
+    items = [*map(to_json, value)]
+    if isinstance(value, Set):
+        return {"set": sorted(items, key=repr)}
+    return {"tuple": items} if isinstance(value, tuple) else items
+
+
+def from_json(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return [*map(from_json, value)] if isinstance(value, list) else value
+    ((tag, content),) = value.items()
+    if tag in KINDS:
+        return KINDS[tag](**{name: from_json(item) for name, item in dict(content).items()})
+    return {"mapping": dict, "set": frozenset, "tuple": tuple}[tag](from_json(content))
