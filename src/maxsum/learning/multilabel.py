@@ -182,7 +182,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
 
         For a 0/1 matrix it is (rows, columns), the probability of 1. For a vector it is
         (rows, classes), and otherwise a list of those. They come from belief propagation, which is
-        exact if `graph_` and the constraints make no cycle.
+        exact if `graph_` has no cycle. Under constraints, they are summed exactly where affordable.
         """
         columns, target = self._marginals(X), self._form.target
         if target == "indicators":

@@ -142,8 +142,8 @@ class Predictor(Parameters, FittedAttributes):
         """For each sample in `X`, the (n, k) marginals of p(y) ∝ exp(f(y) / `temperature_`).
 
         They come from sum-product belief propagation, which is exact on every forest. Each array
-        has an attribute `is_exact`, which says whether its graph, with any constraints, is one. For
-        an image it is (H, W, k).
+        has an attribute `is_exact`. Under constraints, small samples are summed exactly too. For an
+        image it is (H, W, k).
         """
         if (query := self._query(X)) is None:
             return []

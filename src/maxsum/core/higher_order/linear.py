@@ -12,7 +12,7 @@ from maxsum.core.system.caching import cached_property
 
 # Doubles must hold every sum exactly.
 LARGEST_SUM = 2**52
-_MOST_ARCS = 1 << 20
+_MOST_ARCS, _NARROW_LAYER = 1 << 20, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,17 @@ class Sum(Factor):
         """The least and the greatest sum."""
         low, high = (f.reduceat(self.terms, self.starts[:-1]) for f in (np.minimum, np.maximum))
         return int(low.sum()), int(high.sum())
+
+    @cached_property
+    def sides(self) -> tuple["Sum", ...]:
+        """Factors with one limit each, which add up to this one."""
+        if self.at_least <= self.reach[0] or self.at_most >= self.reach[1]:
+            return (self,)
+        return replace(self, at_most=np.inf), replace(self, at_least=-np.inf)
+
+    @cached_property
+    def narrow_trellis(self) -> list[Layer] | None:
+        return self.trellis(_NARROW_LAYER * (len(self.nodes) + 16))
 
     def distance(self, total: Any) -> Any:
         return np.maximum(np.maximum(self.at_least - total, total - self.at_most), 0.0)

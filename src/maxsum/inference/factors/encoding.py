@@ -33,7 +33,6 @@ _MOST_BOXES, _MOST_TIE_ENTRIES = 256, 1 << 20
 # A listed table is written out in full if that makes it at most this many times as large.
 _MOST_FILL = 64
 _MOST_DIFFERENCE_ENTRIES = 1 << 24
-_MOST_ARCS_PER_LAYER = 64
 _MOST_TRELLIS_ENTRIES = 1 << 24
 
 
@@ -179,11 +178,9 @@ class Encoding:
             is_narrow = max(len(layer.source) for layer in factor.layers) <= WIDEST_NODE
             return factor.layers if is_narrow and sum(sizes) <= _MOST_TRELLIS_ENTRIES else None
         limits = factor.at_least, factor.at_most, factor.penalty, factor.power
-        if (
-            key := (factor.counts.tobytes(), factor.terms.tobytes(), limits)
-        ) not in self._trellises:
-            most_arcs = _MOST_ARCS_PER_LAYER * (len(factor.nodes) + 16)
-            self._trellises[key] = factor.trellis(most_arcs)
+        key = factor.counts.tobytes(), factor.terms.tobytes(), limits
+        if key not in self._trellises:
+            self._trellises[key] = factor.narrow_trellis
         return self._trellises[key]
 
     def _add_trellis(self, i: int, factor: Factor, layers: list[Layer]) -> None:

@@ -1,4 +1,7 @@
-"""Node marginals of a problem with factors, by belief propagation on its encoding."""
+"""Node marginals of a problem with factors, from its encoding.
+
+They come from elimination where that is affordable, and otherwise from belief propagation.
+"""
 
 import numpy as np
 
@@ -12,12 +15,14 @@ from maxsum.core.normalisation import normalised
 from maxsum.core.packed import PackedProblem
 from maxsum.inference.csp.domains import FINITE, build_network
 from maxsum.inference.csp.propagation import mask_unary, propagate
+from maxsum.inference.elimination.sums import exact_marginals
 from maxsum.inference.factors.encoding import Encoding
 from maxsum.inference.messages.log_sum_product import log_pull, push_shares
 from maxsum.inference.messages.transposed import TransposedTables, transposed_tables
 from maxsum.inference.messages.trws import arc_ranges, node_at
 
 _MOST_SWEEPS, _SETTLED = 200, 1e-5
+_MOST_ENTRIES = 300_000
 
 
 def factor_marginals(problem: PackedProblem, temperature: float) -> tuple[Floats, bool] | None:
@@ -36,16 +41,19 @@ def factor_marginals(problem: PackedProblem, temperature: float) -> tuple[Floats
     if not propagate(layout.graph, network):
         return None
     mask_unary(layout, network, layout.unary)
+    # A word that can be mended in several ways is counted once for each.
+    is_counted_once = not any(isinstance(own, Regular) and own.penalty < np.inf for own in parts)
+    size, is_forest = len(problem.layout.unary), layout.graph.is_forest
+    if not is_forest and (exact := exact_marginals(layout, temperature, _MOST_ENTRIES)) is not None:
+        return None if np.isnan(exact).any() else (exact[:size], is_counted_once)
     rows, phi, vector = transposed_tables(layout), zero_phi(layout), np.empty(most_labels(layout))
-    (mu, before), size = np.zeros((2, len(layout.unary))), len(problem.layout.unary)
-    for _ in range(1 if layout.graph.is_forest else _MOST_SWEEPS):
+    mu, before = np.zeros((2, len(layout.unary)))
+    for _ in range(1 if is_forest else _MOST_SWEEPS):
         _sweep_both_ways(layout, rows, phi, temperature, vector, mu)
         if np.abs(mu - before)[:size].max(initial=0) < _SETTLED:
             break
         before[:] = mu
-    # A word that can be mended in several ways is counted once for each.
-    is_counted_once = not any(isinstance(own, Regular) and own.penalty < np.inf for own in parts)
-    return mu[:size], layout.graph.is_forest and is_counted_once
+    return mu[:size], is_forest and is_counted_once
 
 
 @kernel

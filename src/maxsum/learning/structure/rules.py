@@ -6,6 +6,7 @@ then decide, so a rule is broken by no example.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import permutations
 from numbers import Real
 from typing import Any
 
@@ -18,6 +19,7 @@ from maxsum.learning.batch.batch import Batch, SparseRows
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.names import Discrete
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
+from maxsum.learning.structure.cliques import covering_cliques
 
 # The chance that independent labels would give any rule at all.
 _RISK = 0.01
@@ -30,6 +32,8 @@ _RELATIONS = {
     (False, False, True): "{0} is never greater than {1}",
     (True, False, False): "{0} is never less than {1}",
 }
+_DIFFER = _RELATIONS[False, True, False].format
+_Say = Callable[[str, str], str]
 
 
 class Rules:
@@ -50,6 +54,8 @@ class Rules:
         if not isinstance(form, Factored) or not isinstance(form.tables.encoder, Discrete | None):
             raise InputError("rules need edges that have types or no features, not feature vectors")
         self._form, self._classes, self._ask = form, classes, ask
+        is_one_graph = form.tables.structure is None and len(np.unique(batch.graph)) == 1
+        self._only_edges = _ends(batch).T[: batch.edge_start[1]].tolist() if is_one_graph else []
         k, n_tables = batch.k, len(form.tables.ties)
         first, second = labels[_ends(batch)]
         pairs = _count((n_tables, k, k), self._tables(batch), first, second)
@@ -116,23 +122,25 @@ class Rules:
         templates = [list(self._templates(banned)) for banned in self._at_edges]
         if model.structure is not None:
             edges, kinds = model.structure.graph.edges.tolist(), model.structure.kinds
-            for (u, v), kind in zip(edges, kinds, strict=True):
-                yield from (say(node(u), node(v)) for say in templates[kind])
+            yield from _about_pairs(edges, [templates[kind] for kind in kinds], node)
+        if model.graph is not None:
+            yield from _about_pairs(model.names, templates[model.n_kinds : -1], node)
+            return
         for name, says in zip(model.names, templates[model.n_kinds :], strict=False):
-            if model.graph is not None:
-                yield from (say(*map(node, name)) for say in says)
+            if name is None and _DIFFER in says and covering_cliques(self._only_edges):
+                yield from _about_pairs(self._only_edges, [says] * len(self._only_edges), node)
                 continue
             edge = "an edge" if model.structure is None else "a sample's own edge"
             place = edge if name is None else f"{edge} of type {name!r}"
             yield from (f"on {place}, {say(*ends)}" for say in says)
 
-    def _templates(self, banned: Flags) -> Iterator[Callable[[str, str], str]]:
+    def _templates(self, banned: Flags) -> Iterator[_Say]:
         parts = _comparisons(len(banned))
         is_out = [bool(part.any() and banned[part].all()) for part in parts]
         if not self._is_ordered() and is_out[0] != is_out[2]:
             is_out[0] = is_out[2] = False
         if (relation := _RELATIONS.get((is_out[0], is_out[1], is_out[2]))) is not None:
-            yield relation.format
+            yield _DIFFER if is_out == [False, True, False] else relation.format
             banned = banned & ~parts[is_out].any(axis=0)
         if banned.any():
             pairs = [(self._classes[a], self._classes[b]) for a, b in np.argwhere(banned)]
@@ -158,6 +166,20 @@ class Rules:
         """The learned table of each edge, or -1."""
         rows = np.repeat(batch.table_span[:, 0], np.diff(batch.edge_start)) + batch.table
         return _only_groups(batch.table_rows, len(self._form.index))[rows]
+
+
+def _about_pairs(
+    pairs: Sequence[Any], says: list[list[_Say]], node: Callable[[int], str]
+) -> Iterator[str]:
+    """A clique of "never share a label" is one rule."""
+    differing = [pair for pair, own in zip(pairs, says, strict=True) if _DIFFER in own]
+    covered = set()
+    for clique in covering_cliques(differing):
+        covered |= set(permutations(clique, 2))
+        *first, last = map(node, clique)
+        yield f"{', '.join(first)} and {last} are all different"
+    for (u, v), own in zip(pairs, says, strict=True):
+        yield from (say(node(u), node(v)) for say in own if say != _DIFFER or (u, v) not in covered)
 
 
 def _only_groups(rows: SparseRows, first: int) -> Ints:
