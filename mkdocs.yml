@@ -43,6 +43,8 @@ nav:
       - Images: images.md
       - One large graph: graphs.md
       - Learning rules: rules.md
+      - Learning under constraints: constraints.md
+      - Hidden states: hidden.md
       - Sudoku: sudoku.md
       - PyTorch: pytorch.md
       - Clusters: clusters.md
@@ -75,6 +77,7 @@ nav:
       - Images: benchmarks/images.md
       - Puzzles: benchmarks/puzzles.md
       - Learning: benchmarks/learning.md
+      - Constraints and hidden states: benchmarks/constraints.md
       - Tagging: benchmarks/tagging.md
       - The defaults: benchmarks/defaults.md
       - PyTorch: benchmarks/pytorch.md

@@ -133,5 +133,5 @@ if __name__ == "__main__":
     counted(data, "bibtex")
     with_parents(data)
     for size in 100, 1000:
-        for spread in 0, 1:
+        for spread in 0, 0.3, 1:
             matching(size, spread)

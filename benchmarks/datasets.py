@@ -30,6 +30,20 @@ def multilabel(folder, name):
     return [(arrays["X_" + part], arrays["y_" + part].astype(int)) for part in ("train", "test")]
 
 
+def crosses(seed, n_samples):
+    """8 × 8 images of one cross of five pixels, in which five inner pixels are drawn anew.
+
+    These are the sizes of pystruct's example of a latent CRF. Pixels are one-hot.
+    """
+    rng, (rows, columns) = np.random.RandomState(seed), np.indices((8, 8))
+    centres = rng.randint(2, 6, size=(n_samples, 2))
+    Y = np.array([abs(rows - r) + abs(columns - c) <= 1 for r, c in centres]).astype(int)
+    seen = Y.copy()
+    for image in seen:
+        image[tuple(rng.randint(1, 7, size=(2, 5)))] = rng.randint(2, size=5)
+    return np.eye(2)[seen], Y
+
+
 def grid_edges(h, w):
     pixels = np.arange(h * w).reshape(h, w)
     across = np.column_stack([pixels[:, :-1].ravel(), pixels[:, 1:].ravel()])

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import datasets
 import numpy as np
-from pystruct.learners import FrankWolfeSSVM, OneSlackSSVM
-from pystruct.models import EdgeFeatureGraphCRF, MultiLabelClf
+from pystruct.learners import FrankWolfeSSVM, LatentSSVM, OneSlackSSVM
+from pystruct.models import EdgeFeatureGraphCRF, LatentGridCRF, MultiLabelClf
 
 
 def main(folder, name):
@@ -20,6 +20,12 @@ def main(folder, name):
             max_iter=10,
             random_state=0,
         )
+    elif name.startswith("crosses"):
+        X, Y = datasets.crosses(int(name.split()[1]), 210)
+        train, test = (X[:10], Y[:10]), (X[10:], Y[10:])
+        np.random.seed(0)
+        model = LatentGridCRF(n_states_per_label=[1, 2])
+        learner = LatentSSVM(OneSlackSSVM(model, C=10.0, inference_cache=20, tol=0.1))
     else:
         train, test = datasets.multilabel(folder, name)
         if name == "emotions":

@@ -22,10 +22,8 @@ _LABEL_COUNTS = 8, 16, 24, 32, 40
 def rehearsals() -> list[Callable[[], None]]:
     """The longest come first."""
     jobs = [partial(_learning, pairwise) for pairwise in ("full", ms.TruncatedLinear(), "potts")]
-    jobs += [
-        partial(job)
-        for job in (rehearse_solving, _tagging, _structure, _large_image, _neural, _files)
-    ]
+    others = rehearse_solving, _constrained, _tagging, _structure, _large_image, _neural, _files
+    jobs += map(partial, others)
     jobs += [partial(_images, dtype, k) for dtype in (float, np.float32) for k in _LABEL_COUNTS]
     jobs += [partial(_distances, k) for k in _LABEL_COUNTS]
     return [partial(_checked, job) for job in jobs]
@@ -117,6 +115,13 @@ def _learning(pairwise: Any) -> None:
             model.set_params(**options).fit(X, Y).predict(X)
             model.predict_marginals(X)
             model.predict_results(X)
+
+
+def _constrained() -> None:
+    X, Y, constraints = np.eye(3)[None], [[0, 1, 2]], [ms.Count(None, 0, at_most=1)]
+    for options in {}, {"smoothing": 0}, {"learner": "ste"}:
+        model = ms.MaxSumClassifier(ms.Graph(3), constraints=constraints, verbose=False)
+        model.set_params(**options).fit(X, Y).predict_marginals(X)
 
 
 def _distances(k: int) -> None:

@@ -60,6 +60,18 @@ def test_two_workers_reach_the_minimum_that_one_machine_does(client, name):
     assert scores_of(shared, X, Y) == pytest.approx(scores_of(alone, X, Y), abs=0.01)
 
 
+@pytest.mark.parametrize("options", [{"hidden_states": 2}, {"learner": "ste"}], ids=str)
+def test_constraints_reach_the_workers(client, options):
+    X = np.random.default_rng(0).normal(size=(60, 5, 1))
+    Y = (X.max(axis=1, keepdims=True) == X)[..., 0] * 1
+    rules = [ms.Count(None, 1, at_least=1, at_most=1)]
+    model = ms.MaxSumClassifier(ms.Graph(5), constraints=rules, **options).fit(X, Y, client=client)
+    assert np.array_equal(model.predict(X, client=client), Y)
+    Y[41] = 0
+    with pytest.raises(ms.InputError, match="sample 41: its labels break constraint 0"):
+        model.fit(X, Y, client=client)
+
+
 def test_margin_closes_the_duality_gap_of_the_same_objective(client):
     X, Y = noisy_chains(0)
     alone = ms.MaxSumClassifier(alpha=0.1, gap_tol=0.01).fit(X, Y)

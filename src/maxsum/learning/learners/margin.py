@@ -45,8 +45,9 @@ _WARM_RATE = 0.3
 _NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.5
 # With cycles φ lags behind w, so a loss that is small already still has far to fall.
 _CYCLIC_SHARE = 0.05
-# Hidden states start this many first steps apart.
-_FIRST_SPREAD = 1.0
+# Hidden states start this many first steps apart. From further, one takes over before the others
+# find a use. From so near, the objective is flat for a while.
+_FIRST_SPREAD, _PATIENCE_WITH_STATES = 0.01, 3
 
 
 def _block(n_samples: int) -> int:
@@ -115,6 +116,7 @@ class Margin(Learner):
         is_relative = settings.tol is None and summary.n_cyclic and not setup.ready
         self._least_share = _CYCLIC_SHARE if is_relative else 1.0
         self._fewest_epochs = max(fewest_epochs(n), _FEWEST_EPOCHS_WITH_L1 if settings.l1 else 0)
+        self._fewest_epochs *= _PATIENCE_WITH_STATES if setup.is_symmetric else 1
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
 
     def weights(self) -> Floats:
