@@ -23,7 +23,7 @@ def main(folder, name):
     elif name.startswith("crosses"):
         X, Y = datasets.crosses(int(name.split()[1]), 210)
         train, test = (X[:10], Y[:10]), (X[10:], Y[10:])
-        np.random.seed(0)
+        np.random.seed(0)  # noqa: NPY002, since pystruct draws from it
         model = LatentGridCRF(n_states_per_label=[1, 2])
         learner = LatentSSVM(OneSlackSSVM(model, C=10.0, inference_cache=20, tol=0.1))
     else:

@@ -45,9 +45,9 @@ _WARM_RATE = 0.3
 _NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.5
 # With cycles φ lags behind w, so a loss that is small already still has far to fall.
 _CYCLIC_SHARE = 0.05
-# Hidden states start this many first steps apart. From further, one takes over before the others
-# find a use. From so near, the objective is flat for a while.
-_FIRST_SPREAD, _PATIENCE_WITH_STATES = 0.01, 3
+# Hidden states start this many first steps apart. With few features, noise would favour one state
+# at all nodes, so they start nearer, and the objective is then flat for a while.
+_MOST_SPREAD, _SPREAD_PER_FEATURE, _PATIENCE_WITH_STATES = 0.3, 0.0025, 3
 
 
 def _block(n_samples: int) -> int:
@@ -103,8 +103,9 @@ class Margin(Learner):
         rates = self._preconditioner.rates * (_WARM_RATE if setup.is_warm else 1)
         rates *= math.sqrt(1 - self._momentum.share)
         if setup.is_symmetric:
-            spread = np.repeat(rates, np.diff(self._preconditioner.frame.group_start))
-            start.w[:] = _FIRST_SPREAD * spread * self._rngs[0].normal(size=len(spread))
+            spread = rates * min(_MOST_SPREAD, _SPREAD_PER_FEATURE * len(rates))
+            start.w[:] = self._rngs[0].normal(size=len(start.w))
+            start.w[:] *= spread.repeat(np.diff(self._preconditioner.frame.group_start))
         self._penalties = Rprop(setup.penalties)
         # The default penalty falls as more examples are seen.
         share_seen = (setup.earlier.n_seen if setup.earlier else 0.0) / setup.n_seen
