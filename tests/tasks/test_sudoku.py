@@ -66,7 +66,7 @@ def test_an_unknown_graph_is_learned_even_if_the_cells_are_shuffled(maxsum, tmp_
     code, rules, said = maxsum(
         "sudoku", "learn", "examples", "--graph=unknown", "--rules", "-o", "m"
     )
-    assert (code, rules.count("never share a label")) == (0, 810)
+    assert (code, rules.count("all different"), rules.count("never share")) == (0, 27, 0)
     assert said.startswith("learned 810 edges from 130 examples")
     learned = np.sort(cells[ms.load(tmp_path / "m").graph_.edges], axis=1)
     assert sorted(learned.tolist()) == sudoku.GRAPH.edges.tolist()

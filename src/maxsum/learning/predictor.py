@@ -104,7 +104,7 @@ class Predictor(Parameters, FittedAttributes):
         ]
 
     def predict_states(self, X: Any) -> list[Ints]:
-        """The hidden states behind `predict(X)`, as places in `states_`."""
+        """For each sample in `X`, the hidden states behind `predict`, as places in `states_`."""
         if (query := self._query(X)) is None:
             return []
         states = query.states(self.weights_)

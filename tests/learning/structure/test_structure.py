@@ -85,9 +85,8 @@ def test_the_rules_allow_exactly_the_latin_squares(latin, squares):
         fitting = ((clues == Y) | (clues == 0)).all(axis=1).sum()
         assert len(ms.solve_csp(problem, max_solutions=None).labellings) == fitting
     assert ms.solve(rules.problems([[1, 1] + [0] * 14])[0]).status == "infeasible"
-    assert "cell a and cell b never share a label" in rules.sentences(
-        noun="cell", names="abcdefghijklmnop"
-    )
+    said = rules.sentences(noun="cell", names="abcdefghijklmnop")
+    assert "cell a, cell b, cell c and cell d are all different" in said
     assert "a node with the input 3 always has the label 3" in str(rules).splitlines()
     assert len(rules.sentences()) == 48 + 4
 
