@@ -2,6 +2,7 @@
 
 import statistics
 import warnings
+from functools import partial
 
 from common import arguments, fitted, report, timed
 
@@ -11,9 +12,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegressionCV
+from sklearn.model_selection import KFold
 
 import maxsum as ms
 
+PENALTIES = 0.3, 1, 3
 N_ITEMS, N_FEATURES = 30, 10
 
 
@@ -21,21 +24,45 @@ def epoch_seconds(model):
     return statistics.median(np.diff([record["seconds"] for record in model.history_]))
 
 
+def three_ways(train, X, constraints, penalties):
+    """Predictions without the constraints, with them at prediction only, and with them in both."""
+    for way, penalty in enumerate(penalties):
+        model = ms.MultiLabelClassifier(unary_penalty=penalty, verbose=False)
+        model.set_params(constraints=constraints if way == 2 else None).fit(*train)
+        yield model.set_params(constraints=constraints if way else None).predict(X)
+
+
+def exact_matches(predictions, Y):
+    return np.array([(own == Y).all(axis=1).mean() for own in predictions])
+
+
+def best_penalties(X, Y, constraints):
+    """For each of the three ways, on folds of the training rows: one fold if they are many."""
+    folds = [*KFold(4, shuffle=True, random_state=0).split(X)][: 1 if len(Y) > 2000 else 4]
+    scores = [
+        sum(
+            exact_matches(three_ways((X[a], Y[a]), X[b], constraints, [penalty] * 3), Y[b])
+            for a, b in folds
+        )
+        for penalty in PENALTIES
+    ]
+    return np.take(PENALTIES, np.argmax(scores, axis=0))
+
+
 def compare(name, train, test, constraints, holds):
     """Returns the exact match under the constraints, and the better one of the other two."""
-    plain, told = ms.MultiLabelClassifier(), ms.MultiLabelClassifier(constraints=constraints)
-    seconds = [fitted(model, *train) for model in (plain, told)]
-    free = plain.predict(test[0])
-    late = plain.set_params(constraints=constraints).predict(test[0])
-    kept, to_predict = timed(lambda: told.predict(test[0]))
-    matches = [(test[1] == Y).all(axis=1).mean() for Y in (free, late, kept)]
-    broken = [int((~holds(Y)).sum()) for Y in (free, late, kept)]
-    print(
-        f"{name}: exact match {matches[0]:.2%} without, {matches[1]:.2%} at prediction only, "
-        f"{matches[2]:.2%} in training too; {broken[0]} of {len(free)} rows broken without; "
-        f"fit {seconds[0]:.2f} s without, {seconds[1]:.2f} s with; predict {to_predict:.2f} s"
-    )
-    report(f"{name}, violations", broken[2], 0, not broken[2])
+    for kind, penalties in ("default", [None] * 3), ("tuned", best_penalties(*train, constraints)):
+        predictions = [*three_ways(train, test[0], constraints, penalties)]
+        matches, broken = exact_matches(predictions, test[1]), [sum(~holds(Y)) for Y in predictions]
+        print(
+            f"{name}, {kind} penalties: {matches[0]:.2%} without, {matches[1]:.2%} at prediction "
+            f"only, {matches[2]:.2%} in training too; {broken[0]} rows broken without"
+        )
+        report(f"{name}, violations", broken[2], 0, not broken[2])
+    plain, told = (ms.MultiLabelClassifier(constraints=own) for own in (None, constraints))
+    seconds = [fitted(model.set_params(unary_penalty=1), *train) for model in (plain, told)]
+    seconds += [timed(partial(model.predict, test[0]))[1] for model in (plain, told)]
+    print(f"{name}: seconds to fit and to predict, without and with:", np.round(seconds, 2))
     ratio = epoch_seconds(told) / epoch_seconds(plain)
     report(f"{name}, an epoch", f"{ratio:.2f}x", "2x", ratio <= 2)
     return matches[2], max(matches[:2])
