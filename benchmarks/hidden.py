@@ -9,8 +9,8 @@ from cycles import pystruct
 
 import maxsum as ms
 
-# Chosen among 2, 3, 5 and 8, on a ninth of the training words.
-OCR_STATES = 5
+# Chosen on fold 0, after training on the other eight.
+OCR_STATES = 3
 
 
 def crosses(given):

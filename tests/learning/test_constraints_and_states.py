@@ -168,3 +168,40 @@ def test_a_sample_s_own_constraints_are_named_and_kept():
     assert [*map(sorted, model.predict([sample, [1, 1]]))] == [["a", "b"], ["b", "b"]]
     with pytest.raises(ms.NoLabellingError, match="sample 0: no allowed labelling"):
         model.predict([ms.Sample([1, 1, 1], constraints=[ms.AllDifferent(None)])])
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        ms.Automaton(None, {(0, "a"): 1, (1, "b"): 2}),
+        ms.Table([0], [-np.inf] * 3),
+        ms.Table([0, 1], {("a", "a"): 0}, default=-np.inf),
+        ms.AllDifferent(None),
+        ms.Count(None, "b", at_most=0),
+        ms.Count(None, "a", at_least=3),
+    ],
+    ids=str,
+)
+def test_partial_labels_must_leave_a_way_to_keep_each_constraint(rule):
+    with pytest.raises(ms.InputError, match=r"sample 0: no labelling .* keeps constraint 0"):
+        ms.MaxSumClassifier(constraints=[rule]).fit([[0] * 4], [[None, "b", "c", "a"]])
+
+
+def test_no_constraint_is_lost_or_mistaken_for_another(tmp_path):
+    X, Y = obeying(RULES["count"][1])
+    rules = [ms.Table([0], np.ma.array([0, 0, 0], mask=[1, 0, 1]))]
+    model = ms.MaxSumClassifier(constraints=[ms.Count(None, "a", at_most=1, penalty="learn")])
+    assert not model.fit(X, Y).predict([np.zeros((0, 3))])[0].size
+    with pytest.raises(ms.InputError, match="sample 0: constraints must be a list, not generator"):
+        model.predict([ms.Sample(X[0], constraints=(rule for rule in rules))])
+    with pytest.raises(ms.InputError, match="have changed"):
+        model.set_params(constraints=[ms.Count(None, "b", at_most=1, penalty="learn")]).predict(X)
+    model.set_params(constraints=rules).save(tmp_path / "model")
+    assert {y[0] for y in ms.load(tmp_path / "model").predict(X)} == {"b"}
+    assert ms.solve(model.rules(X, Y).problems(X[:1])[0]).labels[0] == 1
+
+
+def test_states_are_split_in_a_stream_too():
+    X, Y = noisy_chains(0)
+    weights = ms.MaxSumClassifier(hidden_states=2).partial_fit(X, Y).unary_weights_
+    assert not np.allclose(weights[:, 0], weights[:, 1])

@@ -14,12 +14,12 @@ from maxsum.core.system.files import PathLike, as_path
 from maxsum.learning.decoding.marginals import best_temperature
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.vocabulary import Vocabulary
-from maxsum.learning.inputs.factors import is_learned, read_constraints
+from maxsum.learning.inputs.factors import read_constraints
 from maxsum.learning.inputs.samples import Samples
 from maxsum.learning.learners.base import Ending, Record
 from maxsum.learning.learners.loop import Validation
 from maxsum.learning.model import Model
-from maxsum.learning.options import Options
+from maxsum.learning.options import Options, penalised
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.parametrisation.multilabel import label_names
 from maxsum.learning.persistence.checkpoint import Checkpoint
@@ -116,12 +116,15 @@ class Estimator(ABC):
         self, query: Query, samples: Samples, form: Parametrisation, classes: Vocabulary
     ) -> Query:
         query.of_states = classes.of_states if classes.n_states else None
-        if self.constraints or any(own is not None for own in samples.constraints):
+        if self.constraints is not None or any(own is not None for own in samples.constraints):
             names = label_names(form, classes)
             query.constraints = read_constraints(self.constraints, samples, names)
         if (model := vars(self).get("_model")) and model.parametrisation is form:
             query.penalties = model.penalties
-            if sum(map(is_learned, self.constraints or ())) not in (0, len(model.penalties)):
+            if query.constraints and penalised(self.constraints) not in (
+                penalised(None),
+                model.notes.get("penalised"),
+            ):
                 raise InputError("the constraints that learn a penalty have changed: fit again")
         return query
 
@@ -191,4 +194,4 @@ class Estimator(ABC):
 
 def require_known(truth: Ints) -> None:
     if (truth < 0).all():
-        raise InputError("no label of the held-out samples is among the classes")
+        raise InputError("no label of the held-out samples is among the classes, sets aside")

@@ -15,11 +15,11 @@ from maxsum.core.arrays import as_count, nearest_float
 from maxsum.core.distances import Distance, Potts, TruncatedLinear, TruncatedQuadratic
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
-from maxsum.core.higher_order.statements import KINDS, require_statement
+from maxsum.core.higher_order.statements import KINDS
 from maxsum.core.system.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.features.choice import UNARY_KINDS
-from maxsum.learning.inputs.factors import is_learned
+from maxsum.learning.inputs.factors import is_learned, require_statements
 from maxsum.learning.inputs.images import ImageSettings, check_image_options
 from maxsum.learning.inputs.samples import NAMED_GRAPHS
 from maxsum.learning.inputs.schemes import SCHEMES
@@ -48,13 +48,7 @@ _SWITCHES = (
 )
 _OPTIONAL_AMOUNTS = ("alpha", "unary_penalty", "pairwise_penalty", "smoothing", "tol", "gap_tol")
 _AMOUNTS = (*_OPTIONAL_AMOUNTS, "l1", "sparsity")
-_LISTS = (
-    "classes",
-    "symmetric_edge_features",
-    "antisymmetric_edge_features",
-    "forbidden",
-    "constraints",
-)
+_LISTS = ("classes", "symmetric_edge_features", "antisymmetric_edge_features", "forbidden")
 
 
 @dataclass(frozen=True)
@@ -156,6 +150,11 @@ def _filled(kind: type[_Settings], values: Mapping[str, Any]) -> _Settings:
     return kind(**{name: values[name] for name in kind.__annotations__})
 
 
+def penalised(constraints: Any) -> str:
+    """What tells whether learned penalties are those of these constraints."""
+    return as_text([*filter(is_learned, constraints or ())])
+
+
 def as_text(value: Any) -> str:
     """An option, in a form that is the same in every process if the option is."""
     if isinstance(value, Potts):
@@ -240,8 +239,8 @@ def _check_collections(options: Mapping[str, Any]) -> None:
                 )
         elif value is not None and not isinstance(value, Collection):
             raise InputError(f"{name} must be a list or None, not {value!r:.60}")
-    for j, statement in enumerate(options["constraints"] or ()):
-        require_statement(statement, f"constraint {j}")
+    if options["constraints"] is not None:
+        require_statements(options["constraints"], "constraint")
     is_tagged = isinstance(options["forbidden"], str) and options["graph"] == "chain"
     if options["repair_tags"] and not is_tagged:
         raise InputError(f'repair_tags needs graph="chain", and forbidden among {list(SCHEMES)}')

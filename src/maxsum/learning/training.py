@@ -20,7 +20,7 @@ from maxsum.learning.learners.loop import Validation, train
 from maxsum.learning.model import Model
 from maxsum.learning.optim.adagrad import moved, new_adagrad
 from maxsum.learning.optim.feature_stats import weight_layout_of
-from maxsum.learning.options import Options
+from maxsum.learning.options import Options, penalised
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.persistence.checkpoint import Checkpoint
 from maxsum.learning.pruning import pruned
@@ -81,10 +81,11 @@ def learn(
         restriction = Restriction(choice.pairwise, form.k, form.n_tables)
         shards.convert(restriction.examples).convert(with_margins, choice, store)
         setup = _setup(shards, form, restriction, size, choice.into(options.settings), job)
-        is_symmetric = bool(plan.classes.n_states) and previous is None
-        setup = replace(
-            setup, penalties=_first_penalties(previous, options), is_symmetric=is_symmetric
-        )
+        setup = replace(setup, penalties=_first_penalties(previous, options))
+        if plan.classes.n_states and previous is None:
+            # A fit that goes on from this one will not split them.
+            goes_on = job.is_partial or options.given["warm_start"]
+            setup = replace(setup, split="now" if goes_on else "later")
         validation = validation and _restricted(validation, restriction)
         examples = shards.local() if is_plain and _is_diagnosed(shards, options, job) else None
         learner = options.learner(setup)
@@ -113,7 +114,7 @@ def learn(
     chosen = choice._asdict() | {"smoothing": learner.smoothing}
     notes = (previous.notes if previous else {}) | {"shape": options.shape, "chosen": chosen}
     if options.n_learned or "penalties" in notes:
-        notes["penalties"] = learner.penalties()
+        notes |= {"penalties": learner.penalties(), "penalised": penalised(options.constraints)}
     state = learner.partial_fit_state() if job.is_partial else None
     weights = restriction.model_weights(weights)
     model = Model(plan.classes, form, weights, ending, history, choice.temperature, notes, state)
@@ -136,8 +137,9 @@ def _check_learner(options: Options) -> None:
 
 
 def _first_penalties(previous: Model | None, options: Options) -> list[float]:
-    earlier = previous.penalties if previous else []
-    return earlier if len(earlier) == options.n_learned else [1.0] * options.n_learned
+    if previous and previous.notes.get("penalised") == penalised(options.constraints):
+        return previous.penalties
+    return [1.0] * options.n_learned
 
 
 def _require_same_shape(previous: Model | None, options: Options) -> None:

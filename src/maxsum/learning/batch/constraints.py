@@ -130,6 +130,8 @@ def _chains(sets: list[list[Constraint]], k: int) -> Chains:
         for factor, learned, name in own:
             if (layers := factor.trellis(_MOST_ARCS)) is None:
                 raise InputError(f"{name} has too many states for this learner")
+            if not all(len(layer.source) for layer in layers):
+                raise InputError(f"no labelling keeps {name}")
             for group, source, reads, target, paid in map(_without_wildcards, layers):
                 after = n_states + source.max(initial=0) + 1
                 arcs.append(np.column_stack([n_states + source, n_slots + reads, after + target]))

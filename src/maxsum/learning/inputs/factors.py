@@ -1,13 +1,15 @@
 """The factors that constrain samples, from users' own labels to a model's."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Ints
+from maxsum.core.arrays import Flags, Ints
 from maxsum.core.errors import InputError, in_sample, located
+from maxsum.core.higher_order.base import Factor
+from maxsum.core.higher_order.linear import Sum
 from maxsum.core.higher_order.statements import Automaton, Count, Table, bind, require_statement
 from maxsum.learning.batch.constraints import FIXED, Constraint, SampleConstraints
 from maxsum.learning.features.vocabulary import Vocabulary
@@ -25,8 +27,18 @@ def is_learned(statement: Any) -> bool:
     return isinstance(penalty := getattr(statement, "penalty", None), str) and penalty == LEARN
 
 
+def require_statements(given: Any, what: str) -> None:
+    """An iterator would be used up by the first call, and constrain no other."""
+    if not isinstance(given, list | tuple):
+        raise InputError(f"constraints must be a list, not {type(given).__name__}")
+    for j, statement in enumerate(given):
+        require_statement(statement, f"{what} {j}")
+
+
 def read_constraints(shared: Any, samples: Samples, labels: LabelNames) -> SampleConstraints:
     """Each sample gets the estimator's constraints, and then its own."""
+    if shared is not None:
+        require_statements(shared, "constraint")
     if not shared and all(own is None for own in samples.constraints):
         return SampleConstraints()
     common: dict[int, list[Constraint]] = {}
@@ -46,16 +58,16 @@ def read_constraints(shared: Any, samples: Samples, labels: LabelNames) -> Sampl
 
 def _bound(statements: Any, n: int, labels: LabelNames, is_shared: bool) -> list[Constraint]:
     what = "constraint" if is_shared else "its own constraint"
-    if not isinstance(statements, Iterable):
-        raise InputError(f"constraints must be a list, not {type(statements).__name__}")
+    require_statements(statements, what)
     constraints, n_learned = [], 0
     meaning = np.broadcast_to(labels.meaning, (n, labels.meaning.shape[1]))
     for j, statement in enumerate(statements):
-        require_statement(statement, f"{what} {j}")
         if is_learned(statement) and not is_shared:
             raise InputError(f"{what} {j}: only the estimator's constraints can learn a penalty")
         learned = n_learned if is_learned(statement) else FIXED
         n_learned += learned != FIXED
+        if not n and statement.nodes is None:
+            continue
         numbered = _numbered(statement, labels.names, f"{what} {j}")
         numbered = numbered if learned == FIXED else replace(numbered, penalty=1.0)
         (factor,) = bind([numbered], np.full(n, len(labels.names)), 1.0, what, j)
@@ -78,7 +90,11 @@ def _numbered(statement: Any, names: Vocabulary, where: str) -> Any:
             statement, label=[*map(number, statement.label if is_several else [statement.label])]
         )
     if isinstance(statement, Table) and isinstance(statement.scores, Mapping):
-        keys = (key if isinstance(key, tuple) else (key,) for key in statement.scores)
+        is_lone = statement.nodes is not None and np.size(statement.nodes) == 1
+        keys = (
+            key if isinstance(key, tuple) and not (is_lone and key in names.values) else (key,)
+            for key in statement.scores
+        )
         numbered = [tuple(map(number, key)) for key in keys]
         return replace(
             statement, scores=dict(zip(numbered, statement.scores.values(), strict=True))
@@ -93,18 +109,32 @@ def _numbered(statement: Any, names: Vocabulary, where: str) -> Any:
 
 
 def with_true_labels(
-    constraints: SampleConstraints, labels: Ints, node_start: Ints, n_learned: int
+    constraints: SampleConstraints,
+    labels: Ints,
+    completions: Flags,
+    node_start: Ints,
+    n_learned: int,
 ) -> SampleConstraints:
     """Check the training labels, of which the unknown are negative, and note what they pay."""
     paid = np.zeros((len(constraints.set_of), 1 + n_learned))
     for i, number in enumerate(constraints.set_of.tolist()):
-        own = labels[node_start[i] : node_start[i + 1]]
+        first, own = node_start[i], labels[node_start[i] : node_start[i + 1]]
         for factor, learned, name in constraints.sets[number]:
             if (taken := own[factor.nodes]).min() >= 0:
                 if (score := factor.score(taken)) == -np.inf:
                     raise located(i, f"its labels break {name}")
                 paid[i, 1 + learned] -= score
+            elif not _may_hold(factor, completions.reshape(len(labels), -1)[first + factor.nodes]):
+                raise located(i, f"no labelling that agrees with its labels keeps {name}")
     return replace(constraints, paid=paid)
+
+
+def _may_hold(factor: Factor, allowed: Flags) -> bool:
+    if not isinstance(factor, Sum):
+        return factor.peak_among(np.zeros(allowed.size), allowed.ravel()) > -np.inf
+    terms = np.where(allowed, factor.terms.reshape(allowed.shape), np.nan)
+    least, greatest = np.nanmin(terms, axis=1).sum(), np.nanmax(terms, axis=1).sum()
+    return bool(factor.score_at(np.clip(factor.at_least, least, greatest)) > -np.inf)
 
 
 def joined(pieces: list[SampleConstraints], sizes: list[int], n_learned: int) -> SampleConstraints:

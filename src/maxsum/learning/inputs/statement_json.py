@@ -12,7 +12,9 @@ from maxsum.core.higher_order.statements import KINDS
 
 def to_json(value: Any) -> Any:
     """Tuples, sets and mappings are tagged, since labels and states must come back as they were."""
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if np.ma.is_masked(value):
+        value = value.astype(float).filled(-np.inf)
+    value = np.asarray(value).tolist() if hasattr(value, "__array__") else value
     if value is None or isinstance(value, str | int | float):
         return value
     if type(value) in KINDS.values():

@@ -68,7 +68,7 @@ class Setup:
     basis: Floats | None = None  # of a checkpoint that is being resumed
     ready: Preconditioner | None = None  # if the shards are in its basis already
     penalties: Sequence[float] = ()  # where the constraints' learned ones start
-    is_symmetric: bool = False  # whether hidden states start alike, and must be told apart
+    split: Literal["never", "now", "later"] = "never"  # when to tell hidden states apart
 
     @property
     def n_seen(self) -> float:

@@ -45,9 +45,9 @@ _WARM_RATE = 0.3
 _NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.5
 # With cycles φ lags behind w, so a loss that is small already still has far to fall.
 _CYCLIC_SHARE = 0.05
-# Hidden states start this many first steps apart. With few features, noise would favour one state
-# at all nodes, so they start nearer, and the objective is then flat for a while.
-_MOST_SPREAD, _SPREAD_PER_FEATURE, _PATIENCE_WITH_STATES = 0.3, 0.0025, 3
+# A class's hidden states learn as one at first, and are then split by noise of this many first
+# steps. Split at the start, the first state to learn what the class has in common takes it all.
+_SPREAD, _FEWEST_EPOCHS_BEFORE_SPLIT = 0.1, 3
 
 
 def _block(n_samples: int) -> int:
@@ -102,10 +102,6 @@ class Margin(Learner):
         self._momentum = BlockMomentum.of(n_shards, len(start.w))
         rates = self._preconditioner.rates * (_WARM_RATE if setup.is_warm else 1)
         rates *= math.sqrt(1 - self._momentum.share)
-        if setup.is_symmetric:
-            spread = rates * min(_MOST_SPREAD, _SPREAD_PER_FEATURE * len(rates))
-            start.w[:] = self._rngs[0].normal(size=len(start.w))
-            start.w[:] *= spread.repeat(np.diff(self._preconditioner.frame.group_start))
         self._penalties = Rprop(setup.penalties)
         # The default penalty falls as more examples are seen.
         share_seen = (setup.earlier.n_seen if setup.earlier else 0.0) / setup.n_seen
@@ -117,8 +113,11 @@ class Margin(Learner):
         is_relative = settings.tol is None and summary.n_cyclic and not setup.ready
         self._least_share = _CYCLIC_SHARE if is_relative else 1.0
         self._fewest_epochs = max(fewest_epochs(n), _FEWEST_EPOCHS_WITH_L1 if settings.l1 else 0)
-        self._fewest_epochs *= _PATIENCE_WITH_STATES if setup.is_symmetric else 1
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
+        wait = max(self._fewest_epochs // 3, _FEWEST_EPOCHS_BEFORE_SPLIT)
+        self._split_at = {"never": -1, "now": 0, "later": wait}[setup.split]
+        # Just after the split, the objective is flat.
+        self._fewest_epochs += 3 * max(self._split_at, 0)
 
     def weights(self) -> Floats:
         starts = self._preconditioner.frame.group_start
@@ -141,6 +140,8 @@ class Margin(Learner):
     def epochs(self, history: list[Record]) -> Iterator[Record]:
         objectives = [record["objective"] for record in history]
         while True:
+            if len(objectives) == self._split_at:
+                self._split_states()
             temperature = self._temperature()
             parts = self._shards.each(
                 MarginPass.epoch,
@@ -179,6 +180,10 @@ class Margin(Learner):
         w = average(self._adagrad)
         loss = sum(self._shards.each(MarginPass.loss, w, temperature)) / self._summary.n_samples
         return loss + float(self._preconditioner.penalty_per_weight() @ w**2) / 2
+
+    def _split_states(self) -> None:
+        steps = self._preconditioner.rates.repeat(np.diff(self._preconditioner.frame.group_start))
+        self._adagrad.w[:] += _SPREAD * steps * self._rngs[0].normal(size=len(steps))
 
     def _temperature(self) -> float:
         """Unsmoothed sweeps end in ties on a graph with cycles, and an arbitrary choice among

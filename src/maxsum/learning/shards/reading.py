@@ -169,7 +169,7 @@ def _labelled(
             own *= in_sample(i, read_weights, given, len(own), "node_weight")
     states, numbers = _as_states(numbers, classes)
     constraints = read_constraints(options.constraints, samples, label_names(plan.base, classes))
-    constraints = with_true_labels(constraints, states, start, options.n_learned)
+    constraints = with_true_labels(constraints, states, completions, start, options.n_learned)
     return Piece(batch, numbers, costs, completions), constraints
 
 
@@ -191,6 +191,7 @@ def _read_numbers(labels: Sequences, plan: ReadingPlan) -> tuple[Ints, Flags | N
         if has_gap or not is_taken:
             fault = "is unlabelled" if item is None else "has a set of labels"
             cause = f'{fault}, which needs learner="margin" and no gap_tol'
+            cause += "" if item is None else ', and a graph other than "unknown"'
             raise located(labels.place(position), cause, joint=" ")
     return numbers, agrees
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.errors import InputError
-from maxsum.core.problem import Problem
+from maxsum.core.problem import Problem, with_factors
 from maxsum.learning.batch.batch import Batch, SparseRows
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.names import Discrete
@@ -82,10 +82,12 @@ class Rules:
         unary, tables = np.where(at_nodes, -np.inf, 0.0), np.where(at_edges, -np.inf, 0.0)
         nodes = np.split(unary, batch.node_start[1:-1])
         edges = np.split(self._tables(batch), batch.edge_start[1:-1])
-        return [
-            Problem(graph, scores, tables[own[0] if len(np.unique(own)) == 1 else own])
-            for graph, scores, own in zip(query.graphs, nodes, edges, strict=True)
-        ]
+        problems = []
+        for i, (graph, scores, own) in enumerate(zip(query.graphs, nodes, edges, strict=True)):
+            problem = Problem(graph, scores, tables[own[0] if len(np.unique(own)) == 1 else own])
+            hard = (factor.hard_part() for factor in query.constraints.factors(i, query.penalties))
+            problems.append(with_factors(problem, tuple(filter(None, hard))))
+        return problems
 
     def sentences(self, *, noun: str = "node", names: Sequence[Any] | None = None) -> list[str]:
         """A sentence for each rule.
