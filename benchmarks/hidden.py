@@ -11,25 +11,31 @@ import maxsum as ms
 
 # Chosen on fold 0, after training on the other eight.
 OCR_STATES = 3
+# The last was chosen on other draws.
+CROSSES = {
+    "no hidden states": {},
+    "defaults": {"hidden_states": [1, 2]},
+    "longer": {"hidden_states": [1, 2], "smoothing": 0.5, "tol": 0.001},
+}
 
 
 def crosses(given):
     """Ten draws, each of 10 images to learn from and 200 to test on."""
-    rows = []
+    ours, peers = {name: [] for name in CROSSES}, []
     for seed in range(10):
         X, Y = datasets.crosses(seed, 210)
-        row = []
-        for states in None, [1, 2]:
-            model = ms.MaxSumClassifier(hidden_states=states)
-            row += [fitted(model, X[:10], Y[:10]), model.score(X[10:], Y[10:])]
-        peer = pystruct(given, f"crosses {seed}")
-        rows.append(row + ([peer[0], np.mean(peer[1] == Y[10:])] if peer else []))
-    _, plain, seconds, ours, *peer = np.mean(rows, axis=0)
-    print(f"crosses: {plain:.2%} without hidden states, {ours:.2%} with, in {seconds:.2f} s")
-    if peer:
-        report("crosses, pixels", f"{ours:.2%}", f"pystruct's {peer[1]:.2%}", ours >= peer[1])
-        speed = peer[0] / seconds
-        report("crosses, speed", f"{speed:.0f}× pystruct's {peer[0]:.1f} s", "10×", speed >= 10)
+        for name, options in CROSSES.items():
+            model = ms.MaxSumClassifier(pairwise="symmetric", **options)
+            ours[name].append([fitted(model, X[:10], Y[:10]), model.score(X[10:], Y[10:])])
+        if peer := pystruct(given, f"crosses {seed}"):
+            peers.append([peer[0], np.mean(peer[1] == Y[10:])])
+    for name, rows in ours.items():
+        seconds, accuracy = np.mean(rows, axis=0)
+        print(f"crosses, {name}: {accuracy:.2%} in {seconds:.2f} s")
+        if peers and CROSSES[name]:
+            slow, least = np.mean(peers, axis=0)
+            report(name, f"{accuracy:.2%}", f"pystruct's {least:.2%}", accuracy >= least)
+            report(name, f"{slow / seconds:.1f}× its {slow:.2f} s", "10×", slow >= 10 * seconds)
 
 
 def handwriting(folder):
