@@ -163,3 +163,16 @@ def test_a_penalty_is_learned_from_how_often_it_is_paid(kind):
         assert model.set_params(fit_intercept=False).fit(X, Y).score(X, Y) > 0.97
         learned.append(model.penalties_[0] / np.diff(model.unary_weights_[0])[0])
     assert learned == pytest.approx([0, 1.5], abs=0.3)
+
+
+@pytest.mark.parametrize("graph", ["chain", ms.Graph.grid(10, 3)], ids=str)
+def test_a_constraint_lowers_the_loss_where_edges_tie_its_nodes(graph):
+    rng, rule = np.random.default_rng(0), ms.Count(None, 1, at_least=9, at_most=9)
+    Y = np.array([np.roll(np.arange(30) < 9, 3 * rng.integers(7)) for _ in range(100)]) * 1
+    X = Y[..., None] + 1.5 * rng.normal(size=(100, 30, 1))
+    options = {"unary_penalty": 1, "pairwise_penalty": 1, "tol": 0, "max_epochs": 30}
+    free, told = (
+        ms.MaxSumClassifier(graph, constraints=own, **options).fit(X, Y).history_[-1]["objective"]
+        for own in (None, [rule])
+    )
+    assert told < free

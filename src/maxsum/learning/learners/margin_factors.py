@@ -18,6 +18,8 @@ from maxsum.learning.batch.storage import Store
 # A row is settled once its expected sum is this near to its limit, in units of its largest term.
 _SETTLED = 0.01
 _MOST_STEPS = 12
+# A step treats the nodes as independent. Where edges tie them, long steps overshoot and diverge.
+_LONGEST_STEP_WITH_EDGES = 0.2
 # Probabilities count as at least this, so that φ stays finite beside a label that is ruled out.
 _FLOOR = 1e-9
 
@@ -31,7 +33,7 @@ class FactorTargets(NamedTuple):
     phi_start: Ints
     penalties: Floats  # those that are learned
     slopes: Floats  # (samples, penalties) of the loss
-    rounds: int
+    longest: Floats  # (samples,) step, in units of the temperature
     mass: Floats  # (n,) scratch: the sum of each node's marginals; like the rest, for one thread
     forward: Floats
     backward: Floats
@@ -52,7 +54,7 @@ def new_factor_targets(examples: Examples, is_partial: Flags, store: Store) -> F
         phi_start=starts_of(sizes),
         penalties=np.zeros(paid.shape[1] - 1),
         slopes=np.zeros((len(paid), paid.shape[1] - 1)),
-        rounds=2,
+        longest=np.where(np.diff(batch.edge_start) > 0, _LONGEST_STEP_WITH_EDGES, np.inf),
         mass=np.empty(np.diff(batch.node_start).max()),
         forward=forward,
         backward=backward,
@@ -120,19 +122,20 @@ def rebalance(
     and adds their slopes in the learned penalties, times `sign`."""
     rows, chains, own, bound = factors.rows, factors.chains, factors.set_of[i], 0.0
     first, last = rows.set_start[own], rows.set_start[own + 1]
+    longest = factors.longest[i]
     for v in range(len(unary) // chains.slot.shape[1]):
         factors.mass[v] = 1.0
     n_factors = last - first + chains.set_start[own + 1] - chains.set_start[own]
-    for left in range(factors.rounds - 1 if n_factors > 1 else 0, -1, -1):
+    for left in range(1 if n_factors > 1 else 0, -1, -1):
         bound = 0.0
         for row in range(first, last):
             learned, old = rows.learned[row], phi[row - first]
             most = rows.scale[row] * (
                 rows.penalty[row] if learned == FIXED else factors.penalties[learned]
             )
-            step, excess = _best_step(
-                factors, row, -old / temperature, (most - old) / temperature, mu
-            )
+            highest = min((most - old) / temperature, longest)
+            lowest = min(max(-old / temperature, -longest), highest)
+            step, excess = _best_step(factors, row, lowest, highest, mu)
             if step:
                 _move_row(factors, row, step, temperature, mu, unary)
             phi[row - first] = max(old + step * temperature, 0.0)
@@ -143,7 +146,7 @@ def rebalance(
             learned = chains.learned[chain]
             weight = 1.0 if learned == FIXED else factors.penalties[learned]
             peak, score = _move_chain(
-                factors, chain, phi[last - first :], weight, temperature, mu, unary
+                factors, chain, phi[last - first :], weight, temperature, longest, mu, unary
             )
             bound += peak
             if learned != FIXED and not left:
@@ -214,6 +217,7 @@ def _move_chain(
     phi: Floats,
     weight: float,
     temperature: float,
+    longest: float,
     mu: Floats,
     unary: Floats,
 ) -> tuple[float, float]:
@@ -221,7 +225,7 @@ def _move_chain(
     maximum, and its expected score before `weight`."""
     chains, forward, backward = factors.chains, factors.forward, factors.backward
     arcs, of_chain, of_node = chains.arcs, factors.at_slots[0], factors.at_slots[1]
-    k, beta = chains.slot.shape[1], 1 / temperature
+    k, beta, widest = chains.slot.shape[1], 1 / temperature, np.exp(longest)
     first, last = chains.arc_start[chains.start[chain]], chains.arc_start[chains.start[chain + 1]]
     start, end = arcs[first, 0], arcs[last - 1, 2]
     for state in range(start, end + 1):
@@ -248,6 +252,7 @@ def _move_chain(
             if of_node[slot] >= 0:
                 # A slot is moved once, and then holds its ratio for the other labels of its group.
                 ratio = np.sqrt((of_chain[slot] + _FLOOR) / (of_node[slot] + _FLOOR))
+                ratio = min(max(ratio, 1 / widest), widest)
                 growth += of_chain[slot] / ratio
                 of_chain[slot], of_node[slot] = ratio, -1.0
                 phi[slot] -= temperature * np.log(ratio)
