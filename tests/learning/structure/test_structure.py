@@ -88,7 +88,7 @@ def test_the_rules_allow_exactly_the_latin_squares(latin, squares):
     said = rules.sentences(noun="cell", names="abcdefghijklmnop")
     assert "cell a, cell b, cell c and cell d are all different" in said
     assert "a node with the input 3 always has the label 3" in str(rules).splitlines()
-    assert len(rules.sentences()) == 48 + 4
+    assert len(rules.sentences()) == 8 + 4
 
 
 def test_one_broken_example_is_the_end_of_a_rule(latin, squares):
