@@ -28,6 +28,7 @@ from maxsum.learning.optim.adagrad import (
     sparse_average,
 )
 from maxsum.learning.optim.mixing import BlockMomentum, mixed, own_generators
+from maxsum.learning.optim.rprop import Rprop
 from maxsum.learning.optim.supermodular import make_supermodular
 
 SMOOTHING = 0.3
@@ -44,6 +45,9 @@ _WARM_RATE = 0.3
 _NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.5
 # With cycles φ lags behind w, so a loss that is small already still has far to fall.
 _CYCLIC_SHARE = 0.05
+# A class's hidden states learn as one at first, and are then split by noise of this many first
+# steps. Split at the start, the first state to learn what the class has in common takes it all.
+_SPREAD, _FEWEST_EPOCHS_BEFORE_SPLIT = 0.1, 3
 
 
 def _block(n_samples: int) -> int:
@@ -69,7 +73,7 @@ def _default_tol(n_nodes: int) -> float:
 
 
 class Margin(Learner):
-    has_loss = has_partial_fit = has_l1 = adapts = True
+    has_loss = has_partial_fit = has_l1 = has_hidden = adapts = True
     footprint, reads = Footprint(cyclic_phi=1), ("objective",)
     advice = "Raise max_epochs or tol, or raise alpha, which makes the objective easier."
 
@@ -98,6 +102,7 @@ class Margin(Learner):
         self._momentum = BlockMomentum.of(n_shards, len(start.w))
         rates = self._preconditioner.rates * (_WARM_RATE if setup.is_warm else 1)
         rates *= math.sqrt(1 - self._momentum.share)
+        self._penalties = Rprop(setup.penalties)
         # The default penalty falls as more examples are seen.
         share_seen = (setup.earlier.n_seen if setup.earlier else 0.0) / setup.n_seen
         kept_share = share_seen if settings.alpha is None else 1.0
@@ -109,6 +114,10 @@ class Margin(Learner):
         self._least_share = _CYCLIC_SHARE if is_relative else 1.0
         self._fewest_epochs = max(fewest_epochs(n), _FEWEST_EPOCHS_WITH_L1 if settings.l1 else 0)
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
+        wait = max(self._fewest_epochs // 3, _FEWEST_EPOCHS_BEFORE_SPLIT)
+        self._split_at = {"never": -1, "now": 0, "later": wait}[setup.split]
+        # Just after the split, the objective is flat.
+        self._fewest_epochs += 3 * max(self._split_at, 0)
 
     def weights(self) -> Floats:
         starts = self._preconditioner.frame.group_start
@@ -116,9 +125,13 @@ class Margin(Learner):
         make_supermodular(self._constraints, w, 0.0, w)
         return self._preconditioner.model_weights(w)
 
+    def penalties(self) -> list[float]:
+        return list(self._penalties.values.tolist())
+
     def state(self) -> State:
         rngs = {f"rng{p}": rng for p, rng in enumerate(self._rngs)}
         arrays = {"plane": self._best_plane, "basis": self._preconditioner.basis}
+        arrays |= {"penalties": self._penalties.state} if self.penalties() else {}
         return self._adagrad._asdict() | arrays | rngs | {"inertia": self._momentum}
 
     def partial_fit_state(self) -> PartialFitState:
@@ -127,10 +140,17 @@ class Margin(Learner):
     def epochs(self, history: list[Record]) -> Iterator[Record]:
         objectives = [record["objective"] for record in history]
         while True:
+            if len(objectives) == self._split_at:
+                self._split_states()
             temperature = self._temperature()
             parts = self._shards.each(
-                MarginPass.epoch, self._adagrad, per_shard(self._rngs), temperature
+                MarginPass.epoch,
+                self._adagrad,
+                per_shard(self._rngs),
+                temperature,
+                self._penalties.values,
             )
+            self._penalties.step(np.sum([part.slopes for part in parts], axis=0))
             self._adagrad = mixed([part.adagrad for part in parts], RECENCY)
             if len(parts) > 1:
                 self._momentum.push(self._adagrad)
@@ -160,6 +180,10 @@ class Margin(Learner):
         w = average(self._adagrad)
         loss = sum(self._shards.each(MarginPass.loss, w, temperature)) / self._summary.n_samples
         return loss + float(self._preconditioner.penalty_per_weight() @ w**2) / 2
+
+    def _split_states(self) -> None:
+        steps = self._preconditioner.rates.repeat(np.diff(self._preconditioner.frame.group_start))
+        self._adagrad.w[:] += _SPREAD * steps * self._rngs[0].normal(size=len(steps))
 
     def _temperature(self) -> float:
         """Unsmoothed sweeps end in ties on a graph with cycles, and an arbitrary choice among
