@@ -23,7 +23,7 @@ _MOST_ENTRIES = 1 << 21
 # The penalty for sharing a label must be this many times the spread of the other scores.
 _CLEARANCE = 4
 _LEAST_PROGRESS = 0.05
-_REFUNDED = 0.9
+_REFUNDED, _FAR = 0.9, 2
 _MOST_LISTED, _LISTING_WORK = 100, 3e7
 
 
@@ -42,13 +42,16 @@ def bound_by_cliques(run: Run) -> None:
     # below the bound.
     tables = layout.pool.reshape(-1, k * k)[inside]
     refund = _REFUNDED * max((tables.max(axis=1) - tables[:, :: k + 1].max(axis=1)).min(), 0.0)
-    relaxed = run.part(layout._replace(pool=layout.pool + refund * is_shared))
+    # So is a label far below the one that its node has now, as where a clue is overruled.
+    rows = layout.unary.reshape(-1, k)
+    is_far = (rows < rows[np.arange(len(rows)), run.best, None] - _FAR * refund).ravel()
+    relaxed = run.part(_moved(layout, is_far, is_shared, refund))
     relaxed.offer_labels(run.best)
     finish(DualDescent(relaxed).descend(_LEAST_PROGRESS))
     run.offer_searched_bound(bound := constant + relaxed.stats.top + relaxed.ceiling + rounding)
     if run.is_over or bound - refund > run.value:
         return
-    hard = normalised(layout._replace(pool=np.where(is_shared, -np.inf, layout.pool)))
+    hard = normalised(_moved(layout, is_far, is_shared, -np.inf))
     # A better labelling has no entry that loses more than the best one does in all.
     if (loss := -chosen_entries(hard, run.best).sum()) < np.inf:
         search = Backtracking(hard, build_network(hard, loss + rounding))
@@ -56,6 +59,11 @@ def bound_by_cliques(run: Run) -> None:
             run.offer_labels(labels)
         if search.is_exhausted:
             run.offer_searched_bound(-np.inf)
+
+
+def _moved(layout: Layout, at_nodes: Flags, at_edges: Flags, amount: float) -> Layout:
+    unary = layout.unary + np.where(at_nodes, amount, 0.0)
+    return layout._replace(unary=unary, pool=layout.pool + np.where(at_edges, amount, 0.0))
 
 
 def _full_cliques(run: Run) -> list[Ints]:
