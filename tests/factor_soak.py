@@ -4,6 +4,7 @@ import numpy as np
 from factor_oracles import check_against, random_factor_instance
 
 import maxsum as ms
+from maxsum.core.higher_order import linear
 from maxsum.inference.factors import encoding, solve
 
 ROUTES = {
@@ -14,7 +15,7 @@ ROUTES = {
         "auto",
         [
             (encoding, "WIDEST_NODE", 0),
-            (encoding, "_MOST_ARCS_PER_LAYER", 0),
+            (linear, "_NARROW_LAYER", 0),
             (encoding, "_MOST_DIFFERENCE_ENTRIES", 0),
         ],
     ),

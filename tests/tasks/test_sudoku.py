@@ -43,7 +43,7 @@ def test_one_example_teaches_the_rule_whatever_the_digits_mean(unseen, renaming)
         model.predict_results([p for p, _ in unseen]), unseen, strict=True
     ):
         assert (model.classes_[result.labels] == renaming[solution]).all()
-        assert result.status == "feasible"
+        assert result.status == "optimal"
 
 
 def test_solution_counts_match_tdokus(data):
