@@ -205,3 +205,12 @@ def test_states_are_split_in_a_stream_too():
     X, Y = noisy_chains(0)
     weights = ms.MaxSumClassifier(hidden_states=2).partial_fit(X, Y).unary_weights_
     assert not np.allclose(weights[:, 0], weights[:, 1])
+
+
+def test_a_hidden_node_ties_the_nodes_around_it():
+    rng, star = np.random.default_rng(0), ms.Graph(5, [(v, 4) for v in range(4)])
+    groups, allowed = rng.integers(2, size=200).tolist(), [{0, 1}] * 4 + [{2}]
+    X = [ms.Sample(np.append(a + rng.normal(size=4), 0)[:, None], allowed=allowed) for a in groups]
+    Y = [[a] * 4 + [2] for a in groups]
+    plain, model = (ms.MaxSumClassifier(star, hidden_states=n) for n in (None, {2: 2}))
+    assert model.fit(X, Y).score(X, Y) > plain.fit(X, Y).score(X, Y) + 0.05

@@ -14,7 +14,7 @@ from maxsum.core.system.files import PathLike, as_path
 from maxsum.learning.decoding.marginals import best_temperature
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.vocabulary import Vocabulary
-from maxsum.learning.inputs.factors import read_constraints
+from maxsum.learning.inputs.factors import is_learned, read_constraints
 from maxsum.learning.inputs.samples import Samples
 from maxsum.learning.learners.base import Ending, Record
 from maxsum.learning.learners.loop import Validation
@@ -121,10 +121,9 @@ class Estimator(ABC):
             query.constraints = read_constraints(self.constraints, samples, names)
         if (model := vars(self).get("_model")) and model.parametrisation is form:
             query.penalties = model.penalties
-            if query.constraints and penalised(self.constraints) not in (
-                penalised(None),
-                model.notes.get("penalised"),
-            ):
+            n_learned = sum(map(is_learned, self.constraints or ()))
+            known = len(model.penalties), model.notes.get("penalised")
+            if n_learned and known != (n_learned, penalised(self.constraints)):
                 raise InputError("the constraints that learn a penalty have changed: fit again")
         return query
 
