@@ -14,7 +14,7 @@ from maxsum.core.system.files import PathLike, as_path
 from maxsum.learning.decoding.marginals import best_temperature
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.vocabulary import Vocabulary
-from maxsum.learning.inputs.factors import is_learned, read_constraints
+from maxsum.learning.inputs.factors import count_learned, read_constraints
 from maxsum.learning.inputs.samples import Samples
 from maxsum.learning.learners.base import Ending, Record
 from maxsum.learning.learners.loop import Validation
@@ -121,7 +121,7 @@ class Estimator(ABC):
             query.constraints = read_constraints(self.constraints, samples, names)
         if (model := vars(self).get("_model")) and model.parametrisation is form:
             query.penalties = model.penalties
-            n_learned = sum(map(is_learned, self.constraints or ()))
+            n_learned = count_learned(self.constraints)
             known = len(model.penalties), model.notes.get("penalised")
             if n_learned and known != (n_learned, penalised(self.constraints)):
                 raise InputError("the constraints that learn a penalty have changed: fit again")
@@ -182,7 +182,7 @@ class Estimator(ABC):
         query, truth, n = self._labelled_query(X, Y, form, classes)
         require_known(truth)
         # Penalties that are still being learned are left out.
-        query.penalties = [0.0] * self._options().n_learned
+        query.penalties = [0.0] * count_learned(self.constraints)
         return Validation(
             lambda w: float((query.labels(w) == truth).sum() / n),
             self._options().patience,

@@ -19,7 +19,7 @@ from maxsum.core.higher_order.statements import KINDS
 from maxsum.core.system.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
 from maxsum.learning.features.choice import UNARY_KINDS
-from maxsum.learning.inputs.factors import is_learned, require_statements
+from maxsum.learning.inputs.factors import count_learned, is_learned, require_statements
 from maxsum.learning.inputs.images import ImageSettings, check_image_options
 from maxsum.learning.inputs.samples import NAMED_GRAPHS
 from maxsum.learning.inputs.schemes import SCHEMES
@@ -79,7 +79,7 @@ class Options:
     @property
     def n_learned(self) -> int:
         """How many of the constraints learn their penalty."""
-        return sum(map(is_learned, self.constraints or ()))
+        return count_learned(self.constraints)
 
     @property
     def adapts(self) -> bool:

@@ -17,7 +17,7 @@ from maxsum.inference.csp.domains import FINITE, build_network
 from maxsum.inference.csp.propagation import mask_unary, propagate
 from maxsum.inference.elimination.sums import exact_marginals
 from maxsum.inference.factors.encoding import Encoding
-from maxsum.inference.messages.log_sum_product import log_pull, push_shares
+from maxsum.inference.messages.log_sum_product import log_pull_all, push_shares
 from maxsum.inference.messages.transposed import TransposedTables, transposed_tables
 from maxsum.inference.messages.trws import arc_ranges, node_at
 
@@ -65,14 +65,10 @@ def _sweep_both_ways(
     vector: Floats,
     mu: Floats,
 ) -> None:
-    graph = layout.graph
     for forward in (True, False):
-        for step in range(len(graph.order)):
+        for step in range(len(layout.graph.order)):
             v = node_at(layout, step, forward)
             behind, ahead = arc_ranges(layout, v, forward)
-            for i in behind:
-                arc = graph.arcs[i]
-                table, weight = rows.tables[rows.start[arc ^ 1] :], layout.weight[arc >> 1]
-                log_pull(layout, phi, arc, table, weight, temperature, vector)
+            log_pull_all(layout, rows, phi, behind, temperature, vector)
             own = mu[layout.label_start[v] : layout.label_start[v] + n_labels(layout, v)]
             push_shares(layout, phi, v, ahead, 1, temperature, vector, own, 0.0)

@@ -97,6 +97,21 @@ def push_shares(
     return bound + peak + (kept * temperature * np.log(total(sums)) if kept else 0.0)
 
 
+@inline
+def log_pull_all(
+    layout: Layout,
+    rows: TransposedTables,
+    phi: Floats,
+    behind: range,
+    temperature: float,
+    vector: Floats,
+) -> None:
+    for i in behind:
+        arc = layout.graph.arcs[i]
+        table, weight = rows.tables[rows.start[arc ^ 1] :], layout.weight[arc >> 1]
+        log_pull(layout, phi, arc, table, weight, temperature, vector)
+
+
 @kernel
 def log_sum_product_sweep(
     layout: Layout,
@@ -111,10 +126,7 @@ def log_sum_product_sweep(
     for step in range(len(graph.order)):
         v = node_at(layout, step, forward)
         behind, ahead = arc_ranges(layout, v, forward)
-        for i in behind:
-            arc = graph.arcs[i]
-            table, weight = rows.tables[rows.start[arc ^ 1] :], layout.weight[arc >> 1]
-            log_pull(layout, phi, arc, table, weight, temperature, work.vector)
+        log_pull_all(layout, rows, phi, behind, temperature, work.vector)
         chains, no_mu = max(len(behind), len(ahead), 1), phi[:0]
         bound = push_shares(layout, phi, v, ahead, chains, temperature, work.belief, no_mu, bound)
     return bound

@@ -27,6 +27,10 @@ def is_learned(statement: Any) -> bool:
     return isinstance(penalty := getattr(statement, "penalty", None), str) and penalty == LEARN
 
 
+def count_learned(statements: Any) -> int:
+    return sum(map(is_learned, statements or ()))
+
+
 def require_statements(given: Any, what: str) -> None:
     """An iterator would be used up by the first call, and constrain no other."""
     if not isinstance(given, list | tuple):

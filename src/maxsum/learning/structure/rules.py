@@ -54,10 +54,11 @@ class Rules:
         if not isinstance(form, Factored) or not isinstance(form.tables.encoder, Discrete | None):
             raise InputError("rules need edges that have types or no features, not feature vectors")
         self._form, self._classes, self._ask = form, classes, ask
+        ends = _ends(batch)
         is_one_graph = form.tables.structure is None and len(np.unique(batch.graph)) == 1
-        self._only_edges = _ends(batch).T[: batch.edge_start[1]].tolist() if is_one_graph else []
+        self._only_edges = ends.T[: batch.edge_start[1]].tolist() if is_one_graph else []
         k, n_tables = batch.k, len(form.tables.ties)
-        first, second = labels[_ends(batch)]
+        first, second = labels[ends]
         pairs = _count((n_tables, k, k), self._tables(batch), first, second)
         inputs = _count((len(form.index), k), self._inputs(batch), labels)
         least = math.log((pairs.size + inputs.size) / _RISK)
