@@ -51,6 +51,7 @@ nav:
   - Look-up:
       - Solving: solving.md
       - Factors and constraints: factors.md
+      - Probabilities: probabilities.md
       - Learning: learning.md
       - What the defaults choose: defaults.md
       - File formats: formats.md
@@ -60,6 +61,7 @@ nav:
       - Overview: reference/index.md
       - Graphs and problems: reference/problems.md
       - Solvers: reference/solving.md
+      - Probabilities: reference/probabilities.md
       - The theory as functions: reference/theory.md
       - The classifier: reference/classifier.md
       - The multi-label classifier: reference/multilabel.md
@@ -74,6 +76,7 @@ nav:
   - Benchmarks:
       - Method and data: benchmarks/index.md
       - Solving: benchmarks/solving.md
+      - Probabilities: benchmarks/probabilities.md
       - Images: benchmarks/images.md
       - Puzzles: benchmarks/puzzles.md
       - Learning: benchmarks/learning.md

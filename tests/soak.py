@@ -6,6 +6,7 @@ checks those seeds, prints each failure and a table of counts, and exits with 1 
 A seed decides the problem, the method and its options. Its problem also goes to `solve_csp` if it
 forbids anything, and to `solve_many` along with those of the neighbouring seeds. Every fifth seed
 also makes a problem with factors, and every hundredth a larger one for an integer programme.
+Every fifth sums over the labellings of one problem or the other, and ranks them.
 """
 
 import argparse
@@ -23,6 +24,7 @@ import numpy as np
 from factor_soak import check_factors
 from integer_programme import check_mid_size
 from oracles import BruteForce, Instance, random_edges, random_instance
+from sum_soak import check_sums
 
 import maxsum as ms
 from maxsum.core.inputs import terms
@@ -402,6 +404,9 @@ def soak(seeds):
             if seed % 5 == 0:
                 with recorded(f"seed {seed}, factors"):
                     check_factors(seed // 5, overridden, tally)
+            if seed % 5 == 1:
+                with recorded(f"seed {seed}, sums"):
+                    check_sums(seed // 5, case, overridden, tally)
             if seed % 100 == 0:
                 with recorded(f"seed {seed}, mid-size"):
                     settings = engine_settings(np.random.default_rng(seed), tally)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from maxsum.core.reparametrisation import energy as energy
     from maxsum.core.reparametrisation import reparametrise as reparametrise
     from maxsum.core.result import Finding as Finding
+    from maxsum.core.result import Marginals as Marginals
     from maxsum.core.result import Result as Result
     from maxsum.core.result import Solutions as Solutions
     from maxsum.core.verify import Report as Report
@@ -38,12 +39,16 @@ if TYPE_CHECKING:
     from maxsum.formats.problems import read as read
     from maxsum.formats.problems import write as write
     from maxsum.inference.many import solve_many as solve_many
+    from maxsum.inference.probabilities import marginals as marginals
+    from maxsum.inference.probabilities import sample_labellings as sample_labellings
     from maxsum.inference.queries.triviality import (
         has_strictly_trivial_equivalent as has_strictly_trivial_equivalent,
     )
     from maxsum.inference.queries.triviality import has_trivial_equivalent as has_trivial_equivalent
     from maxsum.inference.queries.triviality import is_trivial as is_trivial
     from maxsum.inference.queries.triviality import trivial_labellings as trivial_labellings
+    from maxsum.inference.ranking import best_labellings as best_labellings
+    from maxsum.inference.ranking import max_marginals as max_marginals
     from maxsum.inference.satisfy import solve_csp as solve_csp
     from maxsum.inference.solve import solve as solve
     from maxsum.learning.classifier import MaxSumClassifier as MaxSumClassifier
@@ -66,11 +71,13 @@ _EXPORTS = {
     "core.problem": ["Problem"],
     "core.properties": ["is_acyclic", "is_strictly_trivial", "is_supermodular"],
     "core.reparametrisation": ["are_equivalent", "energy", "reparametrise"],
-    "core.result": ["Result", "Solutions", "Finding"],
+    "core.result": ["Result", "Solutions", "Finding", "Marginals"],
     "core.verify": ["Report", "verify"],
     "formats.problems": ["read", "write"],
     "inference.satisfy": ["solve_csp"],
     "inference.many": ["solve_many"],
+    "inference.probabilities": ["marginals", "sample_labellings"],
+    "inference.ranking": ["best_labellings", "max_marginals"],
     "inference.solve": ["solve"],
     "inference.queries.triviality": [
         "has_strictly_trivial_equivalent",

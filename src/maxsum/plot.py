@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from maxsum.core.arrays import as_floats, as_integers
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
-from maxsum.core.result import Result
+from maxsum.core.result import Marginals, Result
 from maxsum.formats.display import printable
 from maxsum.tasks.images import LabelledImage
 
@@ -23,7 +23,7 @@ try:
 except ImportError as error:
     raise ImportError('maxsum.plot needs Matplotlib: pip install "maxsum[plot]"') from error
 
-__all__ = ["graph", "labelling", "progress", "table", "unproved"]
+__all__ = ["graph", "labelling", "progress", "table", "uncertainty", "unproved"]
 
 _MOST_DISTINCT_COLOURS = 10
 _MOST_NAMED_LABELS = 40
@@ -74,6 +74,42 @@ def unproved(labelled: LabelledImage, *, ax: Axes | None = None) -> Axes:
     picture[labelled.unproved], picture[labels < 0] = (0.85, 0.1, 0.1, 1.0), 0.0
     ax.imshow(picture, interpolation="nearest")
     ax.set_title(f"{labelled.unproved.sum():,} of {(labels >= 0).sum():,} pixels unproved")
+    return ax
+
+
+def uncertainty(
+    probabilities: Marginals | ArrayLike,
+    image: LabelledImage | tuple[int, int] | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the entropy of each pixel's label, in bits.
+
+    Args:
+        probabilities: An (H, W, k) array, as `predict_marginals` gives, or what `marginals`
+            returned.
+        image: For the latter, what `label_image` returned, or the (H, W) of the problem's grid.
+        ax: The axes to draw on. By default, those of a new figure.
+    """
+    given: Any = probabilities.nodes if isinstance(probabilities, Marginals) else probabilities
+    shares = as_floats(given, "probabilities")
+    if shares.ndim < 2 or not (
+        (shares >= 0).all() and np.allclose(shares.sum(axis=-1), 1, atol=1e-3)
+    ):
+        raise InputError("probabilities must be at least 0, and add up to 1 along the last axis")
+    bits = -(shares * np.log2(np.where(shares > 0, shares, 1.0))).sum(axis=-1)
+    if image is not None:
+        inside = image.labels >= 0 if isinstance(image, LabelledImage) else np.ones(image, bool)
+        if inside.sum() != bits.size:
+            raise InputError(f"the image has {inside.sum():,} pixels, not {bits.size:,}")
+        bits, flat = np.full(inside.shape, np.nan), bits.ravel()
+        bits[inside] = flat
+    elif bits.ndim == 1:
+        raise InputError("these probabilities have a row for each node: add the image's shape")
+    ax, most = _image_axes(bits, ax), np.log2(max(shares.shape[-1], 2))
+    drawn = ax.imshow(bits, cmap="magma", vmin=0, vmax=most, interpolation="nearest")
+    ax.figure.colorbar(drawn, ax=ax, label="bits")
+    ax.set_title("entropy" + ("" if getattr(probabilities, "is_exact", True) else ", estimated"))
     return ax
 
 

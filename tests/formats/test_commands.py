@@ -1,12 +1,13 @@
 import io
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import maxsum as ms
-from maxsum.cli import solving
+from maxsum.cli import printing, solving
 
 # A triangle whose neighbours pay for being alike: the best is (red, blue, red), at 0.1 + 0.2.
 TRIANGLE = """{{triangle <9.0} {x [red blue] y [red blue] z [red blue]} [
@@ -123,7 +124,7 @@ def test_a_terminal_gets_a_live_line(monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setenv("TERM", "xterm")
     problem = ms.read("a.cfn")
-    with solving._live_line(problem) as callback:
+    with printing.live_line(partial(solving._progress, problem)) as callback:
         callback(ms.solve(problem))
     assert "cost 0.3   bound 0.3   gap " in terminal.getvalue()
 

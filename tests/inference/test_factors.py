@@ -11,7 +11,6 @@ from oracles import Instance
 from scipy.optimize import linear_sum_assignment
 
 import maxsum as ms
-from maxsum.inference.queries.k_best import best_labellings
 
 SEEDS = range(40)
 
@@ -47,7 +46,7 @@ def test_evidence_batches_and_the_k_best_keep_the_factors(seed):
     check_against(scores, whole)
     check_against(scores[:1], observed)
     expected = np.sort(scores[scores > -np.inf])[::-1][:4]
-    assert [score for _, score in best_labellings(problem, 4, ms.solve)] == pytest.approx(expected)
+    assert [score for _, score in ms.best_labellings(problem, 4)] == pytest.approx(expected)
 
 
 def test_in_costs_a_table_holds_costs_and_a_penalty_is_still_paid():

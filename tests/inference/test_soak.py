@@ -5,12 +5,14 @@ import pytest
 import soak
 from factor_soak import ROUTES
 from oracles import BruteForce, random_instance
+from sum_soak import OUTCOMES
 
 import maxsum as ms
 from maxsum.core.layout import factor_peaks
 from maxsum.inference.relaxation import dual
 from maxsum.inference.runtime import incumbent, run
 from maxsum.inference.search import hbfs
+from maxsum.inference.sums import mean_field, mini_buckets
 
 SEEDS = range(600)
 
@@ -24,6 +26,8 @@ def test_a_slice_of_the_soak_finds_nothing_and_reaches_everything():
         assert tally["family", family, "optimal"], family
     for route in ROUTES:
         assert tally["factors", route, "optimal"], route
+    for route, outcome in OUTCOMES.items():
+        assert tally["sums", route, outcome], route
     assert tally["method", "search", "infeasible"]
     assert tally["method", "solve_csp", "infeasible"]
     assert len({name for group, name, _ in tally if group == "tactic"}) == 13
@@ -34,6 +38,12 @@ FAULTS = {
     "real scores taken for whole": (incumbent.Incumbent, "counts_whole_points", True),
     "branches forgotten": (hbfs.HybridBestFirst, "_bound", lambda self: -np.inf),
     "a false dead end": (dual, "propagate", lambda layout, network: False),
+    "too much entropy": (mean_field, "entropies", lambda shares, starts: np.ones(len(starts))),
+    "shifts that do not cancel": (
+        mini_buckets.MiniBuckets,
+        "_summed",
+        lambda self, values: 1.0 + 0 * self._n_copies,
+    ),
     "too low an energy": (run, "factor_peaks", lambda *given, padding: 1.1 * factor_peaks(*given)),
 }
 
@@ -46,6 +56,8 @@ FAULTS = {
         ("branches forgotten", "false optimal"),
         ("a false dead end", "false infeasible"),
         ("too low an energy", "bound below the optimum"),
+        ("too much entropy", "false lower bound"),
+        ("shifts that do not cancel", "false upper bound"),
     ],
 )
 def test_the_soak_catches_a_planted_fault(monkeypatch, fault, message):

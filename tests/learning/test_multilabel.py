@@ -143,6 +143,6 @@ def test_a_fit_that_fails_leaves_the_old_model():
     X, Y = columns()
     model = ms.MultiLabelClassifier().fit(X, Y)
     before = model.predict(X)
-    with pytest.raises(ms.InputError, match="validation labels must have shape"):
+    with pytest.raises(ms.InputError, match="the labels must have shape"):
         model.fit(X[:, :2], Y, validation=(X[:, :2], Y[:, :2]))
     assert (model.predict(X) == before).all()

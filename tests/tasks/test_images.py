@@ -168,3 +168,15 @@ def test_a_doubtful_last_axis_is_named(shape, advice):
         ms.label_image(np.zeros(shape))
     for sound in (20, 20, 128), (1, 40, 32), (2, 300, 2), (4, 40, 40, 8):
         ms.label_image(np.zeros(sound))
+
+
+def test_uncertainty_is_drawn_in_bits_within_the_mask():
+    costs, mask = np.array([[[0.0, 0], [0, 50]], [[0, 0], [0, 0]]]), [[True, True], [False, True]]
+    image = ms.label_image(costs, ms.Potts(0.0), mask=mask)
+    found = ms.marginals(image.problem)
+    bits = plot.uncertainty(found, image).images[0].get_array()
+    assert bits.filled(-1).round(6).tolist() == [[1, 0], [-1, 1]]
+    assert plot.uncertainty(np.full((2, 3, 4), 0.25)).images[0].get_array().max() == 2
+    for bad in (found,), (found, (2, 2)), (costs,):
+        with pytest.raises(ms.InputError):
+            plot.uncertainty(*bad)

@@ -39,6 +39,9 @@ _Separator = Annotated[
     str | None,
     typer.Option(help="Between the columns: tab, space, comma, semicolon, bar or a character."),
 ]
+_WorkLimit = Annotated[
+    float | None, typer.Option(min=0, help="A repeatable limit, in units of about 1 ns, or inf.")
+]
 _Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -85,10 +88,7 @@ def solve(
     evidence: _Evidence = None,
     method: Annotated[str, typer.Option(help="auto, or a solver: search, dual, lp...")] = "auto",
     time_limit: Annotated[float | None, typer.Option(min=0, help="Seconds of solving.")] = None,
-    work_limit: Annotated[
-        float | None,
-        typer.Option(min=0, help="A repeatable limit, in units of about 1 ns, or inf."),
-    ] = None,
+    work_limit: _WorkLimit = None,
     gap: Annotated[
         float, typer.Option(min=0, help="Stop once the bound is within this much of the score.")
     ] = 0.0,
@@ -114,6 +114,29 @@ def solve(
         raise InputError(f"--{given[0]} is for one file, solved on this machine")
     elif not solving.solve_each(files, as_json, options, jobs, scheduler):
         raise typer.Exit(2)
+
+
+@app.command()
+def marginals(
+    file: _File,
+    evidence: _Evidence = None,
+    time_limit: Annotated[float | None, typer.Option(min=0, help="Seconds of summing.")] = None,
+    work_limit: _WorkLimit = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Also write a .MAR, .PR or .json file."),
+    ] = None,
+    task: Annotated[
+        Literal["MAR", "PR"] | None,
+        typer.Option(case_sensitive=False, help="The layout for an output of any other name."),
+    ] = None,
+    as_json: _Json = False,
+) -> None:
+    """Find log Z, with bounds, and the probability of each label."""
+    from maxsum.cli import summing
+
+    limits = {"time_limit": time_limit, "work_limit": work_limit}
+    summing.marginals(file, evidence, output, task, as_json, limits)
 
 
 @app.command()
@@ -260,7 +283,7 @@ def predict(
         bool, typer.Option("--spans", help="Print each sentence and its chunks as a line of JSON.")
     ] = False,
     probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add the probability of each token's label.")
+        bool, typer.Option("--probabilities", help="Add the probability of each label and span.")
     ] = False,
     jobs: _Jobs = 1,
     scheduler: _Scheduler = None,

@@ -1,13 +1,25 @@
-"""What the commands share: messages, and a check on output paths."""
+"""What the commands share: messages, summaries, and a check on output paths."""
 
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from textwrap import shorten
+from typing import Any, TextIO
 
 from maxsum.core.errors import InputError
 from maxsum.core.system.files import is_standard_output
 from maxsum.formats.display import printable
+
+_WIDEST_ROW = 400
+STOPS = {
+    "converged": "the method can do no more",
+    "gap": "stopped at the gap asked for",
+    "interrupted": "interrupted",
+    "time_limit": "stopped at the time limit",
+    "work_limit": "stopped at the work limit; --time-limit S searches for longer",
+}
 
 
 def say(message: str) -> None:
@@ -42,3 +54,33 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
 def beside(output: Path | None) -> TextIO:
     """Where a command prints: an output file that goes to standard output has it to itself."""
     return sys.stderr if output and is_standard_output(output) else sys.stdout
+
+
+def as_rows(rows: dict[str, str]) -> str:
+    if sys.stdout.isatty():
+        hint = " ... (--json or -o gives all)"
+        rows = {name: shorten(text, _WIDEST_ROW, placeholder=hint) for name, text in rows.items()}
+    return "\n".join(f"{printable(name):8} {printable(value)}" for name, value in rows.items())
+
+
+@contextmanager
+def live_line(show: Callable[[Any], dict[str, str]]) -> Iterator[Callable[[Any], None] | None]:
+    """A callback that keeps one line up to date on a terminal, or `None` elsewhere."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    began, figures = time.perf_counter(), "starting"
+
+    def remember(result: Any) -> None:
+        nonlocal figures
+        figures = "   ".join(f"{name} {value}" for name, value in show(result).items())
+
+    def line() -> Text:
+        return Text(f"{time.perf_counter() - began:5.1f} s   {figures}", no_wrap=True)
+
+    with Live(console=Console(stderr=True), get_renderable=line, transient=True):
+        yield remember

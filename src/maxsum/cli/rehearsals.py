@@ -22,7 +22,16 @@ _LABEL_COUNTS = 8, 16, 24, 32, 40
 def rehearsals() -> list[Callable[[], None]]:
     """The longest come first."""
     jobs = [partial(_learning, pairwise) for pairwise in ("full", ms.TruncatedLinear(), "potts")]
-    others = rehearse_solving, _constrained, _tagging, _structure, _large_image, _neural, _files
+    others = (
+        rehearse_solving,
+        _sums,
+        _constrained,
+        _tagging,
+        _structure,
+        _large_image,
+        _neural,
+        _files,
+    )
     jobs += map(partial, others)
     jobs += [partial(_images, dtype, k) for dtype in (float, np.float32) for k in _LABEL_COUNTS]
     jobs += [partial(_distances, k) for k in _LABEL_COUNTS]
@@ -85,6 +94,15 @@ def _constraints() -> None:
     )
 
 
+def _sums() -> None:
+    small, wide = _problem(ms.Graph.grid(3, 3), 3, 0.1), _problem(ms.Graph.complete(26), 2)
+    ms.best_labellings(small, 2)
+    ms.max_marginals(small)
+    ms.marginals(_problem(ms.Graph.complete(40), 2), work_limit=5e8)
+    for problem in small, wide:
+        ms.sample_labellings(problem, 2, work_limit=2e8)
+
+
 def _images(dtype: Any, k: int) -> None:
     costs = np.random.default_rng(0).random((66, 66, k)).astype(dtype)
     for penalty in ms.Potts(0.3), ms.TruncatedLinear(0.2, 3), ms.TruncatedLinear(0.02, k):
@@ -115,6 +133,8 @@ def _learning(pairwise: Any) -> None:
             model.set_params(**options).fit(X, Y).predict(X)
             model.predict_marginals(X)
             model.predict_results(X)
+            model.predict_top(X, 2)
+            model.log_likelihood(X[:1], Y[:1])
 
 
 def _constrained() -> None:
@@ -129,6 +149,8 @@ def _distances(k: int) -> None:
     for pairwise in ms.TruncatedLinear(limit=3), "potts":
         model = ms.MaxSumClassifier(pairwise=pairwise, classes=range(k), verbose=False)
         model.fit(X, Y).predict(X)
+        model.predict_top(X, 2)
+        model.log_likelihood(X, Y)
 
 
 def _neural() -> None:

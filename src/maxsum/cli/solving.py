@@ -3,21 +3,26 @@
 import json
 import math
 import os
-import sys
-import time
 from collections import deque
-from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from textwrap import shorten
 from typing import Any
 
 import numpy as np
 
 from maxsum.cli.cluster import connected
-from maxsum.cli.printing import beside, check_output, describe, plural, say
+from maxsum.cli.printing import (
+    STOPS,
+    as_rows,
+    beside,
+    check_output,
+    describe,
+    live_line,
+    plural,
+    say,
+)
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
@@ -28,15 +33,6 @@ from maxsum.formats.answers import Answer, as_fields, read_answer, tidy_score, w
 from maxsum.formats.display import printable
 from maxsum.formats.problems import output_format, read, write_as
 from maxsum.formats.text import name_of, write_lines
-
-_WIDEST_ROW = 400
-_STOPS = {
-    "converged": "the method can do no more",
-    "gap": "stopped at the gap asked for",
-    "interrupted": "interrupted",
-    "time_limit": "stopped at the time limit",
-    "work_limit": "stopped at the work limit; --time-limit S searches for longer",
-}
 
 
 def solve(
@@ -54,7 +50,7 @@ def solve(
         check_output(output, [path for path in (file, evidence) if path])
     problem = read(file, evidence=evidence)
     labels = _starting_labels(problem, start) if start else None
-    with _live_line(problem) as callback:
+    with live_line(partial(_progress, problem)) as callback:
         result = solve_problem(problem, start=labels, callback=callback, **options)
     fields = as_fields(problem, result)
     shown = json.dumps(fields, allow_nan=False) if as_json else _summary(problem, fields)
@@ -139,28 +135,8 @@ def _forbidden_label(problem: Problem, labels: list[int]) -> str | None:
     return None
 
 
-@contextmanager
-def _live_line(problem: Problem) -> Iterator[Callable[[Result], None] | None]:
-    """A callback that keeps one line up to date on a terminal, or `None` elsewhere."""
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.live import Live
-    from rich.text import Text
-
-    began, figures = time.perf_counter(), "starting"
-
-    def remember(result: Result) -> None:
-        nonlocal figures
-        shown = _figures(problem, tidy_score(problem, result.score), result.bound)
-        figures = "   ".join(f"{name} {value}" for name, value in shown.items())
-
-    def line() -> Text:
-        return Text(f"{time.perf_counter() - began:5.1f} s   {figures}", no_wrap=True)
-
-    with Live(console=Console(stderr=True), get_renderable=line, transient=True):
-        yield remember
+def _progress(problem: Problem, result: Result) -> dict[str, str]:
+    return _figures(problem, tidy_score(problem, result.score), result.bound)
 
 
 def _figures(problem: Problem, score: float, bound: float) -> dict[str, str]:
@@ -183,7 +159,7 @@ def _number(value: float) -> str:
 
 def _summary(problem: Problem, fields: dict[str, Any]) -> str:
     score, bound = (-math.inf if fields[key] is None else fields[key] for key in ("score", "bound"))
-    stop = _STOPS.get(fields["stop_reason"])
+    stop = STOPS.get(fields["stop_reason"])
     rows = {"status": fields["status"] + (f" ({stop})" if stop else "")}
     rows |= _figures(problem, score, bound)
     rows |= {"method": fields["method"], "seconds": f"{fields['seconds']:.3f}"}
@@ -191,10 +167,7 @@ def _summary(problem: Problem, fields: dict[str, Any]) -> str:
         rows["labels"] = " ".join(map(str, fields["labels"]))
     if fields.get("assignment"):
         rows["names"] = " ".join(f"{node}={label}" for node, label in fields["assignment"].items())
-    if sys.stdout.isatty():
-        hint = " ... (--json or -o gives all)"
-        rows = {name: shorten(text, _WIDEST_ROW, placeholder=hint) for name, text in rows.items()}
-    return "\n".join(f"{name:8} {printable(value)}" for name, value in rows.items())
+    return as_rows(rows)
 
 
 def verify(file: Path, answer_file: Path, evidence: Path | None) -> bool:

@@ -5,7 +5,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,8 @@ from maxsum.cli.cluster import connected
 from maxsum.cli.printing import check_output, plural, say
 from maxsum.formats.display import printable
 from maxsum.formats.text import write_lines
-from maxsum.learning.inputs.schemes import SCHEMES, require_chunk_labels, schemes_of
+from maxsum.learning.inputs.schemes import SCHEMES, chunks, require_chunk_labels, schemes_of
+from maxsum.learning.learners.margin import TAGGING_TEMPERATURE
 from maxsum.learning.loading import StoredPredictor, load_into
 from maxsum.learning.pruning import pruned
 from maxsum.tasks import tagging
@@ -106,6 +107,8 @@ def train(
         )
     if unary != "auto" and classifier._options().adapts and class_weight is None:
         classifier._keep(pruned(classifier._fitted, _LEAST_WEIGHT))
+    if pair is None and classifier.learner == "margin":
+        classifier._keep(replace(classifier._fitted, temperature=TAGGING_TEMPERATURE))
     classifier._fitted.notes["tagging"] = asdict(task)
     classifier.save(output)
     say(
@@ -199,6 +202,9 @@ def predict(
         numbers = list(map({label: a for a, label in enumerate(classes)}.__getitem__, tags.labels))
         marginals = np.concatenate(classifier.predict_marginals(X))
         tags = tags._replace(probabilities=marginals[np.arange(len(numbers)), numbers].tolist())
+    if how.probabilities and how.spans:
+        found = [[*chunks(labels)] for labels in corpus.tokens.by_sentence(tags.labels)]
+        tags = tags._replace(of_spans=classifier.span_probabilities(X, found))
     write = writing.as_columns if how.sentence_per_line else writing.tagged
     lines: Iterable[str] = writing.as_json(corpus, tags) if how.spans else write(corpus, tags)
     if output:

@@ -94,9 +94,8 @@ def slot_labels(layout: Layout) -> Ints:
     return np.arange(layout.slot_start[-1]) + np.repeat(shift, np.diff(layout.slot_start))
 
 
-def heaviest_labels(layout: Layout, weights: Floats | Ints) -> Ints:
+def heaviest_labels(starts: Ints, weights: Floats | Ints) -> Ints:
     """Each node's first label of the greatest weight."""
-    starts = layout.label_start
     heaviest = np.repeat(np.maximum.reduceat(weights, starts[:-1]), np.diff(starts))
     places = np.flatnonzero(weights == heaviest)
     return places[np.searchsorted(places, starts[:-1])] - starts[:-1]

@@ -190,6 +190,12 @@ def packed(problem: Problem) -> PackedProblem:
     return problem._packed
 
 
+def checked(problem: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")
+    return problem
+
+
 def pairwise_only(problem: Problem, what: str) -> PackedProblem:
     """`packed`, for the functions that would otherwise pass over a problem's factors."""
     if problem._packed.factors:

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from maxsum.core.arrays import Floats, Ints
 
@@ -101,3 +104,57 @@ class Finding:
 
     def __bool__(self) -> bool:
         return self.answer == "yes"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Marginals:
+    """The outcome of `marginals`, under p(y) = exp f(y) / Z. Logarithms are natural.
+
+    Attributes:
+        log_partition: log Z if `is_exact`, and otherwise an estimate, which lies between the
+            bounds. It is -inf only if no labelling is allowed.
+        lower: A proved lower bound on log Z, or -inf while no allowed labelling is known.
+        upper: A proved upper bound.
+        is_exact: Whether log Z and the marginals are exact, to rounding. The bounds are then equal.
+        stop_reason: "proved" if exact, "converged" if the bounds have met, or else as in `Result`.
+        seconds: The time taken, compiling aside.
+        nodes: The probability of each label: an (n, k) array, or a list of vectors where label
+            counts differ. They are NaN if no labelling is allowed.
+        edges: The same for the pairs of labels on each edge between two variables, as an (m, k, k)
+            array or a list of tables. `None` if that would take over 2²⁴ entries.
+    """
+
+    log_partition: float
+    lower: float
+    upper: float
+    is_exact: bool
+    stop_reason: StopReason
+    seconds: float = field(repr=False)
+    nodes: Any = field(repr=False)
+    edges: Any = field(repr=False)
+
+    @property
+    def is_infeasible(self) -> bool:
+        """Whether it is proved that no labelling is allowed."""
+        return self.upper == -np.inf
+
+
+class MarkedArray(np.ndarray):
+    """An array whose `is_exact` is false where it holds an approximation."""
+
+    is_exact: bool
+
+    @classmethod
+    def _of(cls, values: NDArray[Any], is_exact: bool) -> Self:
+        marked = values.view(cls)
+        marked.is_exact = bool(is_exact)
+        return marked
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.is_exact = getattr(source, "is_exact", False)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (np.asarray(self), self.is_exact)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from maxsum.core.errors import InputError
-from maxsum.core.problem import Problem, packed
+from maxsum.core.problem import Problem, checked, packed
 from maxsum.core.system.files import PathLike, as_path
 from maxsum.formats.assembly import Contents, assemble
 from maxsum.formats.cfn import read_cfn
@@ -88,8 +88,7 @@ def write(problem: Problem, path: PathLike) -> None:
     exactly. Only CFN holds names. Auxiliary nodes are written as the factors that they stand for.
     WCSP and CFN hold constraints as global cost functions, and the others as tables.
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")
+    checked(problem)
     as_path(path, "path")
     write_as(output_format(path), problem, path)
 

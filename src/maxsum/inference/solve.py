@@ -10,7 +10,7 @@ from maxsum.core.errors import InputError
 from maxsum.core.layout import Layout
 from maxsum.core.normalisation import without_hopeless
 from maxsum.core.packed import PackedProblem
-from maxsum.core.problem import Problem, packed
+from maxsum.core.problem import Problem, checked, packed
 from maxsum.core.properties import first_non_supermodular_edge
 from maxsum.core.result import Result
 from maxsum.core.system.threads import count_threads
@@ -77,11 +77,9 @@ def solve(
         n_jobs: Threads for a search, and for message passing with distance penalties, or -1 for
             all the cores that the process may use. They change the time, never the result.
     """
-    if not isinstance(problem, Problem):
-        raise InputError(f"problem must be a maxsum.Problem, not {type(problem).__name__}")
+    checked(problem)
     check_method(method)
-    if not (callback is None or callable(callback)):
-        raise InputError(f"callback must be a function, not {type(callback).__name__}")
+    check_callback(callback)
     wanted_gap = 0.0 if gap is None else check_limit(gap, "gap")
     scores, budget = packed(problem), Budget(time_limit, work_limit, count_threads(n_jobs))
     is_plain = start is None and callback is None and not wanted_gap
@@ -127,6 +125,11 @@ def solve_within(
 def check_method(method: str) -> None:
     if method not in ("auto", *_SOLVERS):
         raise InputError(f"method must be one of {['auto', *_SOLVERS]}, not {method!r}")
+
+
+def check_callback(callback: object) -> None:
+    if not (callback is None or callable(callback)):
+        raise InputError(f"callback must be a function, not {type(callback).__name__}")
 
 
 def _if_small(problem: PackedProblem, method: str, budget: Budget) -> Result | None:

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints
+from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.system.files import PathLike, as_path
+from maxsum.learning.decoding.events import Events
 from maxsum.learning.decoding.marginals import best_temperature
 from maxsum.learning.decoding.query import Query
+from maxsum.learning.decoding.questions import log_probabilities, node_marginals
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.factors import count_learned, read_constraints
 from maxsum.learning.inputs.samples import Samples
@@ -27,6 +29,8 @@ from maxsum.learning.persistence.model_file import write_model
 from maxsum.learning.shards.memory import make_store
 from maxsum.learning.shards.reading import fingerprint
 from maxsum.learning.training import Job
+
+_CALIBRATION_WORK = 3e6
 
 
 class Estimator(ABC):
@@ -50,9 +54,21 @@ class Estimator(ABC):
             X, Y, self._fitted.parametrisation, self._fitted.classes
         )
         require_known(truth)
-        temperature = best_temperature(lambda at: query.marginals(self.weights_, at)[0], truth)
+        # Some twenty temperatures are tried.
+        query.exact_work = min(query.exact_work, _CALIBRATION_WORK)
+        temperature = best_temperature(
+            lambda at: node_marginals(query, self.weights_, at)[0], truth
+        )
         self._model = replace(self._model, temperature=temperature)
         return self
+
+    def _log_likelihood(self, query: Query, allowed: Flags) -> Floats:
+        """`allowed` has a row for each node, and a column for each class."""
+        samples = np.arange(len(query.graphs))
+        events = Events(samples, 0 * samples, query.batch.node_start.astype(np.int64), allowed)
+        logs = log_probabilities(query, self.weights_, self.temperature_, events)
+        query.warn_if_estimated(stacklevel=4)
+        return logs
 
     @property
     def temperature_(self) -> float:

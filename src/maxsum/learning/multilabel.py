@@ -24,6 +24,7 @@ from maxsum.core.system.seeds import Seed
 from maxsum.core.system.threads import count_threads
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.decoding.query import Query
+from maxsum.learning.decoding.questions import node_marginals
 from maxsum.learning.estimator import Estimator
 from maxsum.learning.features.keys import INTERCEPT
 from maxsum.learning.features.matrices import Columns
@@ -37,6 +38,9 @@ from maxsum.learning.parametrisation.multilabel import MultiLabel, Target, new_m
 from maxsum.learning.shards.preparation import class_costs
 from maxsum.learning.training import learn
 from maxsum.learning.tuning.label_graph import dependent_edges
+
+# For each row's marginals. Rows come by the ten thousand.
+_EXACT_WORK = 1e6
 
 
 class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ignore[misc]
@@ -181,8 +185,8 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
         """The probability of each label in each row of `X`, from p(y) ∝ exp(f(y) / `temperature_`).
 
         For a 0/1 matrix it is (rows, columns), the probability of 1. For a vector it is
-        (rows, classes), and otherwise a list of those. They come from belief propagation, which is
-        exact if `graph_` has no cycle. Under constraints, they are summed exactly where affordable.
+        (rows, classes), and otherwise a list of those. They are exact if `graph_` is narrow enough
+        for a millisecond a row, or for `work_limit`, and otherwise come from belief propagation.
         """
         columns, target = self._marginals(X), self._form.target
         if target == "indicators":
@@ -196,6 +200,14 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
         if self._form.target == "indicators":
             return np.column_stack(scores)
         return scores[0] if len(scores) == 1 else scores
+
+    def log_likelihood(self, X: Any, y: Any) -> Floats:
+        """log p(y) of each row of `X`, with its labels in `y`. Warns if some are estimates."""
+        query, numbers, _ = self._labelled_query(X, y, self._form, self._fitted.classes)
+        if (unknown := np.flatnonzero(numbers < 0)).size:
+            row, column = divmod(unknown[0], len(self._form.classes))
+            raise InputError(f"y[{row}, {column}] is not among the classes of its column")
+        return self._log_likelihood(query, numbers[:, None] == np.arange(self._form.k))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows of `X` for which every column of `y` is predicted right.
@@ -281,7 +293,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
         """A (rows, classes) array for each column."""
         form = self._form
         query = self._query(X, form)
-        rows = query.marginals(self.weights_, self.temperature_)[0]
+        rows = node_marginals(query, self.weights_, self.temperature_)[0]
         rows = rows.reshape(len(query.graphs), -1, form.k)
         return [rows[:, j, : len(own)] for j, own in enumerate(form.classes)]
 
@@ -324,9 +336,8 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
     def _query(self, X: Any, form: MultiLabel) -> Query:
         X = validate_data(self, X, accept_sparse="csr", reset=False)
         samples = read_samples(form.as_samples(X), form.graph)
-        query = Query(
-            form.batch(samples), samples.graphs, self.work_limit, count_threads(self.n_jobs)
-        )
+        batch, n_threads = form.batch(samples), count_threads(self.n_jobs)
+        query = Query(batch, samples.graphs, self.work_limit, n_threads, exact_work=_EXACT_WORK)
         return self._constrained(query, samples, form, Vocabulary((), "label"))
 
     def _labelled_query(
@@ -336,7 +347,7 @@ class MultiLabelClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: 
         query, y = self._query(X, form), Y.toarray() if sparse.issparse(Y) else np.asarray(Y)
         shape = len(query.graphs), len(form.classes)
         if (y.shape if y.ndim != 1 else (len(y), 1)) != shape:
-            raise InputError(f"the validation labels must have shape {shape}, not {y.shape}")
+            raise InputError(f"the labels must have shape {shape}, not {y.shape}")
         return query, _numbers(y, form).reshape(-1), y.size
 
 

@@ -7,26 +7,37 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from maxsum.core.arrays import Floats, Ints, as_count
+from maxsum.core.arrays import Floats, Ints, as_count, split_at, starts_of
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem
 from maxsum.core.result import Result
 from maxsum.core.system.threads import count_threads
-from maxsum.inference.queries.k_best import best_labellings, max_marginals
+from maxsum.learning.decoding.events import Events
+from maxsum.learning.decoding.forests import label_one
 from maxsum.learning.decoding.marginals import Probabilities, marked
 from maxsum.learning.decoding.query import Query
+from maxsum.learning.decoding.questions import (
+    class_max_marginals,
+    log_probabilities,
+    node_marginals,
+    top_labellings,
+)
+from maxsum.learning.decoding.ranking import listed, rank_one
 from maxsum.learning.features.vocabulary import Sequences, Vocabulary
 from maxsum.learning.fitted import FittedAttributes
 from maxsum.learning.inputs.constraints import allowed_labels, constrain, read_forbidden
+from maxsum.learning.inputs.events import allowed_by_chunks, allowed_by_labels, read_spans
 from maxsum.learning.inputs.images import refuse_lone_image
 from maxsum.learning.inputs.labels import either_name
-from maxsum.learning.inputs.samples import Samples, read_labels, read_samples, read_weights
+from maxsum.learning.inputs.samples import Samples, as_list, read_labels, read_samples, read_weights
 from maxsum.learning.model import Model
 from maxsum.learning.options import Options, parse_options
 from maxsum.learning.parameters import Parameters
 from maxsum.learning.parametrisation.linear import Parametrisation
 from maxsum.learning.sentences import forget, is_one_sentence, memo_of
 from maxsum.learning.structure.rules import Rules
+
+_MOST_RANKED_AT_ONCE = 1000
 
 
 class Predictor(Parameters, FittedAttributes):
@@ -47,7 +58,7 @@ class Predictor(Parameters, FittedAttributes):
             lean._keep(replace(self._fitted, partial_fit_state=None))
             return predict_on(client, X, lean._query, self.weights_, self.classes_)
         memo = memo_of(self) if is_one_sentence(X) else None
-        if memo and (known := memo.labels(X, self.weights_)) is not None:
+        if memo and (known := memo.answer(X, label_one, self.weights_)) is not None:
             return [self.classes_[known]]
         if (query := self._query(X)) is None:
             return []
@@ -113,19 +124,17 @@ class Predictor(Parameters, FittedAttributes):
 
     def predict_top(self, X: Any, k: int) -> list[list[tuple[NDArray[Any], float]]]:
         """For each sample in `X`, up to `k` best labellings as (labels, score), best first."""
-        as_count(k, "k", least=1)
+        count, memo = as_count(k, "k", least=1), memo_of(self) if is_one_sentence(X) else None
+        is_few = count <= _MOST_RANKED_AT_ONCE
+        if memo and is_few and (known := memo.answer(X, rank_one, self.weights_, count)):
+            return [listed(self.classes_[known[0]], known[1][0].tolist())]
         if (query := self._query(X)) is None:
             return []
-        ranked = query.each(
-            self.weights_,
-            lambda problem, solve: best_labellings(problem, k, solve, query.of_states),
-        )
+        ranked = top_labellings(query, self.weights_, count, self.classes_)
         query.warn_if_unproved()
-        classes = self.classes_
-        return [
-            [(query.shaped(i, classes[labels]), score) for labels, score in found]
-            for i, found in enumerate(ranked)
-        ]
+        if memo and ranked[0]:
+            memo.keep(query)
+        return ranked
 
     def predict_max_marginals(self, X: Any) -> list[Floats]:
         """For each sample in `X`, an (n, k) array: the best score with each label at each node.
@@ -134,22 +143,58 @@ class Predictor(Parameters, FittedAttributes):
         """
         if (query := self._query(X)) is None:
             return []
-        scores = query.each(self.weights_, max_marginals)
+        scores = class_max_marginals(query, self.weights_)
         query.warn_if_unproved()
-        return [query.shaped(i, query.by_class(own, np.maximum)) for i, own in enumerate(scores)]
+        return query.split(scores)
 
     def predict_marginals(self, X: Any) -> list[Probabilities]:
         """For each sample in `X`, the (n, k) marginals of p(y) ∝ exp(f(y) / `temperature_`).
 
-        They come from sum-product belief propagation, which is exact on every forest. Each array
-        has an attribute `is_exact`. Under constraints, small samples are summed exactly too. For an
-        image it is (H, W, k).
+        Each array has an attribute `is_exact`, which holds on every forest, and wherever
+        elimination fits in about 0.1 s, or in `work_limit`. The others come from loopy belief
+        propagation. For an image it is (H, W, k).
         """
         if (query := self._query(X)) is None:
             return []
         query.require_labellings()
-        rows, is_exact = query.marginals(self.weights_, self.temperature_)
+        rows, is_exact = node_marginals(query, self.weights_, self.temperature_)
         return list(map(marked, query.split(rows), is_exact))
+
+    def log_likelihood(self, X: Any, Y: Any) -> Floats:
+        """log p(y) for each sample in `X`, under p(y) ∝ exp(f(y) / `temperature_`).
+
+        They are exact where `predict_marginals` is. Warns once if some are estimates.
+
+        Args:
+            Y: A labelling for each sample. It may be partial: `None` stands for any label, and a
+                set for any of its members.
+        """
+        form, classes = self._fitted.parametrisation, self._fitted.classes
+        samples = self._samples(X, form)
+        allowed = allowed_by_labels(read_labels(Y, samples), classes)
+        if not samples.graphs:
+            return np.zeros(0)
+        return self._log_likelihood(self._ask(samples, form, classes), allowed)
+
+    def span_probabilities(self, X: Any, spans: Any) -> list[Floats]:
+        """The probability that each span is a whole chunk, as `maxsum.metrics.spans` finds them.
+
+        They are exact where `predict_marginals` is. Warns once if some are estimates.
+
+        Args:
+            X: The sentences.
+            spans: For each, a list of `(type, start, end)`, such as `maxsum.metrics.spans` gives.
+        """
+        query = self._query(X)
+        lengths = np.diff(query.batch.node_start) if query else np.zeros(0, np.int64)
+        chunks = read_spans(as_list(spans, "spans"), lengths)
+        if query is None:
+            return []
+        owner, fields = allowed_by_chunks(chunks, lengths, self._fitted.classes)
+        logs = log_probabilities(query, self.weights_, self.temperature_, Events(*fields))
+        query.warn_if_estimated(stacklevel=3)
+        starts = starts_of([*map(len, chunks)])
+        return split_at(np.bincount(owner, np.exp(logs), starts[-1]).clip(0.0, 1.0), starts)
 
     def rules(self, X: Any, Y: Any) -> Rules:
         """Hard rules that the samples `X`, labelled `Y`, support on the model's edges.

@@ -5,15 +5,13 @@ the first sentence of each length takes the usual way, and its batch is kept for
 """
 
 import weakref
+from collections.abc import Callable
 from functools import partial
 from operator import is_
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
-from maxsum.core.arrays import Floats, Ints
 from maxsum.learning.batch.batch import Batch, Scores, SparseRows, new_scores
-from maxsum.learning.decoding.forests import ForestSolver, label_samples, new_forest_solver
+from maxsum.learning.decoding.forests import ForestSolver, new_forest_solver
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.features.keys import assemble
 from maxsum.learning.features.names import Named
@@ -21,7 +19,7 @@ from maxsum.learning.features.window import Window
 from maxsum.learning.parametrisation.linear import Factored
 
 _LONGEST = 200
-_FIRST = np.zeros(1, np.int64)
+_Answer = TypeVar("_Answer")
 # By each estimator's id, since predicting must not change what it pickles.
 _MEMOS: dict[int, "SentenceMemo"] = {}
 
@@ -82,15 +80,15 @@ class SentenceMemo:
         room = new_scores(batch), new_forest_solver(batch)
         self._by_length[int(batch.node_start[-1])] = _Prepared(batch, *room)
 
-    def labels(self, X: list[Any], w: Floats) -> Ints | None:
-        """Of the one sentence in `X`, or `None` if no batch of its length is kept."""
+    def answer(self, X: list[Any], ask: Callable[..., _Answer], *first: Any) -> _Answer | None:
+        """`ask(*first, batch, scores, solver)`, or `None` if no batch of this length is kept."""
         # While it is out, no other thread can write to its buffers.
         if (prepared := self._by_length.pop(n := len(X[0]), None)) is None:
             return None
-        form, kept, labels = self._form, prepared.batch, np.empty(n, np.int64)
+        form, kept = self._form, prepared.batch
         chunks = form.encoder.chunks(X, False)
         rows = assemble(chunks, form.index, kept.node_start, "node", False, form.intercept)
         batch = kept._replace(unary_rows=SparseRows._make((*rows, *kept.unary_rows[3:])))
-        label_samples(batch, _FIRST, w, prepared.scores, prepared.solver, labels)
+        found = ask(*first, batch, prepared.scores, prepared.solver)
         self._by_length[n] = prepared
-        return labels
+        return found

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
@@ -15,11 +16,9 @@ from maxsum.core.system.files import PathLike
 from maxsum.core.system.seeds import Seed
 from maxsum.learning.classifier import MaxSumClassifier
 from maxsum.learning.inputs.samples import as_list
-from maxsum.learning.learners.margin import SMOOTHING
+from maxsum.learning.learners.margin import SMOOTHING, TAGGING_TEMPERATURE
 from maxsum.learning.loading import load
-
-# Until held-out sentences give a better one. It is the best on CoNLL-2000.
-_TEMPERATURE = 0.6
+from maxsum.metrics import Span, spans
 
 
 class Tagger(BaseEstimator):  # type: ignore[misc]
@@ -96,7 +95,7 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
             random_state=self.random_state,
             verbose=self.verbose,
         ).fit(X, y)
-        classifier._keep(replace(classifier._fitted, temperature=_TEMPERATURE))
+        classifier._keep(replace(classifier._fitted, temperature=TAGGING_TEMPERATURE))
         if X_dev is not None:
             classifier.calibrate(_listed(X_dev, "X_dev"), _listed(y_dev, "y_dev"))
         self._classifier = classifier
@@ -121,6 +120,16 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:
         """`{label: probability}` for each token of the sentence `xseq`."""
         return self.predict_marginals([xseq])[0]
+
+    def predict_spans(self, X: Any) -> list[dict[Span, float]]:
+        """`{span: probability}` for the chunks in the best labels of each sentence in `X`."""
+        X = _listed(X, "X")
+        found = [spans(labels) for labels in self.predict(X)]
+        shares = self.classifier_.span_probabilities(X, found)
+        return [
+            dict(zip(*own, strict=True))
+            for own in zip(found, map(np.ndarray.tolist, shares), strict=True)
+        ]
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the tokens of `X` that get their label in `y`."""

@@ -8,6 +8,7 @@ from scipy.special import softmax
 from training import all_scores, noisy_chains
 
 import maxsum as ms
+from maxsum.learning.decoding import questions
 
 TREE, CYCLES = [(1, 0), (1, 2), (3, 1)], ms.Graph.complete(4).edges
 
@@ -59,7 +60,8 @@ def test_probabilities_are_exact_on_forests(classifier):
         np.testing.assert_allclose(found, by_node(softmax(table_of(problem)), np.sum), atol=1e-12)
 
 
-def test_probabilities_on_a_cycle_are_close_and_marked(classifier):
+def test_probabilities_beyond_elimination_are_close_and_marked(classifier, monkeypatch):
+    monkeypatch.setattr(questions, "affordable_plan", lambda shape, work: None)
     X = samples([(0, 1), (1, 2), (2, 3), (3, 4), (0, 4)])
     for problem, found in zip(classifier.problems(X), classifier.predict_marginals(X), strict=True):
         assert not found.is_exact

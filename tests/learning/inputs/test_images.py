@@ -59,7 +59,7 @@ def test_every_answer_has_the_shape_of_its_image():
     for ask in (clf.predict_marginals, clf.predict_max_marginals):
         assert [found.shape for found in ask(images)] == [(2, 3, 2), (1, 3, 2)]
         assert_same([found.reshape(-1, 2) for found in ask(images)], ask(flat))
-    assert [found.is_exact for found in clf.predict_marginals(images)] == [False, True]
+    assert all(found.is_exact for found in clf.predict_marginals(images))
     assert_same([top[0][0] for top in clf.predict_top(images, 2)], clf.predict(images))
     assert_same([r.labels for r in clf.predict_results(images)], clf.predict(flat))
     odd = [np.ones((0, 3, 2)), np.ones((1, 1, 2)), X[0][0]]

@@ -75,7 +75,10 @@ def offer_assignment(run: Run, nodes: Ints, penalty: float = np.inf) -> None:
     With a finite penalty, each node has a column of its own for repeating its best label.
     """
     layout, n = run.layout, len(nodes)
-    counts, labels = np.diff(layout.label_start)[nodes], heaviest_labels(layout, layout.unary)
+    counts, labels = (
+        np.diff(layout.label_start)[nodes],
+        heaviest_labels(layout.label_start, layout.unary),
+    )
     k = int(counts.max())
     costs = np.full((n, k + n * (penalty < np.inf)), np.inf)
     own = -layout.unary[ranges(layout.label_start[nodes], counts)]

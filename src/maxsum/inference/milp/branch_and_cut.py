@@ -82,7 +82,7 @@ def _solve_at_scale(
             budget.spent += check_work * solver.step(checks, budget.seconds_left)
             (solution, solver.solution), bound = (solver.solution, None), solver.bound
             if solution is not None:
-                found = heaviest_labels(run.layout, solution[: len(run.layout.unary)])
+                found = heaviest_labels(run.layout.label_start, solution[: len(run.layout.unary)])
                 run.offer_labels(found)
             run.offer_searched_bound((_MARGIN - min(bound, cutoff)) / scale, rests_on_highs=True)
             yield

@@ -1,4 +1,7 @@
-"""The k best labellings, and max-marginals: the best score with each label forced."""
+"""The k best labellings, and max-marginals: the best score with each label forced.
+
+Both take one elimination if `work` allows it, and otherwise many solves.
+"""
 
 import heapq
 import itertools
@@ -6,23 +9,96 @@ from collections.abc import Callable
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints
-from maxsum.core.layout import zero_phi
+from maxsum.core.arrays import Floats, Ints, piece_at
 from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result
-from maxsum.inference.messages.trws import sweep_buffers_for, trws_sweep
+from maxsum.inference.elimination.beliefs import find_beliefs
+from maxsum.inference.elimination.blocks import new_bucket
+from maxsum.inference.elimination.buckets import fill_tables, new_tree, root_entries
+from maxsum.inference.elimination.ordering import MOST_ENTRIES, plan_elimination
+from maxsum.inference.elimination.prepared import Infeasible, PreparedProblem
+from maxsum.inference.queries.nilsson import Eliminated, new_ranking, rank_labellings
+from maxsum.inference.runtime.budget import Budget
 
 Solver = Callable[[Problem], Result]
+_STEPS_PER_CALL, _FIRST_ROOM = 50_000, 100
 
 
 def best_labellings(
-    problem: Problem, count: int, solve: Solver, of_states: Ints | None = None
+    problem: Problem, count: int, solve: Solver, work: float, of_states: Ints | None = None
 ) -> list[tuple[Ints, float]]:
-    """Up to `count` distinct labellings with their scores, best first, by Lawler's method.
+    """Up to `count` distinct labellings with their scores, best first.
+
+    Given the class of each label, `of_states`, they are of classes, scored by their best states.
+    """
+    try:
+        found = _eliminated(problem, work) if of_states is None else None
+    except Infeasible:
+        return []
+    if found is None:
+        return _by_solving(problem, count, solve, of_states)
+    model, source, _ = found
+    n, done, stop = len(model.factors.counts), 0, 0
+    ranking = new_ranking(0, n)
+    while done == stop < count:
+        if done == len(ranking.losses):
+            # Far fewer may exist than were asked for, so the room grows only as it is needed.
+            ranking, done = new_ranking(min(max(8 * done, _FIRST_ROOM), count), n), 0
+        stop = min(done + _STEPS_PER_CALL // (n + 1) + 1, len(ranking.losses))
+        done = rank_labellings(source, n, done, stop, ranking)
+    scored = [(labels, problem.score(labels)) for labels in model.labels(ranking.labels[:done])]
+    return sorted((item for item in scored if item[1] > -np.inf), key=lambda item: -item[1])
+
+
+def max_marginals(problem: Problem, solve: Solver, work: float) -> Floats:
+    """For each label of each variable, the best score of a labelling that has it."""
+    starts = packed(problem).layout.label_start[: problem.n_variables + 1]
+    scores = np.full(starts[-1], -np.inf)
+    try:
+        found = _eliminated(problem, work)
+    except Infeasible:
+        return scores
+    if found is not None:
+        model, (tree, bucket), best = found
+        positions, no_factors = (
+            np.arange(len(tree.plan.order)),
+            np.zeros_like(tree.factors.scope_start),
+        )
+        beliefs = find_beliefs(tree, positions, bucket, no_factors, Budget(None, None))
+        assert beliefs is not None
+        scores = model.nodes(beliefs.nodes, -np.inf) + best
+        return np.where(scores > model.cutoff, scores + model.offset, -np.inf)
+    if (result := solve(problem)).labels is None:
+        return scores
+    scores[starts[:-1] + result.labels] = result.score
+    is_open = (scores == -np.inf) & (packed(problem).layout.unary[: starts[-1]] > -np.inf)
+    for label in np.flatnonzero(is_open).tolist():
+        v = piece_at(starts, label)
+        scores[label] = solve(problem.condition({v: label - starts[v]})).score
+    return scores
+
+
+def _eliminated(problem: Problem, work: float) -> tuple[PreparedProblem, Eliminated, float] | None:
+    """With the best score. A forest always qualifies."""
+    model = PreparedProblem(packed(problem))
+    factors, plan = model.factors, plan_elimination(model.factors)
+    is_affordable = plan.work.sum() <= work + 200 * len(plan.order) + 2 * factors.sizes.sum()
+    if model.left_out or not is_affordable or plan.entries.sum() > MOST_ENTRIES:
+        return None
+    tree, positions = new_tree(factors, plan, np.arange(len(plan.work)), 0.0)
+    fill_tables(tree, positions, bucket := new_bucket(factors, plan), Budget(None, None))
+    if (best := float(tree.arena[root_entries(tree, positions)].sum())) == -np.inf:
+        raise Infeasible
+    return model, Eliminated(tree, bucket), best + factors.constant
+
+
+def _by_solving(
+    problem: Problem, count: int, solve: Solver, of_states: Ints | None
+) -> list[tuple[Ints, float]]:
+    """By Lawler's method.
 
     The labellings other than y split into n parts: those that first differ from y at node v.
     Each part is a problem with some labels forbidden, so each labelling costs up to n solves.
-    Given the class of each label, `of_states`, they are of classes, scored by their best states.
     """
     starts, order = packed(problem).layout.label_start, itertools.count()
     parts: list[tuple[float, int, Ints, Floats]] = []
@@ -53,25 +129,3 @@ def best_labellings(
             own[~is_same] = -np.inf
     # A solve that a limit ends can be beaten by one of its own parts.
     return sorted(found, key=lambda item: -item[1])
-
-
-def max_marginals(problem: Problem, solve: Solver) -> Floats:
-    """For each label of each node, the best score of a labelling that has it.
-
-    All nodes have the same number of labels, and the problem is arc-consistent. A forest takes
-    two sweeps, and any other graph a solve for each label.
-    """
-    layout, best = packed(problem).layout, solve(problem)
-    scores = np.full(problem.unary.shape, -np.inf)
-    if best.labels is None or not scores.size:
-        return scores
-    if layout.graph.is_forest and not packed(problem).factors:
-        phi, work = zero_phi(layout), sweep_buffers_for(layout)._replace(pushes_all=True)
-        for forward in (True, False):
-            trws_sweep(layout, phi, forward, work)
-        rise = work.rise.reshape(scores.shape)
-        return rise - rise.max(axis=1, keepdims=True) + best.score
-    scores[np.arange(len(scores)), best.labels] = best.score
-    for v, a in np.argwhere((scores == -np.inf) & (problem.unary > -np.inf)):
-        scores[v, a] = solve(problem.condition({v: a})).score
-    return scores

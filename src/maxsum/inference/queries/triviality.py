@@ -111,7 +111,7 @@ def has_strictly_trivial_equivalent(
     if run.mu is None:
         return Finding("no" if run.is_proved else "unknown")
     layout = unshared(run.layout)
-    labels = heaviest_labels(layout, run.mu[: len(layout.unary)])
+    labels = heaviest_labels(layout.label_start, run.mu[: len(layout.unary)])
     is_rival = _rivals(layout, labels)
     scores, scale = np.concatenate([layout.unary, layout.pool]), lp_scale(run)
     for margin in _MARGINS:

@@ -50,7 +50,7 @@ def solve_lp(run: Run) -> None:
             run.offer_phi(phi)
         if mu is not None:
             run.mu = mu
-            offer_after_icm(run, heaviest_labels(layout, mu[: len(layout.unary)]))
+            offer_after_icm(run, heaviest_labels(layout.label_start, mu[: len(layout.unary)]))
         elif run.labels is None:
             _offer_ray(run, layout)
         if not run.is_over:

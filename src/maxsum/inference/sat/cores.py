@@ -61,7 +61,9 @@ class CoreGuidedSearch:
         self._solver = new_solver(self._n + has_costs * (self._n + _SPARE_VARIABLES), room)
         add_clauses(self._solver, formula.words)
         run.budget.spent += 3 * building_work(layout) + 20 * len(formula.words) + 1e6
-        best = heaviest_labels(layout, layout.unary) if run.labels is None else run.labels
+        best = (
+            heaviest_labels(layout.label_start, layout.unary) if run.labels is None else run.labels
+        )
         tried = formula.literal[layout.label_start[:-1] + best]
         self._solver.phase[tried >> 1] = tried
         # What it costs for each assumption to fail.
@@ -113,7 +115,9 @@ class CoreGuidedSearch:
                 break
             yield
         if outcome == SATISFIED:
-            offer_after_icm(run, heaviest_labels(run.layout, solver.truth[self._formula.literal]))
+            offer_after_icm(
+                run, heaviest_labels(run.layout.label_start, solver.truth[self._formula.literal])
+            )
         return outcome
 
     def _core(self) -> list[int]:

@@ -21,6 +21,7 @@ from maxsum.core.kernels.lanes import (
     store,
     total,
 )
+from maxsum.core.kernels.random import new_seed, uniform
 from maxsum.core.layout import Layout, chosen_entries, most_labels, n_labels, n_slots
 from maxsum.inference.messages.transposed import TransposedTables, padded, transposed_tables
 from maxsum.inference.runtime.run import Run
@@ -45,7 +46,7 @@ class Annealer:
         self._layout = layout = _softened(run.layout, -run.value)
         rows = transposed_tables(layout)
         field, odds = np.empty(rows.node_start[-1]), np.empty(most_labels(layout) + LANES)
-        seed = rng.integers(1, 1 << 62, 1)
+        seed = new_seed(rng)
         follows, leads = _followers(run.layout)
         labellings, whole = (run.best.copy(), run.best.copy()), field.copy()
         self._chain = _Chain(
@@ -155,13 +156,6 @@ def _place(layout: Layout, chain: _Chain) -> None:
 
 
 @inline
-def _uniform(seed: Ints) -> float:
-    """The top bits of a linear congruential generator, with Knuth's constants."""
-    seed[0] = seed[0] * 6364136223846793005 + 1442695040888963407
-    return ((seed[0] >> 24) & (2**40 - 1)) / 2**40
-
-
-@inline
 def _draw(chain: _Chain, field: Floats, at: int, k: int, beta: float) -> int:
     best, sums = splat(-np.inf), splat(0.0)
     for a in range(0, k, LANES):
@@ -171,7 +165,7 @@ def _draw(chain: _Chain, field: Floats, at: int, k: int, beta: float) -> int:
         odds = exp((load(field, at + a, LANES, 0.0) - top) * beta)
         store(chain.odds, a, LANES, odds)
         sums += odds
-    left = total(sums) * _uniform(chain.seed)
+    left = total(sums) * uniform(chain.seed)
     for a in range(k):
         left -= chain.odds[a]
         if left < 0:
@@ -194,7 +188,7 @@ def _cool(layout: Layout, chain: _Chain, temperature: float, rate: float, allowa
                 field, work = chain.with_followers, work + _add_responses(layout, chain, v)
             if k == 2:
                 drop = (field[at + old] - field[at + 1 - old]) * beta
-                chance = _uniform(chain.seed)
+                chance = uniform(chain.seed)
                 # 1 / (1 + x + x²/2) is above exp(−x), and spares most of the exponentials.
                 is_near = chance * (1 + drop * (1 + drop / 2)) < 1
                 new = 1 - old if drop < 0 or (is_near and chance < np.exp(-drop)) else old

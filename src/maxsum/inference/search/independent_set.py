@@ -46,7 +46,7 @@ def search_independent_sets(run: Run) -> Steps:
     matrix = np.unpackbits(bits.view(np.uint8), axis=1, count=len(node), bitorder="little")
     run.budget.spent += 3 * matrix.size + 2e5
     free = np.where((matrix & (node[:, None] != node)).any(axis=1), -np.inf, layout.unary)
-    defaults = heaviest_labels(layout, free)
+    defaults = heaviest_labels(layout.label_start, free)
     if (base := free[layout.label_start[:-1] + defaults]).min() == -np.inf:
         return
     run.offer_labels(defaults)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints
-from maxsum.core.kernels.jit import by_type, inline, kernel
+from maxsum.core.kernels.jit import by_type, kernel
 from maxsum.core.kernels.lanes import LANES, load, store
 from maxsum.core.kernels.vectors import add_scaled, fill
 from maxsum.core.layout import Layout
@@ -35,6 +35,8 @@ from maxsum.learning.batch.batch import (
     share_tables,
 )
 from maxsum.learning.batch.pairs import DistancePairs, TablePairs
+
+FIRST = np.zeros(1, np.int64)
 
 
 class _DistanceWorkspace(NamedTuple):
@@ -78,11 +80,7 @@ def _maximise_tables(pairs: TablePairs, layout: Layout, solver: ForestSolver) ->
 def _maximise_distances(pairs: DistancePairs, sample: Layout, solver: ForestSolver) -> None:
     """Each node sends its parent a message: in O(k), or by the one table if the edge repels."""
     penalty, scratch, phi = pairs.penalty, solver.room.scratch, solver.phi
-    layout, graph, k = (
-        _with_one_table(pairs, sample, solver.room),
-        sample.graph,
-        len(penalty.profile),
-    )
+    layout, graph, k = with_tables(pairs, sample, solver), sample.graph, len(penalty.profile)
     fill(phi, 0, layout.slot_start[-1], 0.0)
     for v in graph.order:
         for arc in graph.arcs[graph.split[v] : graph.start[v + 1]]:
@@ -97,10 +95,13 @@ def _maximise_distances(pairs: DistancePairs, sample: Layout, solver: ForestSolv
     decode(layout, phi, FORWARD, solver.labels, solver.buffers)
 
 
-@inline
-def _with_one_table(pairs: DistancePairs, sample: Layout, room: _DistanceWorkspace) -> Layout:
-    """The sample in the general form. Its table is finite, so weights may have either sign."""
-    m, weight = len(sample.table), room.weight
+def _as_it_is(pairs: TablePairs, sample: Layout, solver: ForestSolver) -> Layout:
+    return sample
+
+
+def _with_one_table(pairs: DistancePairs, sample: Layout, solver: ForestSolver) -> Layout:
+    """Its table is finite, so weights may have either sign."""
+    m, weight = len(sample.table), solver.room.weight
     for e in range(m):
         weight[e] = sample.pool[sample.table[e]]
     return Layout(
@@ -108,13 +109,15 @@ def _with_one_table(pairs: DistancePairs, sample: Layout, room: _DistanceWorkspa
         sample.label_start,
         sample.slot_start,
         sample.unary,
-        room.zeros[:m],
+        solver.room.zeros[:m],
         weight[:m],
         sample.table_start[:1],
         pairs.unit,
     )
 
 
+# The sample in the general form.
+with_tables = by_type({TablePairs: _as_it_is, DistancePairs: _with_one_table})
 # Leave a forest's best labelling in `solver.labels`.
 maximise = by_type({TablePairs: _maximise_tables, DistancePairs: _maximise_distances})
 
@@ -126,14 +129,22 @@ def label_forests(batch: Batch, w: Floats, n_jobs: int) -> Ints:
 
     def label(first: int) -> None:
         some = samples[first : first + step]
-        label_samples(batch, some, w, new_scores(batch), new_forest_solver(batch), labels)
+        _label_samples(batch, some, w, new_scores(batch), new_forest_solver(batch), labels)
 
     in_threads(label, range(0, len(samples), step), n_jobs)
     return labels
 
 
+def label_one(w: Floats, batch: Batch, scores: Scores, solver: ForestSolver) -> Ints:
+    """The same for a batch of one, whose buffers are at hand."""
+    _label_samples(
+        batch, FIRST, w, scores, solver, labels := np.empty(batch.node_start[1], np.int64)
+    )
+    return labels
+
+
 @kernel
-def label_samples(
+def _label_samples(
     batch: Batch, samples: Ints, w: Floats, scores: Scores, solver: ForestSolver, labels: Ints
 ) -> None:
     for place, i in enumerate(samples):

@@ -4,7 +4,6 @@ They come from sum-product belief propagation, which is exact on forests.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy
@@ -12,6 +11,7 @@ import scipy
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.vectors import fill
+from maxsum.core.result import MarkedArray
 from maxsum.core.system.threads import in_threads
 from maxsum.inference.messages.sum_product import (
     SumProductBuffers,
@@ -35,25 +35,13 @@ _SETTLED = 1e-5
 _LEAST_PROBABILITY = 1e-15
 
 
-class Probabilities(np.ndarray):
+class Probabilities(MarkedArray):
     """An (n, k) array of marginals. `is_exact` is false where they are an approximation."""
-
-    is_exact: bool
-
-    def __array_finalize__(self, source: Any) -> None:
-        self.is_exact = getattr(source, "is_exact", False)
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array.view(np.ndarray)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return marked, (np.asarray(self), self.is_exact)
 
 
 def marked(values: Floats, is_exact: bool) -> Probabilities:
-    probabilities = values.view(Probabilities)
-    probabilities.is_exact = bool(is_exact)
-    return probabilities
+    """Released pickles name this."""
+    return Probabilities._of(values, is_exact)
 
 
 def marginals(

@@ -8,18 +8,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints, split_at
-from maxsum.core.errors import NoLabellingError, UnprovedWarning, in_sample, located
+from maxsum.core.errors import NoLabellingError, UnprovedWarning, located
 from maxsum.core.graph import Graph
 from maxsum.core.inputs.grids import Shape
-from maxsum.core.problem import Problem, packed, with_factors
+from maxsum.core.problem import Problem, with_factors
 from maxsum.core.result import Result
 from maxsum.core.system.threads import in_threads
-from maxsum.inference.factors.marginals import factor_marginals
 from maxsum.inference.queries.k_best import Solver
 from maxsum.learning.batch.batch import Batch, problem_of
 from maxsum.learning.batch.constraints import SampleConstraints
 from maxsum.learning.decoding.forests import is_forest, label_forests
-from maxsum.learning.decoding.marginals import marginals
 from maxsum.learning.decoding.oracle import costs_nothing, solve_sample
 
 _Value = TypeVar("_Value")
@@ -38,6 +36,7 @@ class Query:
     constraints: SampleConstraints = field(default_factory=SampleConstraints)
     penalties: Sequence[float] = ()  # of the constraints that learn theirs
     of_states: Ints | None = None  # the class of each label, if labels are hidden states
+    exact_work: float = 1e8  # for eliminating a sample, unless `work_limit` is higher
     unproved: set[int] = field(default_factory=set)
 
     def shaped(self, i: int, rows: Any) -> Any:
@@ -53,20 +52,21 @@ class Query:
         self, w: Floats, ask: Callable[[Problem, Solver], _Value], samples: list[int] | None = None
     ) -> list[_Value]:
         """Put a question to the problem of each sample, or of those listed."""
+        chosen = range(len(self.graphs)) if samples is None else samples
+        return in_threads(lambda i: ask(self.problem(i, w), self.solver(i)), chosen, self.n_threads)
 
-        def answer(i: int) -> _Value:
-            def solve(problem: Problem) -> Result:
-                result = solve_sample(problem, self.work_limit)
-                if result.stop_reason != "proved":
-                    self.unproved.add(i)
-                return result
+    def problem(self, i: int, w: Floats) -> Problem:
+        problem = problem_of(self.batch, i, self.graphs[i], w)
+        return with_factors(problem, self.constraints.factors(i, self.penalties))
 
-            problem = problem_of(self.batch, i, self.graphs[i], w)
-            return ask(with_factors(problem, self.constraints.factors(i, self.penalties)), solve)
+    def solver(self, i: int) -> Solver:
+        def solve(problem: Problem) -> Result:
+            result = solve_sample(problem, self.work_limit)
+            if result.stop_reason != "proved":
+                self.unproved.add(i)
+            return result
 
-        return in_threads(
-            answer, range(len(self.graphs)) if samples is None else samples, self.n_threads
-        )
+        return solve
 
     def labels(self, w: Floats) -> Ints:
         """The best class of every node, end to end."""
@@ -82,20 +82,12 @@ class Query:
         first_states = np.unique(self.of_states, return_index=True)[1]
         return np.array(reduction.reduceat(rows, first_states, axis=1))
 
-    def marginals(self, w: Floats, temperature: float) -> tuple[Floats, Flags]:
-        """A row for each node and a column for each class, and for which samples they are exact."""
-        batch, is_exact, constrained = self.batch, is_forest(self.batch), self._constrained()
-        free = np.setdiff1d(np.arange(len(self.graphs)), constrained)
-        rows = marginals(batch, w, temperature, self.n_threads, free)
-        problems = self.each(w, lambda own, _: packed(own), constrained)
-        for i, problem in zip(constrained, problems, strict=True):
-            if (found := in_sample(i, factor_marginals, problem, temperature)) is None:
-                raise located(i, "no allowed labelling exists", NoLabellingError)
-            flat, is_exact[i] = found
-            rows[batch.node_start[i] : batch.node_start[i + 1]] = flat.reshape(-1, batch.k)
-        return self.by_class(rows, np.add), is_exact
+    def free_forests(self) -> Flags:
+        is_free = is_forest(self.batch)
+        is_free[self.constrained()] = False
+        return is_free
 
-    def _constrained(self) -> list[int]:
+    def constrained(self) -> list[int]:
         sets, set_of = self.constraints.sets, self.constraints.set_of.tolist()
         return [i for i, own in enumerate(set_of) if sets[own]]
 
@@ -104,7 +96,7 @@ class Query:
         self.require_labellings()
         labels, start = label_forests(self.batch, w, self.n_threads), self.batch.node_start
         is_done = is_forest(self.batch)
-        for i in self._constrained():
+        for i in self.constrained():
             factors = self.constraints.factors(i, self.penalties)
             is_done[i] = is_done[i] and costs_nothing(factors, labels[start[i] : start[i + 1]])
         others = np.flatnonzero(~is_done).tolist()
@@ -122,6 +114,16 @@ class Query:
 
     def warn_if_unproved(self, bounds: str = "predict_results") -> None:
         warn_of_unproved(self.unproved, len(self.graphs), bounds)
+
+    def warn_if_estimated(self, stacklevel: int) -> None:
+        if self.unproved:
+            warnings.warn(
+                f"the probabilities of {len(self.unproved)} of {len(self.graphs)} samples are "
+                f"estimates, the first for sample {min(self.unproved)}. A higher work_limit may "
+                "make them exact, and maxsum.marginals gives bounds.",
+                UnprovedWarning,
+                stacklevel=stacklevel,
+            )
 
 
 def warn_of_unproved(unproved: Collection[int], n_samples: int, bounds: str) -> None:

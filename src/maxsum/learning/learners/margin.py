@@ -32,6 +32,8 @@ from maxsum.learning.optim.rprop import Rprop
 from maxsum.learning.optim.supermodular import make_supermodular
 
 SMOOTHING = 0.3
+# For a tagger's probabilities, without held-out sentences. The best is between 0.4 and 0.7.
+TAGGING_TEMPERATURE = 0.6
 _FEW_LABELS = 32
 _LARGEST_BLOCK = 16
 _STEPS_PER_EPOCH = 50

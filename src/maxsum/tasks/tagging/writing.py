@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import maxsum as ms
+from maxsum.core.arrays import Floats
 from maxsum.formats.tagged import conllu
 from maxsum.formats.tagged.spreadsheets import as_row
 from maxsum.formats.tagged.tokens import BLANK, GAP, TokenTable
@@ -18,6 +19,7 @@ class Tags(NamedTuple):
 
     labels: list[str]
     probabilities: list[float] | None = None
+    of_spans: list[Floats] | None = None  # for each sentence, those of its chunks
 
     def cells(self, token: int) -> list[str]:
         extra = [f"{self.probabilities[token]:.4f}"] if self.probabilities else []
@@ -60,11 +62,14 @@ def as_json(corpus: Corpus, tags: Tags) -> Iterator[str]:
     tokens, has_words = corpus.tokens, corpus.task.format != "crfsuite"
     sentences = tokens.by_sentence(tokens.columns[corpus.layout.inputs[0]])
     shares = tokens.by_sentence([round(p, 4) for p in tags.probabilities or ()])
-    for words, labels, own in zip(sentences, tokens.by_sentence(tags.labels), shares, strict=True):
+    rows = zip(sentences, tokens.by_sentence(tags.labels), shares, strict=True)
+    for i, (words, labels, own) in enumerate(rows):
         spans = [
             span._asdict() | ({"text": " ".join(words[span.start : span.end])} if has_words else {})
             for span in ms.metrics.spans(labels)
         ]
+        for span, share in zip(spans, tags.of_spans[i] if tags.of_spans else (), strict=False):
+            span["probability"] = round(float(share), 4)
         record = ({"tokens": words} if has_words else {}) | {"labels": labels, "spans": spans}
         yield json.dumps(record | ({"probabilities": own} if tags.probabilities else {}))
 

@@ -1,0 +1,161 @@
+"""Any problem as a factor graph in which each labelling appears exactly once.
+
+A factor too large for one table gets a node for the states between the layers of its trellis.
+The trellis is made deterministic first, since a sum would count a tuple once for each path.
+"""
+
+import math
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import EPSILON, Floats, Ints, ranges, starts_of
+from maxsum.core.higher_order.assignment import Distinct
+from maxsum.core.higher_order.base import Factor
+from maxsum.core.higher_order.regular import Regular
+from maxsum.core.higher_order.tables import DenseTable, ListedTable, table_factor
+from maxsum.core.higher_order.trellis import ANY_LABEL, Layer, trimmed
+from maxsum.core.packed import PackedProblem
+from maxsum.inference.elimination.factor_graph import FactorGraph, new_factor_graph
+
+_LARGEST_FULL_TABLE, _MOST_TRELLIS_ENTRIES = 1 << 14, 1 << 25
+
+
+class Tabulated(NamedTuple):
+    """The variables come first among the nodes, and the edges between them among the factors.
+    Each table's maximum is 0."""
+
+    factors: FactorGraph
+    n_edges: int
+    offset: float  # what was taken from the scores
+    rounding: float  # how far that may be out
+    left_out: tuple[Factor, ...]  # too large; each counts as its greatest score
+
+
+def tabulate(problem: PackedProblem) -> Tabulated:
+    layout, n, higher = problem.layout, problem.n_variables, problem.origin.higher
+    m = int(np.count_nonzero(layout.graph.ends[1::2] < n))
+    counts, tables = np.diff(layout.label_start[: n + 1]), layout.table[:m]
+    added, larger = _AddedTables(counts.tolist()), list(problem.factors)
+    scopes, arity = [layout.graph.ends[: 2 * m]], [np.full(m, 2)]
+    pools, sizes, numbers = [layout.pool], [np.diff(layout.table_start)], [tables]
+    if higher is not None:
+        is_sparse = np.isin(higher.table, list(higher.sparse))
+        larger += [table_factor(higher, f) for f in np.flatnonzero(is_sparse).tolist()]
+        dense = higher.only(np.flatnonzero(~is_sparse))
+        scopes, arity = [*scopes, dense.scope], [*arity, dense.arity]
+        numbers.append(len(sizes[0]) + dense.table)
+        pools, sizes = [*pools, dense.pool], [*sizes, np.diff(dense.table_start)]
+    left_out = tuple(factor for factor in larger if not added.add(factor))
+    numbers.append(sum(map(len, sizes)) + np.arange(len(added.tables)))
+    sizes.append(np.array([table.size for table in added.tables], np.int64))
+    arity.append(np.array([*map(len, added.scopes)], np.int64))
+
+    counts, table = np.array(added.counts, np.int64), np.concatenate(numbers)
+    unary = np.zeros(counts.sum())
+    unary[: layout.label_start[n]] = layout.unary[: layout.label_start[n]]
+    pool, starts = np.concatenate([*pools, *added.tables], axis=None), np.concatenate(sizes)
+    weight = np.append(layout.weight[:m], np.ones(len(table) - m))
+    unseen = [own.extent[1] for own in left_out]
+    tops = np.concatenate([_level(unary, counts), weight * _level(pool, starts)[table], unseen])
+    scope, table_at = np.concatenate([*scopes, *added.scopes]), starts_of(starts)[table]
+    factors = new_factor_graph(
+        counts, unary, np.concatenate(arity), scope, (table_at, weight, pool)
+    )
+    return Tabulated(
+        factors, m, math.fsum(tops.tolist()), 2 * EPSILON * np.abs(tops).sum(), left_out
+    )
+
+
+def _level(values: Floats, sizes: Ints) -> Floats:
+    """Move the maximum of each piece to 0, so that offsets cost no precision. Returns them."""
+    tops = np.maximum.reduceat(values, starts_of(sizes)[:-1])
+    tops[tops == -np.inf] = 0.0
+    values -= tops.repeat(sizes)
+    return tops
+
+
+class _AddedTables:
+    def __init__(self, counts: list[int]) -> None:
+        self.counts, self._room = counts, _MOST_TRELLIS_ENTRIES
+        self.scopes: list[Ints] = []
+        self.tables: list[Floats] = []
+
+    def add(self, factor: Factor) -> bool:
+        if isinstance(factor, ListedTable) and factor.n_tuples <= max(
+            _LARGEST_FULL_TABLE, len(factor.scores) ** 2
+        ):
+            if factor.n_tuples > self._room:
+                return False
+            factor = factor.in_full()
+        if isinstance(factor, DenseTable):
+            self._table(factor.nodes.tolist(), factor.scores)
+            return True
+        if isinstance(factor, Distinct):
+            return self._add_distinct(factor)
+        layers = factor.trellis(self._room // 16)
+        if layers and isinstance(factor, Regular):
+            layers = _deterministic(layers, self._room)
+        return layers is not None and self._add_trellis(factor.nodes.tolist(), layers)
+
+    def _table(self, scope: list[int], table: Floats) -> None:
+        self.scopes.append(np.array(scope, np.int64))
+        self.tables.append(table)
+
+    def _add_distinct(self, factor: Distinct) -> bool:
+        """Pairs make a table over all the nodes, and sums one over the sets of labels."""
+        n, k = len(factor.nodes), int(factor.counts.max())
+        has_pairs = factor.penalty == np.inf and n * math.log2(k) <= k
+        if (size := (n * k) ** 2 // 2 if has_pairs else 4 * n * k * k) > self._room:
+            return False
+        if not has_pairs:
+            return all(map(self.add, factor.as_sums()))
+        self._room -= size
+        for u, v in combinations(factor.nodes.tolist(), 2):
+            self._table([u, v], np.where(np.eye(self.counts[u], self.counts[v]), -np.inf, 0.0))
+        return True
+
+    def _add_trellis(self, nodes: list[int], layers: list[Layer]) -> bool:
+        if not len(layers[0].source):
+            self._table([], np.array([-np.inf]))
+            return True
+        states = [1, *(int(layer.target.max()) + 1 for layer in layers)]
+        shapes = [(states[i], len(layer.group), states[i + 1]) for i, layer in enumerate(layers)]
+        if (size := sum(map(math.prod, shapes))) > self._room:
+            return False
+        self._room -= size
+        before: list[int] = []
+        for v, layer, shape in zip(nodes, layers, shapes, strict=True):
+            table = np.full(shape, -np.inf)
+            table[layer.source, layer.reads, layer.target] = layer.scores
+            after = [len(self.counts)] * (shape[2] > 1)
+            self.counts += [shape[2]] * len(after)
+            self._table([*before, v, *after], table[:, layer.group])
+            before = after
+        return True
+
+
+def _deterministic(layers: list[Layer], most_entries: int) -> list[Layer] | None:
+    """The weighted subset construction: a new state says how far each old one lies behind the
+    best. An automaton's groups are its labels."""
+    if not len(layers[0].source):
+        return layers
+    states, made = np.zeros((1, 1)), []
+    for group, source, reads, target, scores in layers:
+        k, width = len(group), target.max() + 1
+        arcs = np.arange(len(reads)).repeat(np.where(reads == ANY_LABEL, k, 1))
+        labels = ranges(np.maximum(reads, 0), np.bincount(arcs))
+        if len(states) * max(len(arcs), k * width) > most_entries:
+            return None
+        reached = np.full((k * width, len(states)), -np.inf)
+        through = states.T[source[arcs]] + scores[arcs, None]
+        np.maximum.at(reached, labels * width + target[arcs], through)
+        reached = reached.T.reshape(-1, width)
+        best = reached.max(axis=1)
+        live = np.flatnonzero(best > -np.inf)
+        states, after = np.unique(reached[live] - best[live, None], axis=0, return_inverse=True)
+        if (most_entries := most_entries - len(best) * len(states)) < 0:
+            return None
+        made.append(Layer(group, live // k, live % k, after.ravel(), best[live]))
+    return trimmed(made)

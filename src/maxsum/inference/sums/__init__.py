@@ -1,0 +1,1 @@
+"""Sums over labellings: log Z with bounds, marginals and samples."""

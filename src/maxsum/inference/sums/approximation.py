@@ -1,0 +1,178 @@
+"""A round of the inexact methods, with tables as large as its allowance can afford."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from maxsum.core.arrays import Ints
+from maxsum.core.layout import heaviest_labels
+from maxsum.core.result import Result
+from maxsum.inference.elimination.ordering import EliminationPlan, greedy_order, planning_work
+from maxsum.inference.runtime.budget import Budget
+from maxsum.inference.sums.conditioning import conditioned, summing_work
+from maxsum.inference.sums.estimates import Sums
+from maxsum.inference.sums.importance import Sampler
+from maxsum.inference.sums.labellings import gibbs_sweeps, scores_of, weighted_sums
+from maxsum.inference.sums.loopy import loopy
+from maxsum.inference.sums.mean_field import Cutset, mean_field
+from maxsum.inference.sums.mini_buckets import MiniBuckets
+from maxsum.inference.sums.run import Summation
+from maxsum.inference.sums.splitting import NodeSplit, split_nodes
+
+# Shares of a round. Sampling has the rest.
+_PROPAGATION, _TRIAL, _BOUND, _MEAN_FIELD, _GIBBS, _SEARCH = 0.15, 0.05, 0.15, 0.1, 0.25, 0.3
+_PASSES, _N_TRIALS, _LEAST_RUNS = 120, 4, 4
+_FIRST_TABLE, _MOST_ENTRIES = 16.0, 1 << 26
+
+
+class Approximation:
+    def __init__(
+        self, run: Summation, solve: Callable[[Budget], Result], largest_table: float
+    ) -> None:
+        self._run, self._solve, self._largest = run, solve, largest_table
+        self._table, self._order = min(_FIRST_TABLE, largest_table), np.zeros(0, np.int64)
+        self._guess: Sums | None = None
+        self.has_begun = False
+        factors = run.factors
+        self._least_pass = 1500.0 * len(factors.weight) + 10.0 * factors.sizes.sum(dtype=float)
+        self.least_round = _PASSES * (self._least_pass + 2e5)
+
+    def begin(self, allowance: float) -> None:
+        """Loopy propagation, and mean field from the labelling that it favours."""
+        run, factors, budget = self._run, self._run.factors, self._run.budget
+        allowance, self.has_begun = min(allowance, self.least_round / 8), True
+        self._guess = loopy(factors, run.start, budget, budget.spent + allowance)
+        run.offer_estimate(self._guess)
+        if self._guess is not None:
+            self._offer_labelling(heaviest_labels(factors.label_start, self._guess.nodes))
+        n = len(factors.counts)
+        self._raise_lower(Cutset(np.ones(n, bool), np.arange(n), 1), allowance / 2)
+
+    def improve(self, plan: EliminationPlan, allowance: float, is_last: bool = False) -> None:
+        """The last round goes on sampling until the limit."""
+        run, budget = self._run, self._run.budget
+        end = budget.spent + allowance
+        if run.is_over or not budget.has_time_for(self._least_pass / 4):
+            return
+        split = self._best_split(plan, allowance)
+        if run.is_over:
+            return
+        buckets = MiniBuckets(run.factors, split, budget)
+        if allowance >= self.least_round:
+            until = budget.spent + _PROPAGATION * allowance
+            self._guess = buckets.propagate(run.start, until) or self._guess
+        prior = self._guess if self._guess and run.is_whole(self._guess.log_partition) else None
+        upper, total = buckets.bound(budget.spent + _BOUND * allowance)
+        run.offer_upper(upper)
+        if run.best[1] is None and not run.is_over:
+            self._sample(buckets, total, prior, _TRIAL * allowance)
+        if run.best[1] is None and not run.is_over:
+            self._search(_SEARCH * allowance)
+        share = _MEAN_FIELD * allowance
+        self._raise_lower(self._cutset(plan, split, share / 2), share)
+        if not (budget.stop_reason or run.is_exact):
+            left = end - budget.spent - _GIBBS * allowance * (run.n_samples > 0)
+            self._sample(buckets, total, prior, left, is_last and not run.n_samples)
+        if run.samples is not None and not run.is_exact and run.is_whole(run.lower):
+            gibbs_sweeps(
+                run.factors, run.samples, budget, budget.spent + _GIBBS * allowance, run.rng
+            )
+
+    def _split(self, order: Ints, table: float) -> tuple[NodeSplit, float]:
+        """With the work of a pass."""
+        self._run.budget.spent += 5e5 + 1500.0 * len(self._run.factors.weight)
+        split = split_nodes(self._run.factors, order, table)
+        return split, float(summing_work(split.plan).sum() + 50 * split.link_sizes.sum())
+
+    def _best_split(self, plan: EliminationPlan, allowance: float) -> NodeSplit:
+        """How good a bound is depends greatly on the order, so a few are tried briefly."""
+        run, budget, target = self._run, self._run.budget, allowance / _PASSES
+        if not len(self._order):
+            self._order = greedy_order(plan, plan.work > 0, 0)
+        best, work = self._split(self._order, self._table)
+        while 1.5 * work < target and best.n_copies.max(initial=0) > 1 and not run.is_over:
+            table = min(self._table * max(target / work, 2), self._largest)
+            larger, work = self._split(self._order, table)
+            is_too_large = work > 2 * target or larger.plan.entries.sum() > _MOST_ENTRIES
+            if table == self._table or is_too_large:
+                break
+            best, self._table = larger, table
+        if self._least_pass > target or best.n_copies.max(initial=0) <= 1:
+            return best
+        least, order, split = np.inf, self._order, best
+        for trial in range(_N_TRIALS):
+            if trial:
+                seed = int(run.rng.integers(1, 1 << 30))
+                order = greedy_order(plan, plan.work > 0, seed) if trial > 1 else plan.order
+                budget.spent += planning_work(run.factors)
+                split, work = self._split(order, self._table)
+                if work > 3 * target or split.plan.entries.sum() > 2 * _MOST_ENTRIES:
+                    continue
+            upper = MiniBuckets(run.factors, split, budget).bound(
+                budget.spent + _TRIAL * allowance
+            )[0]
+            run.offer_upper(upper)
+            if run.is_over:
+                break
+            if upper < least:
+                least, best, self._order = upper, split, order
+        return best
+
+    def _sample(
+        self,
+        buckets: MiniBuckets,
+        total: float,
+        prior: Sums | None,
+        allowance: float,
+        goes_on: bool = False,
+    ) -> None:
+        run = self._run
+        sampler = Sampler(run.factors, run.start, run.budget, run.rng)
+        samples = np.zeros((run.n_samples, len(run.factors.counts)), np.int64)
+        has_unseen = run.model.left_out or run.model.cutoff > -np.inf
+        sampler.run(
+            buckets, total, allowance, goes_on, samples, run.model.unseen if has_unseen else None
+        )
+        # A round that a limit has cut short knows less than the one before.
+        if sampler.n_runs >= _LEAST_RUNS or run.best[1] is None:
+            run.samples = run.samples if sampler.best[1] is None else samples
+            run.offer_estimate(sampler.estimate(prior))
+        run.offer_labelling(*sampler.best)
+
+    def _search(self, allowance: float) -> None:
+        """Sampling has found nothing that is allowed."""
+        run, budget = self._run, self._run.budget
+        seconds = max(budget.seconds_left, 0.0)
+        result = self._solve(own := Budget(seconds, max(min(allowance, budget.work_left), 0.0)))
+        budget.spent += own.spent
+        if result.status == "infeasible":
+            run.offer_infeasible()
+        elif result.labels is not None:
+            self._offer_labelling(run.model.completed(result.labels))
+
+    def _offer_labelling(self, labels: Ints) -> None:
+        run, column = self._run, labels[:, None].astype(np.int32)
+        scores = scores_of(run.factors, column)
+        if (score := float(scores[0] + run.model.unseen(column, scores)[0])) > run.best[0]:
+            if run.samples is None:
+                run.samples = np.tile(labels, (run.n_samples, 1))
+            if not (run.sums and run.is_whole(score)):
+                run.offer_estimate(weighted_sums(run.factors, run.start, column, np.r_[score])[0])
+            run.offer_labelling(score, labels)
+
+    def _cutset(self, plan: EliminationPlan, split: NodeSplit, allowance: float) -> Cutset:
+        """Without the nodes that were split, the graph is narrow. A chosen cutset is smaller."""
+        run, rank = self._run, np.zeros(len(plan.order), np.int64)
+        if cut := conditioned(
+            run.factors, plan, 2 * split.plan.entries.sum(), run.budget, allowance
+        ):
+            return Cutset(cut.counts < plan.counts, cut.position, cut.limits.width)
+        rank[split.original] = np.arange(len(split.original))
+        return Cutset(split.n_copies > 1, rank, split.plan.limits.width)
+
+    def _raise_lower(self, cutset: Cutset, allowance: float) -> None:
+        run, labels = self._run, self._run.best[1]
+        if labels is not None and not (run.model.left_out or run.is_over):
+            until = run.budget.spent + allowance
+            if run.is_whole(lower := mean_field(run.factors, cutset, labels, run.budget, until)):
+                run.offer_lower(lower)

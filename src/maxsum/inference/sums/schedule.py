@@ -1,0 +1,149 @@
+"""Which method runs when.
+
+Rounds of growing length look for a better order, and tighten the bounds and the estimate with
+larger tables, until exact elimination costs little beside what has been spent, or could not wait.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from maxsum.core.kernels.jit import clock
+from maxsum.core.result import Result
+from maxsum.inference.elimination.ordering import (
+    GENEROUS,
+    WIDEST,
+    EliminationPlan,
+    cheaper,
+    greedy_order,
+    plan_elimination,
+    planning_work,
+)
+from maxsum.inference.elimination.rotations import annealed
+from maxsum.inference.runtime.budget import Budget
+from maxsum.inference.sums.approximation import Approximation
+from maxsum.inference.sums.conditioning import (
+    MOST_SUM_ENTRIES,
+    conditioned,
+    exact_work,
+    sum_exactly,
+)
+from maxsum.inference.sums.labellings import scores_of, weighted_sums
+from maxsum.inference.sums.run import Summation
+
+DEFAULT_SUM_WORK, _DEFAULT_ROUNDS = 1e10, 0.1
+_FIRST_ROUND, _GROWTH = 1e7, 3
+# Elimination starts once it costs this many times the work so far, or is cheap, or cannot wait.
+_PATIENCE, _CHEAP, _MARGIN = 12, 2e7, 1.5
+# Below this it is not worth having an estimate in hand first.
+_QUICK = 2e9
+# Elimination that needs this many times the work left may yet be afforded, or surely not.
+_NEAR, _HOPELESS = 30, 1e7
+# Annealing is given less once a round this long has gained little.
+_LONG = 1e9
+# A plan has a row for each node, as long as its greatest width.
+_MANY = 50_000
+_MOST_LISTED_LABELS = 1 << 22
+
+
+def sum_up(
+    run: Summation,
+    solve: Callable[[Budget], Result],
+    default_work: float = DEFAULT_SUM_WORK,
+    largest_table: float = np.inf,
+) -> None:
+    """A finite `largest_table` turns the exact methods off, to measure the others."""
+    budget, factors = run.budget, run.factors
+    approximation = Approximation(run, solve, largest_table)
+    budget.set_default(max(default_work, _DEFAULT_ROUNDS * approximation.least_round))
+    if not budget.has_time_for(planning_work(factors) / 10):
+        return
+    limits = GENEROUS._replace(width=WIDEST) if len(factors.counts) > _MANY else GENEROUS
+    plan, allowance = plan_elimination(factors, limits=limits), _FIRST_ROUND
+    budget.spent += planning_work(factors) / 4
+    may_be_exact, is_gaining = largest_table == np.inf and not run.model.left_out, True
+    while not (run.is_exact or budget.stop_reason):
+        cut, work = _exact_plan(run, plan, allowance) if may_be_exact else (plan, np.inf)
+        left = _work_left(budget)
+        fits = work < np.inf and work <= left
+        is_due = work <= _CHEAP + _PATIENCE * budget.spent or _MARGIN * (work + allowance) > left
+        if not (approximation.has_begun or (fits and work <= min(_QUICK, left / 3))):
+            approximation.begin((left - work if fits else left) / 3)
+        elif fits and is_due:
+            may_be_exact = eliminate_sums(run, cut)
+        elif run.has_met and run.sums and not fits:
+            return
+        else:
+            has_hope = may_be_exact and (before := plan.work.sum()) < _HOPELESS * left
+            if has_hope:
+                plan = _improved(plan, run, min(allowance, left / 4) / (1 if is_gaining else 4))
+                is_gaining = (
+                    allowance < _LONG or work < _NEAR * left or 2 * plan.work.sum() < before
+                )
+            length = allowance / 3 if has_hope else allowance
+            if not (fits or _approximate(approximation, plan, length, _work_left(budget), work)):
+                return
+            allowance *= _GROWTH
+
+
+def _exact_plan(
+    run: Summation, plan: EliminationPlan, allowance: float
+) -> tuple[EliminationPlan, float]:
+    """One that fits in memory, and its work."""
+    cut = conditioned(run.factors, plan, MOST_SUM_ENTRIES, run.budget, allowance / 8)
+    return (cut, exact_work(run.factors, cut)) if cut else (plan, np.inf)
+
+
+def _approximate(
+    approximation: Approximation, plan: EliminationPlan, length: float, left: float, work: float
+) -> bool:
+    """Returns false after the last round. Elimination would take `work`."""
+    if work < _NEAR * left and 2 * length < left:
+        length = min(length, left / 8)
+    elif _GROWTH * max(length, approximation.least_round) > left:
+        approximation.improve(plan, left, is_last=True)
+        return False
+    if length >= approximation.least_round:
+        approximation.improve(plan, length)
+    return True
+
+
+def _work_left(budget: Budget) -> float:
+    """Under a time limit, at the pace so far, if that is slow."""
+    pace = (budget.spent + 2e8) / (clock() - budget.began + 0.2)
+    return min(budget.work_left, min(pace, 1e9) * budget.seconds_left)
+
+
+def _improved(plan: EliminationPlan, run: Summation, allowance: float) -> EliminationPlan:
+    plan = cheaper(plan, greedy_order(plan, plan.work > _CHEAP, int(run.rng.integers(1, 1 << 30))))
+    run.budget.spent += planning_work(run.factors)
+    return annealed(plan, run.budget, allowance, run.rng)
+
+
+def eliminate_sums(run: Summation, plan: EliminationPlan) -> bool:
+    """Returns false if the sum holds labellings beyond a file's bound, and so is of no use."""
+    factors = run.factors
+    samples = np.zeros((run.n_samples, len(factors.counts)), np.int64)
+    start = None if run.n_samples else run.start
+    if (sums := sum_exactly(factors, plan, start, run.budget, samples, run.rng)) is None:
+        return True
+    if sums.log_partition == -np.inf or run.is_whole(sums.log_partition):
+        run.offer_exact(sums, samples)
+        return True
+    run.offer_upper(sums.log_partition)
+    if run.n_bits + np.log(len(factors.counts) + 1) <= np.log(_MOST_LISTED_LABELS):
+        _enumerate(run)
+    return False
+
+
+def _enumerate(run: Summation) -> None:
+    factors, numbers = run.factors, np.arange(run.factors.counts.prod())
+    strides = len(numbers) // factors.counts.cumprod()
+    labels = (numbers // strides[:, None] % factors.counts[:, None]).astype(np.int32)
+    scores = scores_of(factors, labels)
+    scores += run.model.unseen(labels, scores)
+    if scores.max() == -np.inf:
+        run.offer_infeasible()
+        return
+    sums, shares = weighted_sums(factors, run.start, labels, scores)
+    run.offer_exact(sums, labels.T[run.rng.choice(len(shares), run.n_samples, p=shares)])
