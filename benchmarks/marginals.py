@@ -171,7 +171,7 @@ def compare(runs):
         )
         given, theirs = (peers.potentials(factors), factors.counts, largest), []
         for sign in 1, -1:
-            bound = peers.within(SECONDS / 2, peers.pygms_bound, *given, sign)
+            bound = peers.within(SECONDS, peers.pygms_bound, *given, sign)
             theirs.append(np.inf if bound is None else sign * (bound + shift - model.log_z))
         gaps.append([found.upper - model.log_z, model.log_z - found.lower, *theirs])
         print(

@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 
 MEMORY = 4 << 30
-# pyGMs's matching gives NaN at a potential of 0.
+# pyGMs gives NaN at a potential of 0.
 LEAST_POTENTIAL = 1e-100
 
 
@@ -56,13 +56,13 @@ def potentials(factors):
     return {scope: np.exp(table) for scope, table in logs.items()}
 
 
-def _pygms_model(tables, counts, least=0.0):
+def _pygms_model(tables, counts):
     import pygms
 
     nodes = {v: pygms.Var(i, int(counts[v])) for i, v in enumerate(np.flatnonzero(counts > 1))}
     model = pygms.GraphModel(
         [
-            pygms.Factor([nodes[v] for v in scope], np.maximum(table, least))
+            pygms.Factor([nodes[v] for v in scope], np.maximum(table, LEAST_POTENTIAL))
             for scope, table in tables.items()
         ]
     )
@@ -99,12 +99,14 @@ def pyagrum_exact(tables, counts):
 
 
 def pygms_bound(tables, counts, largest_table, sign):
-    """Yields ever better bounds on log Z: upper ones for a sign of 1, and lower ones for -1."""
+    """Yields ever better upper bounds on log Z, or for a sign of -1, one lower bound."""
     from pygms import wmb
 
-    model, order = _pygms_model(tables, counts, LEAST_POTENTIAL)
+    model, order = _pygms_model(tables, counts)
     size, weights = largest_table * counts.max(), "sum+" if sign > 0 else "sum-"
     buckets, best = wmb.WMB(model, order, iBound=99, sBound=size, weights=weights), np.inf
-    while True:
-        yield sign * (best := min(best, sign * buckets.msgForward(0.5, 0.1)))
+    while sign > 0:
+        yield (best := min(best, buckets.msgForward(0.5, 0.1)))
         buckets.msgBackward()
+    # With negative weights its updates fail, or give more than log Z.
+    yield buckets.msgForward(0.0, 0.0)

@@ -62,6 +62,12 @@ class Truth:
             assert shares.min() >= 0
             assert abs(shares.sum() - 1) < 1e-9, "not a distribution"
             assert not found.is_exact or np.abs(shares - true).max() <= self.tolerance, "not exact"
+            # By Pinsker's inequality, for the distribution that gives the lower bound.
+            if found.stop_reason == "converged":
+                assert (
+                    np.abs(shares - true).max()
+                    <= np.sqrt(found.upper - found.lower) + self.tolerance
+                ), "not converged"
         assert not found.is_exact or found.lower == found.upper
 
     def check_samples(self, samples):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from maxsum.core.arrays import as_floats, as_integers
+from maxsum.core.arrays import as_count, as_floats, as_integers
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.result import Marginals, Result
@@ -99,7 +99,12 @@ def uncertainty(
         raise InputError("probabilities must be at least 0, and add up to 1 along the last axis")
     bits = -(shares * np.log2(np.where(shares > 0, shares, 1.0))).sum(axis=-1)
     if image is not None:
-        inside = image.labels >= 0 if isinstance(image, LabelledImage) else np.ones(image, bool)
+        if isinstance(image, LabelledImage):
+            inside = image.labels >= 0
+        elif isinstance(image, tuple | list):
+            inside = np.ones([as_count(side, "a side of the image") for side in image], bool)
+        else:
+            raise InputError("image must be what label_image returned, or a shape (H, W)")
         if inside.sum() != bits.size:
             raise InputError(f"the image has {inside.sum():,} pixels, not {bits.size:,}")
         bits, flat = np.full(inside.shape, np.nan), bits.ravel()

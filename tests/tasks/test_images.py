@@ -177,6 +177,6 @@ def test_uncertainty_is_drawn_in_bits_within_the_mask():
     bits = plot.uncertainty(found, image).images[0].get_array()
     assert bits.filled(-1).round(6).tolist() == [[1, 0], [-1, 1]]
     assert plot.uncertainty(np.full((2, 3, 4), 0.25)).images[0].get_array().max() == 2
-    for bad in (found,), (found, (2, 2)), (costs,):
+    for bad in (found,), (found, (2, 2)), (found, (-3, -1)), (found, image.labels), (costs,):
         with pytest.raises(ms.InputError):
             plot.uncertainty(*bad)

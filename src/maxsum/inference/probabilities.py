@@ -91,7 +91,7 @@ def sample_labellings(
         work_limit: As in `marginals`.
     """
     own, n = packed(checked(problem)), as_count(n, "n")
-    check_size(n * own.graph.n_nodes / 8, f"{n:,} samples, in groups of eight,")
+    check_size(n * own.n_variables, f"{n:,} samples")
     budget, rng = Budget(time_limit, work_limit), make_rng(random_state)
     try:
         run = Summation(PreparedProblem(own), budget, n_samples=max(n, 1), rng=rng)

@@ -102,6 +102,39 @@ def test_the_auxiliary_nodes_of_a_file_are_not_counted(tmp_path, default):
     truth.check_ranking(problem, 30)
 
 
+def test_a_cost_bound_that_hardly_matters_leaves_the_sum_exact(tmp_path):
+    tables = "".join(f"1 {v} 0 1\n1 3\n" for v in range(100))
+    (path := tmp_path / "p.wcsp").write_text(f"p 100 2 100 120\n{'2 ' * 100}\n{tables}")
+    found = ms.marginals(ms.read(path))
+    assert (found.is_exact, found.log_partition) == (
+        True,
+        pytest.approx(100 * np.log1p(np.exp(-3))),
+    )
+
+
+def test_a_huge_score_on_an_impossible_label_costs_no_precision():
+    table = np.array([[-np.inf] * 3, [0, 0, 0], [0, 0, 0]])
+    problem = ms.Problem(ms.Graph.chain(2), [[1e17, 0, 1], [0, 0, 0]], table)
+    assert ms.marginals(problem).log_partition == pytest.approx(math.log(3 + 3 * math.e))
+    assert ms.max_marginals(problem)[0].tolist() == [-np.inf, 0, 1]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bounds_that_meet_bring_the_marginals_and_samples_with_them(seed):
+    rng, (knot, rest) = np.random.default_rng(seed), (ms.Graph.complete(n).edges for n in (12, 40))
+    unary = np.r_[1000 * rng.normal(size=(12, 2)), np.tile([1000.0, 0], (40, 1))]
+    tables = np.r_[1000 * rng.normal(size=(len(knot), 2, 2)), np.tile(np.eye(2), (len(rest), 1, 1))]
+    problem = ms.Problem(ms.Graph(52, np.r_[knot, rest + 12]), unary, tables)
+    best, found = ms.solve(problem).labels, ms.marginals(problem, work_limit=2e9)
+    assert found.nodes[range(52), best] == pytest.approx(1, abs=1e-3)
+    assert (ms.sample_labellings(problem, 5, work_limit=2e9) == best).all()
+
+
+def test_a_node_with_a_million_labels():
+    found = ms.marginals(ms.Problem(ms.Graph(1), np.zeros((1, 10**6))))
+    assert found.log_partition == pytest.approx(math.log(10**6))
+
+
 def test_an_infeasible_problem_says_so():
     problem = ms.Problem(ms.Graph.complete(4), np.zeros((4, 3)), np.diag([-np.inf] * 3))
     found = ms.marginals(problem)

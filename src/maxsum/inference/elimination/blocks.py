@@ -68,8 +68,9 @@ def new_bucket(factors: FactorGraph, plan: EliminationPlan) -> Bucket:
         np.empty((_MAPS + 1, BLOCK), np.int32),
         np.zeros((2, columns), np.int64),
     )
+    pitch = LANES * -int(-min(plan.size.max(initial=1), BLOCK) // LANES)
     steady, joint, top, mass = np.split(
-        aligned_zeros((2 * k + 2) * BLOCK), BLOCK * np.cumsum([k, k, 1])
+        aligned_zeros((2 * k + 2) * pitch), pitch * np.cumsum([k, k, 1])
     )
     return Bucket(*indices, places, shape, digits, steady, joint, top, mass, np.empty(k))
 

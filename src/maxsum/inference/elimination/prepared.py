@@ -1,9 +1,13 @@
 """A problem made ready for elimination, and the way back from its answers."""
 
+import math
+
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints
+from maxsum.core.arrays import EPSILON, Floats, Ints
+from maxsum.core.normalisation import normalise_pieces
 from maxsum.core.packed import PackedProblem
+from maxsum.inference.elimination.factor_graph import FactorGraph
 from maxsum.inference.elimination.projection import consistent_view, lift, projected
 from maxsum.inference.elimination.tabulation import tabulate
 
@@ -13,23 +17,28 @@ class Infeasible(Exception):
 
 
 class PreparedProblem:
-    """`factors` lacks the labels that no allowed labelling has, and its scores lack `offset`.
+    """`factors` lacks the labels that no allowed labelling has. Each of its tables has a maximum
+    of 0, so that offsets cost no precision, and their total is `offset`, give or take `rounding`.
 
-    It ignores the factors in `left_out`, and a file's bound on the total, which is `cutoff`.
+    It ignores a file's bound on the total, `cutoff`, and gives those in `left_out` their best.
     """
 
     def __init__(self, problem: PackedProblem, temperature: float = 1.0) -> None:
-        full, self.n_edges, offset, rounding, self.left_out = tabulate(problem)
-        self.problem, self.offset, self.rounding = problem, offset / temperature, rounding
-        self.cutoff, self.temperature = (problem.origin.cutoff - offset) / temperature, temperature
-        self._full = full._replace(unary=full.unary / temperature, weight=full.weight / temperature)
+        full, self.n_edges, self.left_out = tabulate(problem)
         if (view := consistent_view(full)) is None:
             raise Infeasible
         is_whole = view.share.all() and view.counts.min(initial=2) > 1
-        self._view, self.factors = view, self._full if is_whole else projected(self._full, view)
-        if self.factors.constant == -np.inf:
+        factors = full if is_whole else projected(full, view)
+        if factors.constant == -np.inf:
             raise Infeasible
-        self._places = self.factors.label_start[:-1].repeat(full.counts) + view.number
+        tops = np.append(_level(factors), [own.extent[1] for own in self.left_out]) / temperature
+        self.offset, self.rounding = math.fsum(tops.tolist()), 2 * EPSILON * np.abs(tops).sum()
+        self.cutoff = problem.origin.cutoff / temperature - self.offset
+        self.factors = factors._replace(
+            unary=factors.unary / temperature, weight=factors.weight / temperature
+        )
+        self.problem, self.temperature, self._full, self._view = problem, temperature, full, view
+        self._places = factors.label_start[:-1].repeat(full.counts) + view.number
 
     def nodes(self, values: Floats, missing: float) -> Floats:
         """For each label of the problem's variables, from one for each label here."""
@@ -69,3 +78,20 @@ class PreparedProblem:
             )
             lost[j] = sum(losses) / self.temperature
         return np.where(scores + lost > self.cutoff, lost, -np.inf)
+
+
+def _level(factors: FactorGraph) -> Floats:
+    """Move the maximum of each node and table to 0. Returns what that takes from each score."""
+    firsts, users, table = np.unique(factors.table_at, return_index=True, return_inverse=True)
+    # The pieces of the pool are the tables, and the gaps between them.
+    starts = np.column_stack([firsts, firsts + factors.sizes[users]]).ravel()
+    pieces = [
+        (factors.unary, factors.label_start),
+        (factors.pool, np.r_[0, starts, len(factors.pool)]),
+    ]
+    tops = []
+    for values, start in pieces:
+        spans = np.empty((len(start) - 1, 2))
+        normalise_pieces(values, start, values, spans)
+        tops.append(np.where(spans[:, 0] > -np.inf, spans[:, 0], 0.0))
+    return np.append(tops[0], factors.weight * tops[1][1::2][table])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import EPSILON, Floats, Ints, ranges, starts_of
+from maxsum.core.arrays import Floats, Ints, ranges, starts_of
 from maxsum.core.higher_order.assignment import Distinct
 from maxsum.core.higher_order.base import Factor
 from maxsum.core.higher_order.regular import Regular
@@ -23,14 +23,11 @@ _LARGEST_FULL_TABLE, _MOST_TRELLIS_ENTRIES = 1 << 14, 1 << 25
 
 
 class Tabulated(NamedTuple):
-    """The variables come first among the nodes, and the edges between them among the factors.
-    Each table's maximum is 0."""
+    """The variables come first among the nodes, and the edges between them among the factors."""
 
     factors: FactorGraph
     n_edges: int
-    offset: float  # what was taken from the scores
-    rounding: float  # how far that may be out
-    left_out: tuple[Factor, ...]  # too large; each counts as its greatest score
+    left_out: tuple[Factor, ...]  # too large
 
 
 def tabulate(problem: PackedProblem) -> Tabulated:
@@ -57,23 +54,11 @@ def tabulate(problem: PackedProblem) -> Tabulated:
     unary[: layout.label_start[n]] = layout.unary[: layout.label_start[n]]
     pool, starts = np.concatenate([*pools, *added.tables], axis=None), np.concatenate(sizes)
     weight = np.append(layout.weight[:m], np.ones(len(table) - m))
-    unseen = [own.extent[1] for own in left_out]
-    tops = np.concatenate([_level(unary, counts), weight * _level(pool, starts)[table], unseen])
     scope, table_at = np.concatenate([*scopes, *added.scopes]), starts_of(starts)[table]
     factors = new_factor_graph(
         counts, unary, np.concatenate(arity), scope, (table_at, weight, pool)
     )
-    return Tabulated(
-        factors, m, math.fsum(tops.tolist()), 2 * EPSILON * np.abs(tops).sum(), left_out
-    )
-
-
-def _level(values: Floats, sizes: Ints) -> Floats:
-    """Move the maximum of each piece to 0, so that offsets cost no precision. Returns them."""
-    tops = np.maximum.reduceat(values, starts_of(sizes)[:-1])
-    tops[tops == -np.inf] = 0.0
-    values -= tops.repeat(sizes)
-    return tops
+    return Tabulated(factors, m, left_out)
 
 
 class _AddedTables:

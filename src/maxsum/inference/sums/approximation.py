@@ -12,7 +12,7 @@ from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.sums.conditioning import conditioned, summing_work
 from maxsum.inference.sums.estimates import Sums
 from maxsum.inference.sums.importance import Sampler
-from maxsum.inference.sums.labellings import gibbs_sweeps, scores_of, weighted_sums
+from maxsum.inference.sums.labellings import gibbs_sweeps
 from maxsum.inference.sums.loopy import loopy
 from maxsum.inference.sums.mean_field import Cutset, mean_field
 from maxsum.inference.sums.mini_buckets import MiniBuckets
@@ -32,7 +32,7 @@ class Approximation:
         self._run, self._solve, self._largest = run, solve, largest_table
         self._table, self._order = min(_FIRST_TABLE, largest_table), np.zeros(0, np.int64)
         self._guess: Sums | None = None
-        self.has_begun = False
+        self.has_begun = self._is_solved = False
         factors = run.factors
         self._least_pass = 1500.0 * len(factors.weight) + 10.0 * factors.sizes.sum(dtype=float)
         self.least_round = _PASSES * (self._least_pass + 2e5)
@@ -44,7 +44,7 @@ class Approximation:
         self._guess = loopy(factors, run.start, budget, budget.spent + allowance)
         run.offer_estimate(self._guess)
         if self._guess is not None:
-            self._offer_labelling(heaviest_labels(factors.label_start, self._guess.nodes))
+            run.offer_labelling(heaviest_labels(factors.label_start, self._guess.nodes))
         n = len(factors.counts)
         self._raise_lower(Cutset(np.ones(n, bool), np.arange(n), 1), allowance / 2)
 
@@ -66,11 +66,11 @@ class Approximation:
         run.offer_upper(upper)
         if run.best[1] is None and not run.is_over:
             self._sample(buckets, total, prior, _TRIAL * allowance)
-        if run.best[1] is None and not run.is_over:
-            self._search(_SEARCH * allowance)
+        if not (self._is_solved or run.is_over):
+            self._search((_SEARCH if run.best[1] is None else _TRIAL) * allowance)
         share = _MEAN_FIELD * allowance
         self._raise_lower(self._cutset(plan, split, share / 2), share)
-        if not (budget.stop_reason or run.is_exact):
+        if not run.is_over:
             left = end - budget.spent - _GIBBS * allowance * (run.n_samples > 0)
             self._sample(buckets, total, prior, left, is_last and not run.n_samples)
         if run.samples is not None and not run.is_exact and run.is_whole(run.lower):
@@ -133,32 +133,23 @@ class Approximation:
         sampler.run(
             buckets, total, allowance, goes_on, samples, run.model.unseen if has_unseen else None
         )
+        best = sampler.best[1]
         # A round that a limit has cut short knows less than the one before.
         if sampler.n_runs >= _LEAST_RUNS or run.best[1] is None:
-            run.samples = run.samples if sampler.best[1] is None else samples
-            run.offer_estimate(sampler.estimate(prior))
-        run.offer_labelling(*sampler.best)
+            run.offer_estimate(sampler.estimate(prior), None if best is None else samples)
+        if best is not None:
+            run.offer_labelling(best)
 
     def _search(self, allowance: float) -> None:
-        """Sampling has found nothing that is allowed."""
+        """Sampling may miss the best labelling, or every allowed one."""
         run, budget = self._run, self._run.budget
         seconds = max(budget.seconds_left, 0.0)
         result = self._solve(own := Budget(seconds, max(min(allowance, budget.work_left), 0.0)))
-        budget.spent += own.spent
+        budget.spent, self._is_solved = budget.spent + own.spent, result.stop_reason == "proved"
         if result.status == "infeasible":
             run.offer_infeasible()
         elif result.labels is not None:
-            self._offer_labelling(run.model.completed(result.labels))
-
-    def _offer_labelling(self, labels: Ints) -> None:
-        run, column = self._run, labels[:, None].astype(np.int32)
-        scores = scores_of(run.factors, column)
-        if (score := float(scores[0] + run.model.unseen(column, scores)[0])) > run.best[0]:
-            if run.samples is None:
-                run.samples = np.tile(labels, (run.n_samples, 1))
-            if not (run.sums and run.is_whole(score)):
-                run.offer_estimate(weighted_sums(run.factors, run.start, column, np.r_[score])[0])
-            run.offer_labelling(score, labels)
+            run.offer_labelling(run.model.completed(result.labels))
 
     def _cutset(self, plan: EliminationPlan, split: NodeSplit, allowance: float) -> Cutset:
         """Without the nodes that were split, the graph is narrow. A chosen cutset is smaller."""
@@ -174,5 +165,6 @@ class Approximation:
         run, labels = self._run, self._run.best[1]
         if labels is not None and not (run.model.left_out or run.is_over):
             until = run.budget.spent + allowance
-            if run.is_whole(lower := mean_field(run.factors, cutset, labels, run.budget, until)):
-                run.offer_lower(lower)
+            found = mean_field(run, cutset, labels, until)
+            if found and run.is_whole(found[0].log_partition):
+                run.offer_lower(*found)

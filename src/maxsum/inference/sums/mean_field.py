@@ -21,6 +21,7 @@ from maxsum.inference.elimination.projection import (
     WORK_PER_ENTRY,
     View,
     changed_factors,
+    lift,
     locate,
     next_tuple,
     project,
@@ -28,9 +29,11 @@ from maxsum.inference.elimination.projection import (
     table_size,
     view_of,
 )
-from maxsum.inference.runtime.budget import Budget
-from maxsum.inference.sums.estimates import entropies
+from maxsum.inference.sums.conditioning import summing_work
+from maxsum.inference.sums.estimates import Sums, entropies
 from maxsum.inference.sums.loopy import SETTLED
+from maxsum.inference.sums.particles import draw_exactly
+from maxsum.inference.sums.run import Summation
 
 
 class Cutset(NamedTuple):
@@ -40,34 +43,58 @@ class Cutset(NamedTuple):
 
 
 def mean_field(
-    factors: FactorGraph, cutset: Cutset, labels: Ints, budget: Budget, until: float
-) -> float:
-    is_cut, rank, width = cutset
+    run: Summation, cutset: Cutset, labels: Ints, until: float
+) -> tuple[Sums, Ints] | None:
+    """The bound with Q's marginals, and Q's samples. `None` if the budget has no room for it."""
+    factors, budget, (is_cut, rank, width) = run.factors, run.budget, cutset
     share = (is_kept := ~is_cut.repeat(factors.counts)).astype(float)
     share[factors.label_start[:-1] + labels] = 1.0
     view = view_of(factors, share, is_kept)
     changed = changed_factors(factors, view)
     work = WORK_PER_ENTRY * float((factors.sizes * factors.arity)[changed].sum()) + 1e5
     if not budget.could_spend(work + planning_work(factors)):
-        return -np.inf
+        return None
     rest, cut, best = projected(factors, view), np.flatnonzero(is_cut), -np.inf
     plan = plan_in_order(rest, rank, GENEROUS._replace(width=width))
     tree, positions = new_tree(rest, plan, np.arange(len(plan.work)), 1.0)
     bucket, scores = new_bucket(rest, plan), np.empty(factors.counts.max())
-    start = rest.table_starts(np.bincount(changed, minlength=len(rest.weight)) > 0)
+    start = rest.table_starts(
+        np.bincount(changed, minlength=len(rest.weight)) + np.diff(run.start) > 0
+    )
     budget.spent += planning_work(factors)
     while fill_tables(tree, positions, bucket, budget) == len(positions):
         value = float(tree.arena[root_entries(tree, positions)].sum()) + rest.constant
         value += float(entropies(share, factors.label_start).sum())
-        gain, best = value - best if value > best else 0.0, max(best, value)
-        if gain < SETTLED or budget.spent >= until or not budget.could_spend(2 * work):
+        next_round = 2 * (work + summing_work(plan).sum())
+        is_last = (
+            not value > best + SETTLED
+            or budget.spent >= until
+            or not budget.could_spend(next_round)
+        )
+        samples = draw_exactly(tree, positions, bucket, run.n_samples * is_last, run.rng)
+        if value == -np.inf or not (
+            beliefs := find_beliefs(tree, positions, bucket, start, budget)
+        ):
             break
-        if not (beliefs := find_beliefs(tree, positions, bucket, start, budget)):
-            break
+        if is_last:
+            samples[:, cut] = _drawn(share, factors.label_start, cut, len(samples), run.rng)
+            nodes = (
+                share * beliefs.nodes[rest.label_start[:-1].repeat(factors.counts) + view.number]
+            )
+            lift(factors, view, start, beliefs.factors, run.start, edges := np.empty(run.start[-1]))
+            return Sums(value, nodes, edges), samples
         _update(factors, view, cut, beliefs, scores)
         project(factors, view, changed, rest)
-        budget.spent += work
-    return best
+        best, budget.spent = value, budget.spent + work
+    return None
+
+
+def _drawn(shares: Floats, starts: Ints, nodes: Ints, count: int, rng: np.random.Generator) -> Ints:
+    labels = np.empty((count, len(nodes)), np.int64)
+    for column, v in enumerate(nodes.tolist() if count else ()):
+        own = shares[starts[v] : starts[v + 1]]
+        labels[:, column] = rng.choice(len(own), count, p=own)
+    return labels
 
 
 @kernel

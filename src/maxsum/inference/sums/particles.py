@@ -50,7 +50,8 @@ def draw_exactly(
     tree: Tree, positions: Ints, bucket: Bucket, count: int, rng: np.random.Generator
 ) -> Ints:
     """A row for each sample, with 0 at the nodes of other components."""
-    n = len(tree.plan.order)
+    if not count * (n := len(tree.plan.order)):
+        return np.empty((count, n), np.int64)
     steps = Steps(np.arange(len(positions) + 1), positions[::-1].copy(), np.arange(n))
     particles, samples = new_particles(tree.plan.counts, count, rng), np.empty((count, n), np.int64)
     for first in range(0, count, size := len(particles.weights)):

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from maxsum.core.arrays import EPSILON, Ints
 from maxsum.core.kernels.jit import clock
 from maxsum.core.result import Result
 from maxsum.inference.elimination.ordering import (
@@ -28,6 +29,7 @@ from maxsum.inference.sums.conditioning import (
     exact_work,
     sum_exactly,
 )
+from maxsum.inference.sums.estimates import Sums
 from maxsum.inference.sums.labellings import scores_of, weighted_sums
 from maxsum.inference.sums.run import Summation
 
@@ -44,6 +46,7 @@ _LONG = 1e9
 # A plan has a row for each node, as long as its greatest width.
 _MANY = 50_000
 _MOST_LISTED_LABELS = 1 << 22
+_CHERNOFF_RATES, _SMALL_EXCESS = (0.15, 0.4, 0.7), -1.0
 
 
 def sum_up(
@@ -71,7 +74,7 @@ def sum_up(
             approximation.begin((left - work if fits else left) / 3)
         elif fits and is_due:
             may_be_exact = eliminate_sums(run, cut)
-        elif run.has_met and run.sums and not fits:
+        elif run.has_met and not fits:
             return
         else:
             has_hope = may_be_exact and (before := plan.work.sum()) < _HOPELESS * left
@@ -133,7 +136,24 @@ def eliminate_sums(run: Summation, plan: EliminationPlan) -> bool:
     run.offer_upper(sums.log_partition)
     if run.n_bits + np.log(len(factors.counts) + 1) <= np.log(_MOST_LISTED_LABELS):
         _enumerate(run)
+    else:
+        _bound_the_excess(run, plan, sums, samples)
     return False
+
+
+def _bound_the_excess(run: Summation, plan: EliminationPlan, sums: Sums, samples: Ints) -> None:
+    """By Chernoff's bound, those at or below the cutoff c add up to at most exp((1 − β) c) Z(β)."""
+    factors, excess, cutoff = run.factors, np.inf, run.model.cutoff
+    for beta in _CHERNOFF_RATES:
+        flatter = factors._replace(unary=beta * factors.unary, weight=beta * factors.weight)
+        if found := sum_exactly(flatter, plan, None, run.budget, samples[:0], run.rng):
+            excess = min(excess, (1 - beta) * cutoff + found.log_partition - sums.log_partition)
+    if excess <= np.log(EPSILON):
+        run.offer_exact(sums, samples)
+    elif excess < _SMALL_EXCESS and not run.n_samples:
+        # The margin covers the rounding of the bound itself.
+        lower = sums.log_partition + float(np.log1p(-1.01 * np.exp(excess)))
+        run.offer_lower(sums._replace(log_partition=lower), samples)
 
 
 def _enumerate(run: Summation) -> None:
