@@ -36,7 +36,7 @@ nav:
   - Start: index.md
   - The method: method.md
   - Choosing a learner and a solver: choosing.md
-  - Coming from pystruct, CRFsuite or gco: porting.md
+  - Coming from another library: porting.md
   - Tasks:
       - Sequences: sequences.md
       - Tagging from files: tagging.md

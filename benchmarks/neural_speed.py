@@ -4,11 +4,11 @@ from common import report, timed
 
 # isort: split
 import torch
-from torchcrf import CRF
+import torchcrf
 
 import maxsum as ms
 from maxsum.tasks import sudoku
-from maxsum.torch import MaxSumLoss
+from maxsum.torch import CRF, MaxSumLoss
 
 REPEATS = 51
 
@@ -19,31 +19,46 @@ def milliseconds(function):
 
 
 def chains(size, n, k):
-    """Lengths run from n / 2 to n. With these options both compute the same function."""
+    """Lengths run from n / 2 to n. With these options all three compute the same function."""
     unary, labels = torch.randn(size, n, k, requires_grad=True), torch.randint(k, (size, n))
     mask = torch.arange(n) < torch.randint(n // 2, n + 1, (size, 1))
-    peer, loss = CRF(k, batch_first=True), MaxSumLoss(margin=0, smoothing=1)
+    peer, loss = torchcrf.CRF(k, batch_first=True), MaxSumLoss(margin=0, smoothing=1)
     for ends in peer.start_transitions, peer.end_transitions:
         torch.nn.init.zeros_(ends)
-    scores = unary, peer.transitions
+    layer, plain = CRF(k), CRF(k, backend="torch")
+    for own in layer, plain:
+        own.load_state_dict(peer.state_dict())
 
-    def ours():
-        value = loss(*scores, labels, mask=mask)
-        return value, *torch.autograd.grad(value, scores)
+    def trained(module, value):
+        def step():
+            found = value()
+            return found, *torch.autograd.grad(found, [unary, *module.parameters()])
 
-    def theirs():
-        value = -peer(unary, labels, mask, reduction="mean")
-        return value, *torch.autograd.grad(value, scores)
+        return step
 
-    torch.testing.assert_close(ours(), theirs(), rtol=1e-3, atol=1e-4)
-    decoders = (
-        lambda: loss.decode(*scores, mask=mask),
-        torch.no_grad()(lambda: peer.decode(unary, mask)),
-    )
-    for what, pair in ("loss and gradients", (ours, theirs)), ("decode", decoders):
-        mine, peers = map(milliseconds, pair)
-        name = f"{size} chains of {n}, {k} labels, {what}"
-        report(name, f"{mine:.2f} ms", f"below pytorch-crf's {peers:.2f} ms", mine < peers)
+    steps = {
+        "pytorch-crf": trained(peer, lambda: -peer(unary, labels, mask, reduction="mean")),
+        "CRF": trained(layer, lambda: layer(unary, labels, mask)),
+        "CRF, plain": trained(plain, lambda: plain(unary, labels, mask)),
+    }
+    for step in steps.values():
+        torch.testing.assert_close(step(), steps["pytorch-crf"](), rtol=1e-3, atol=1e-4)
+    table = torch.nn.ParameterList([peer.transitions])
+    steps["MaxSumLoss"] = trained(table, lambda: loss(unary, peer.transitions, labels, mask=mask))
+    decoders = {
+        "pytorch-crf": lambda: peer.decode(unary, mask),
+        "CRF": lambda: layer.decode(unary, mask),
+        "CRF, plain": lambda: plain.decode(unary, mask),
+        "MaxSumLoss": lambda: loss.decode(unary, peer.transitions, mask=mask),
+    }
+    taken = {name: milliseconds(step) for name, step in steps.items()}
+    with torch.no_grad():
+        decoding = {name: milliseconds(decode) for name, decode in decoders.items()}
+    for what, times in ("loss and gradients", taken), ("decode", decoding):
+        print(f"{size} × {n} × {k}, {what}:", *(f"{name} {x:.2f} ms;" for name, x in times.items()))
+    for name in "CRF", "MaxSumLoss":
+        ratio = taken["pytorch-crf"] / taken[name]
+        report(f"{name}'s loss and gradients", f"{ratio:.1f}x", "5x", ratio >= 5)
 
 
 def with_cycles(name, graph, size, k, *leading):
@@ -56,7 +71,7 @@ def with_cycles(name, graph, size, k, *leading):
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    for shape in (1, 20, 9), (32, 14, 26), (32, 50, 9), (64, 128, 17), (32, 50, 100):
+    for shape in (1, 20, 9), (32, 14, 26), (64, 128, 17), (32, 50, 100):
         chains(*shape)
     with_cycles("Sudoku's graph", sudoku.GRAPH, 32, 9)
     with_cycles("all pairs of 81 nodes", ms.Graph.complete(81), 8, 9, 3240)

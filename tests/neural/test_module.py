@@ -76,7 +76,7 @@ def test_it_follows_the_type_of_scattered_tensors(draw, dtype):
     scores = draw(3, 6, 2).to(dtype).permute(2, 1, 0), draw(3, 3).to(dtype).T
     plain = [part.double().contiguous() for part in scores]
     value, exact = MaxSumLoss(GRID)(*scores, LABELS.char()), MaxSumLoss(GRID)(*plain, LABELS)
-    torch.testing.assert_close(value, exact.to(dtype))
+    torch.testing.assert_close(value, exact.to(torch.promote_types(dtype, torch.float)))
     slopes = [slope.to(dtype) for slope in torch.autograd.grad(exact, plain)]
     torch.testing.assert_close(torch.autograd.grad(value, scores), slopes)
 
@@ -90,8 +90,8 @@ def test_it_takes_the_mixed_types_of_autocast(draw):
     assert layer.weight.grad.any()
 
 
-def test_a_second_derivative_is_refused(batch):
-    (slope,) = torch.autograd.grad(MaxSumLoss(GRID)(*batch) ** 2, batch[0], create_graph=True)
+def test_a_second_derivative_is_refused_on_cycles(batch):
+    (slope,) = torch.autograd.grad(MaxSumLoss(GRID)(*batch), batch[0], create_graph=True)
     with pytest.raises(RuntimeError, match="differentiate twice"):
         slope.sum().backward()
 

@@ -1,17 +1,25 @@
 """Each example's φ, kept from one epoch to the next."""
 
+import io
+import itertools
+import json
+import weakref
 import zlib
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from maxsum.core.arrays import Floats, split_at
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
-from maxsum.learning.learners.margin_loss import Targets
 
 Id = int | str
+# An id, a checksum, and views of its φ, each with one row or two.
+Named = tuple[Id, int, list[Tensor]]
+# An operator takes only tensors and numbers, so it finds a memory by its handle.
+_MEMORIES: weakref.WeakValueDictionary[int, "Memory"] = weakref.WeakValueDictionary()
+_HANDLES = itertools.count()
 
 
 def read_ids(ids: Any, size: int) -> list[Id]:
@@ -25,37 +33,104 @@ def read_ids(ids: Any, size: int) -> list[Id]:
     return plain
 
 
+def checksum(graph: Graph, constraints: str) -> int:
+    return zlib.crc32(graph.edges.tobytes() + constraints.encode())
+
+
 class Memory:
     """Any φ gives a true bound, so a stale one costs only sweeps. One from another graph is worse
-    than none, so each is kept with a checksum of its edges."""
+    than none, so each is kept with a checksum of its edges and constraints.
+
+    A φ is the edges' and then the factors'. With unlabelled nodes, a second one follows.
+    """
 
     def __init__(self) -> None:
-        self._kept: dict[Id, tuple[int, Floats]] = {}
+        self._kept: dict[Id, tuple[int, Tensor]] = {}
+        self.handle = next(_HANDLES)
+        _MEMORIES[self.handle] = self
 
-    def recall(self, ids: list[Id], graphs: list[Graph], targets: Targets) -> None:
-        for one, graph, phi in zip(ids, graphs, _parts(targets), strict=True):
-            if one in self._kept:
-                checksum, kept = self._kept[one]
-                if len(kept) == len(phi) and checksum == _checksum(graph):
-                    phi[:] = kept
+    def recall(self, examples: list[Named]) -> None:
+        for one, mark, parts in examples:
+            widths, (kept_mark, kept) = (
+                [own.shape[1] for own in parts],
+                self._kept.get(one, (None, parts[0])),
+            )
+            if kept_mark == mark and len(kept) in (sum(widths), 2 * sum(widths)):
+                rows = kept.reshape(-1, sum(widths))[: len(parts[0])]
+                for part, recalled in zip(parts, torch.split(rows, widths, 1), strict=True):
+                    part[: len(rows)] = recalled
 
-    def keep(self, ids: list[Id], graphs: list[Graph], targets: Targets) -> None:
-        for one, graph, phi in zip(ids, graphs, _parts(targets), strict=True):
+    def keep(self, examples: list[Named]) -> None:
+        for one, mark, parts in examples:
             # A forest has no φ to keep, and an overflow must not outlive its batch.
-            if len(phi) and np.isfinite(phi).all():
-                self._kept[one] = _checksum(graph), phi.copy()
+            if (phi := torch.cat(parts, 1).flatten()).numel():
+                self._kept[one] = mark, phi.nan_to_num_(0.0, 0.0, 0.0)
 
-    def state(self) -> dict[Id, tuple[int, torch.Tensor]]:
-        """In the types that `torch.load` accepts by default."""
-        return {one: (mark, torch.from_numpy(phi)) for one, (mark, phi) in self._kept.items()}
+    def state(self, notes: dict[str, Any]) -> Tensor:
+        """Bytes, since most formats hold only tensors: a line of JSON, and then each φ."""
+        parts = [phi.detach().cpu().numpy() for _, phi in self._kept.values()]
+        marks = [
+            [one, mark, own.dtype.str, len(own)]
+            for (one, (mark, _)), own in zip(self._kept.items(), parts, strict=True)
+        ]
+        data = bytearray().join(
+            [json.dumps(notes | {"kept": marks}).encode(), b"\n", *map(np.ndarray.tobytes, parts)]
+        )
+        return torch.from_numpy(np.frombuffer(data, np.uint8)).as_subclass(_Bytes)
 
-    def restore(self, state: dict[Id, tuple[int, torch.Tensor]]) -> None:
-        self._kept = {one: (mark, phi.cpu().numpy().copy()) for one, (mark, phi) in state.items()}
+    def restore(self, state: Any) -> dict[str, Any] | None:
+        """Returns the notes, or `None` for the dict that the first release stored."""
+        if isinstance(state, dict):
+            self._kept = {one: (mark, phi.cpu().clone()) for one, (mark, phi) in state.items()}
+            return None
+        try:
+            file = io.BytesIO(state.cpu().to(torch.uint8).numpy().tobytes())
+            notes = json.loads(file.readline())
+            self._kept = {
+                one: (
+                    mark,
+                    torch.from_numpy(
+                        np.frombuffer(file.read(size * np.dtype(kind).itemsize), kind, size).copy()
+                    ),
+                )
+                for one, mark, kind, size in notes["kept"]
+            }
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"the stored φ of a MaxSumLoss is damaged: {error}") from None
+        return notes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "_kept": {one: (mark, phi.cpu().numpy()) for one, (mark, phi) in self._kept.items()}
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Memory.__init__(self)
+        self._kept = {
+            one: (mark, torch.tensor(phi, device="cpu"))
+            for one, (mark, phi) in state["_kept"].items()
+        }
 
 
-def _parts(targets: Targets) -> list[Floats]:
-    return split_at(targets.phi, targets.phi_start)
+def memory_of(handle: int) -> Memory:
+    """An exported program may outlive its module, and then keeps nothing."""
+    return _MEMORIES.get(handle) or Memory()
 
 
-def _checksum(graph: Graph) -> int:
-    return zlib.crc32(graph.edges.tobytes())
+class _Bytes(Tensor):
+    """`torch.distributed.checkpoint` loads a tensor in place, so its size could not change. It
+    stores this as an object instead. To all else it is a plain tensor."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def __create_write_items__(self, name: str, _: Any) -> list[Any]:
+        from torch.distributed.checkpoint.metadata import MetadataIndex
+        from torch.distributed.checkpoint.planner import WriteItem, WriteItemType
+
+        return [WriteItem(MetadataIndex(name), WriteItemType.BYTE_IO)]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self.as_subclass(Tensor).__reduce_ex__(protocol)  # type: ignore[no-untyped-call]
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self.clone().as_subclass(_Bytes)

@@ -1,29 +1,38 @@
 """The loss module."""
 
-import math
+import json
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from maxsum.core.arrays import as_count, first_true, nearest_float
+from maxsum.core.arrays import as_count
+from maxsum.core.distances import Distance
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
 from maxsum.core.system.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
-from maxsum.learning.batch.batch import problem_of
-from maxsum.learning.decoding.forests import is_forest
 from maxsum.learning.decoding.query import Query
-from maxsum.learning.learners.margin_loss import new_targets
-from maxsum.torch.function import Differentiated, evaluate
-from maxsum.torch.graphs import check_graph
-from maxsum.torch.labels import read_examples
-from maxsum.torch.memory import Memory, read_ids
-from maxsum.torch.outputs import Outputs
+from maxsum.learning.inputs.factors import count_learned, require_statements
+from maxsum.learning.inputs.statement_json import to_json
+from maxsum.learning.learners.margin import SMOOTHING
+from maxsum.torch import tensors
+from maxsum.torch.graphs import operator
+from maxsum.torch.graphs.call import (
+    LossCall,
+    check_graph,
+    check_graphs,
+    pack_graphs,
+    pack_pairwise,
+    term_of,
+)
+from maxsum.torch.graphs.kernels import constraints_of
+from maxsum.torch.graphs.outputs import Outputs
+from maxsum.torch.memory import Memory
+from maxsum.torch.tensors import per_node
 
 _Graphs = Graph | Literal["chain"] | Sequence[Graph] | None
 _REDUCTIONS = "mean", "sum", "none"
@@ -42,33 +51,49 @@ class MaxSumLoss(torch.nn.Module):
         margin: What a wrong node costs.
         smoothing: The temperature at which each max is softened. On a forest, 0 gives the hinge
             itself, and 1 with `margin=0` gives a CRF's negative log-likelihood. A graph with
-            cycles needs more than 0.
+            cycles needs more than 0. `None` is 0.3, shared among the chains that meet at a node,
+            so that it does not grow with the degree. A number is each chain's.
         sweeps: How often a call passes messages each way to improve φ, in O(m k²) each time. The
             gradient is that of the value once φ has converged, which on a forest takes only one.
         reduction: "mean" or "sum" over the examples, or "none".
+        constraints: Factors such as `Count` and `AllDifferent`, which hold for every example.
+        backend: "kernels", which run on the CPU, or "torch", which stays on the scores' device.
+            "auto" takes the kernels for CPU tensors.
 
-    The options are attributes, and may be changed between calls.
+    The options, but for `constraints`, are attributes, and may be changed between calls.
     """
+
+    # What a module that the first release pickled lacks.
+    backend: str = "auto"
+    _constraints, _has_listed_nodes, _is_per_node = "", False, False
 
     def __init__(
         self,
         graph: Graph | Literal["chain"] = "chain",
         *,
         margin: float = 1.0,
-        smoothing: float = 0.3,
+        smoothing: float | None = None,
         sweeps: int = 3,
         reduction: Literal["mean", "sum", "none"] = "mean",
+        constraints: Sequence[Any] = (),
+        backend: Literal["auto", "kernels", "torch"] = "auto",
     ) -> None:
         super().__init__()
-        self.graph, self.margin, self.smoothing = graph, margin, smoothing
+        self.graph, self.margin, self.backend = graph, margin, backend
+        self.smoothing = SMOOTHING if smoothing is None else smoothing
         self.sweeps, self.reduction = sweeps, reduction
-        self._memory = Memory()
+        require_statements(constraints, "constraint")
+        if count_learned(constraints):
+            raise InputError("MaxSumLoss has no parameters, so a penalty must be a number")
+        self._constraints = json.dumps(to_json(constraints)) if constraints else ""
+        self._has_listed_nodes = any(own.nodes is not None for own in constraints)
+        self._is_per_node, self._memory = smoothing is None, Memory()
         self._check_options()
 
     def forward(
         self,
         unary: Tensor,
-        pairwise: Tensor,
+        pairwise: Tensor | Distance,
         labels: Tensor,
         *,
         graph: _Graphs = None,
@@ -76,12 +101,13 @@ class MaxSumLoss(torch.nn.Module):
         ids: Tensor | Sequence[int | str] | None = None,
         node_weight: Tensor | None = None,
     ) -> Tensor:
-        """The loss, on the device of `unary` and in the scores' type.
+        """The loss, on the device of `unary` and in at least single precision.
 
         Args:
             unary: (batch, n, k). A score of -inf forbids, here and in `pairwise`.
             pairwise: (k, k), (m, k, k) or (batch, m, k, k); either of batch and m may be 1.
-                `table[a, b]` scores label a at an edge's first node with b at its second.
+                `table[a, b]` scores label a at an edge's first node with b at its second. Or a
+                penalty such as `Potts`, whose weight is a tensor of shape (), (m,) or (batch, m).
             labels: (batch, n), with -1 or -100 where a node is unlabelled.
             graph: In place of the module's. With a list of one `Graph` for each example, the
                 nodes and edges beyond an example's own are padding.
@@ -91,32 +117,50 @@ class MaxSumLoss(torch.nn.Module):
             node_weight: (batch, n) factors on `margin`.
         """
         self._check_options()
-        outputs = self._read(unary, pairwise, graph, mask)
-        if self.reduction == "none" and (pairwise.ndim < 4 or len(pairwise) != len(unary)):
+        graph, (values, distance, limit), mask = self._read(unary, pairwise, graph, mask)
+        if labels is None or (node_weight is not None and not self.margin):
+            raise InputError(
+                "the loss needs labels"
+                if labels is None
+                else "node_weight scales the margin, so it needs a margin above 0"
+            )
+        if self.reduction == "none":
             # Backward may weigh each example differently, so each needs a gradient of its own.
-            pairwise = pairwise.expand(len(unary), *(1, *pairwise.shape)[-3:])
-            outputs = self._read(unary, pairwise, graph, mask)
-        if not self.smoothing and (i := first_true(~is_forest(outputs.batch))) is not None:
-            raise InputError(f"example {i} has a cycle, so smoothing must be more than 0")
-        examples = read_examples(outputs, labels, float(self.margin), node_weight)
-        targets = new_targets(examples)._replace(sweeps=int(self.sweeps))
-
-        names = None if ids is None else read_ids(ids, len(unary))
-        if names:
-            self._memory.recall(names, outputs.graphs, targets)
-        losses, gradient = evaluate(examples, targets, outputs.w, float(self.smoothing))
-        if names and self.training:
-            self._memory.keep(names, outputs.graphs, targets)
-
-        if self.reduction != "none":
-            share = 1 / len(losses) if self.reduction == "mean" else 1.0
-            losses, gradient = share * losses.sum(), share * gradient
-        return Differentiated.apply(unary, pairwise, losses, outputs.padded(gradient))  # type: ignore[no-untyped-call]
+            values = values.expand(unary.shape[0], *values.shape[1:])
+        if torch.compiler.is_compiling() and not (ids is None or isinstance(ids, Tensor)):
+            ids = torch.tensor(ids, device="cpu")
+        edges, sizes, is_listed = pack_graphs(graph)
+        call = LossCall(
+            unary=unary,
+            pairwise=values,
+            labels=per_node(labels, "labels", unary),
+            mask=mask,
+            node_weight=per_node(node_weight, "node_weight", unary),
+            ids=ids,
+            edges=edges,
+            sizes=sizes,
+            is_listed=is_listed,
+            distance=distance,
+            limit=limit,
+            constraints=self._constraints,
+            margin=float(self.margin),
+            smoothing=float(self.smoothing),
+            is_per_node=self._is_per_node,
+            sweeps=int(self.sweeps),
+            is_summed=self.reduction != "none",
+            backend=self.backend,
+            memory=self._memory.handle,
+            keeps=self.training,
+        )
+        losses = operator.losses(*call)
+        if self.reduction == "none":
+            return losses
+        return losses.sum() / unary.shape[0] if self.reduction == "mean" else losses.sum()
 
     def decode(
         self,
         unary: Tensor,
-        pairwise: Tensor,
+        pairwise: Tensor | Distance,
         *,
         graph: _Graphs = None,
         mask: Tensor | None = None,
@@ -135,48 +179,70 @@ class MaxSumLoss(torch.nn.Module):
             n_jobs: Threads, or -1 for all the cores that the process may use.
         """
         check_limit(work_limit, "work_limit")
-        outputs = self._read(unary, pairwise, graph, mask)
-        allowed, ruled_out = outputs.consistent(np.ones(outputs.unary.shape, bool))
-        batch = outputs.batch._replace(allowed=allowed)
-        query = Query(batch, outputs.graphs, work_limit, count_threads(n_jobs), ruled_out)
+        outputs, query = self._query(unary, pairwise, graph, mask)
+        allowed, query.ruled_out = outputs.consistent(np.ones(outputs.unary.shape, bool))
+        query.batch = outputs.batch._replace(allowed=allowed)
+        query.work_limit, query.n_threads = work_limit, count_threads(n_jobs)
         labels = np.full(outputs.is_real.shape, -1, np.int64)
         labels[outputs.is_real] = query.labels(outputs.w)
         query.warn_if_unproved(bounds="Solving `problems`")
         return torch.from_numpy(labels).to(unary.device)
 
     def problems(
-        self, unary: Tensor, pairwise: Tensor, *, graph: _Graphs = None, mask: Tensor | None = None
+        self,
+        unary: Tensor,
+        pairwise: Tensor | Distance,
+        *,
+        graph: _Graphs = None,
+        mask: Tensor | None = None,
     ) -> list[Problem]:
         """Each example as a `Problem` on its real nodes, for `solve_many` and the rest.
 
         `unary`, `pairwise`, `graph` and `mask` are as in `forward`.
         """
-        outputs = self._read(unary, pairwise, graph, mask)
-        return [problem_of(outputs.batch, i, g, outputs.w) for i, g in enumerate(outputs.graphs)]
+        outputs, query = self._query(unary, pairwise, graph, mask)
+        return query.each(outputs.w, lambda problem, _: problem)
 
     def forget(self) -> None:
         """Drop every φ that is kept, and so take it out of `state_dict`."""
-        self._memory = Memory()
+        self._memory.restore({})
 
-    def get_extra_state(self) -> Any:
-        return self._memory.state()
+    def get_extra_state(self) -> Tensor:
+        return self._memory.state({"is_per_node": self._is_per_node})
 
     def set_extra_state(self, state: Any) -> None:
-        self._memory.restore(state)
+        # A φ of the first release goes on at the temperature that it had.
+        notes = self._memory.restore(state) or {}
+        self._is_per_node = self._is_per_node and notes.get("is_per_node", False)
 
     def extra_repr(self) -> str:
         options = "margin", "smoothing", "sweeps", "reduction"
         return ", ".join([repr(self.graph), *(f"{o}={getattr(self, o)!r}" for o in options)])
 
-    def _read(self, unary: Tensor, pairwise: Tensor, graph: _Graphs, mask: Any) -> Outputs:
-        return Outputs(unary, pairwise, self.graph if graph is None else graph, mask)
+    def _read(
+        self, unary: Tensor, pairwise: Any, graph: _Graphs, mask: Any
+    ) -> tuple[Any, tuple[Tensor, int, float], Tensor | None]:
+        tensors.check_nodes(unary, "unary")
+        given = self.graph if graph is None else graph
+        if self._has_listed_nodes and mask is not None:
+            raise InputError("a constraint that lists its nodes takes no mask: give nodes=None")
+        m = check_graphs(given, unary.shape[0], unary.shape[1])
+        return given, pack_pairwise(pairwise, unary, m), per_node(mask, "mask", unary)
+
+    def _query(
+        self, unary: Tensor, pairwise: Any, graph: _Graphs, mask: Any
+    ) -> tuple[Outputs, Query]:
+        graph, (values, distance, limit), mask = self._read(unary, pairwise, graph, mask)
+        outputs = Outputs(unary, values, term_of(distance, limit), graph, mask)
+        constraints = constraints_of(outputs, self._constraints)
+        return outputs, Query(outputs.batch, outputs.graphs, None, 1, constraints=constraints)
 
     def _check_options(self) -> None:
         check_graph(self.graph)
         as_count(self.sweeps, "sweeps", least=1)
-        for name in ("margin", "smoothing"):
-            value = getattr(self, name)
-            if not (isinstance(value, Real) and 0 <= nearest_float(value) < math.inf):
-                raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
+        tensors.check_temperatures(self)
+        tensors.check_backend(self.backend)
         if self.reduction not in _REDUCTIONS:
             raise InputError(f"reduction must be one of {_REDUCTIONS}, not {self.reduction!r}")
+        if self._constraints and not self.smoothing:
+            raise InputError("constraints need a smoothing above 0")

@@ -2,6 +2,9 @@
 
 import torch
 
+from maxsum.core.distances import Potts, TruncatedLinear
+from maxsum.core.higher_order.statements import Count
+from maxsum.torch.crf import CRF
 from maxsum.torch.module import MaxSumLoss
 
 
@@ -11,3 +14,9 @@ def rehearse() -> None:
         loss = MaxSumLoss(smoothing=smoothing)
         loss(unary, table, labels)
         loss.decode(unary, table)
+    for penalty in Potts(), TruncatedLinear():
+        loss(unary, penalty, labels)
+    MaxSumLoss(constraints=[Count(None, 1, at_most=1)])(unary, table, labels)
+    MaxSumLoss(backend="torch")(unary, table, labels)
+    CRF(2)(unary, labels)
+    CRF(2).decode(unary)

@@ -1,34 +1,138 @@
-"""Tensors on any device, as checked arrays."""
+"""Checks on tensors: of their shapes, and of their values on the host or on their device."""
 
+import sys
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from maxsum.core.arrays import Flags, Floats, as_floats
+from maxsum.core.arrays import Flags, Floats, Ints, as_floats
 from maxsum.core.errors import InputError
 
+# Ours, and the `ignore_index` of PyTorch's losses.
+UNLABELLED = -1, -100
+SCORE_RULE = "a score must be finite or -inf"
+_BACKENDS = "auto", "kernels", "torch"
 
-def as_array(values: Any, what: str) -> Floats:
+
+def as_array(values: Tensor) -> Floats:
     """In double precision. It may share the tensor's memory, so it is not to be written to."""
-    if isinstance(values, torch.Tensor) and not values.is_complex():
-        # Some devices have no doubles, so the move comes first.
-        return values.detach().cpu().double().numpy()
-    return as_floats(values, what)
+    # Some devices have no doubles, so the move comes first.
+    return values.detach().cpu().double().numpy()
 
 
-def as_scores(scores: Any, what: str) -> Floats:
+def as_tensors(like: Tensor, dtype: torch.dtype, *arrays: Floats) -> Any:
+    return tuple(torch.from_numpy(array).to(dtype).to(like.device) for array in arrays)
+
+
+def check_scores(scores: Any, what: str) -> None:
     if not (isinstance(scores, torch.Tensor) and scores.is_floating_point()):
         kind = scores.dtype if isinstance(scores, torch.Tensor) else type(scores).__name__
         raise InputError(f"{what} must be a floating-point tensor, not {kind}")
-    return as_array(scores, what)
 
 
-def per_node(values: Any, what: str, shape: tuple[int, ...]) -> Floats:
-    array = as_array(values, what)
-    if array.shape != shape:
-        raise InputError(f"{what} must have shape (batch, nodes) = {shape}, not {array.shape}")
-    return array
+def check_nodes(scores: Any, what: str) -> None:
+    check_scores(scores, what)
+    if scores.ndim != 3 or scores.shape[0] == 0 or scores.shape[2] == 0:
+        raise InputError(
+            f"{what} must have shape (batch, nodes, labels), with at least one example and one "
+            f"label, not {tuple(scores.shape)}"
+        )
+
+
+def working_type(*scores: Tensor) -> torch.dtype:
+    """A sum of half floats would overflow."""
+    return torch.float64 if any(own.dtype == torch.float64 for own in scores) else torch.float32
+
+
+def check_backend(backend: Any) -> None:
+    if backend not in _BACKENDS:
+        raise InputError(f"backend must be one of {_BACKENDS}, not {backend!r}")
+
+
+def uses_kernels(backend: str, scores: Tensor) -> bool:
+    return backend == "kernels" or (backend == "auto" and scores.device.type == "cpu")
+
+
+def check_temperatures(module: Any) -> None:
+    for name in ("margin", "smoothing"):
+        value = getattr(module, name)
+        if not (isinstance(value, Real) and not value < 0 and value <= sys.float_info.max):
+            raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
+
+
+def insist(is_fit: Tensor, rule: str, kind: type[Exception] = InputError) -> None:
+    """Off the CPU, this is checked on the device and fails later, so that nothing waits for it."""
+    if not is_fit.is_cpu or torch.compiler.is_compiling():
+        torch._assert_async(is_fit.all(), rule)
+    elif not is_fit.all():
+        raise kind(f"{rule}: see {(~is_fit).nonzero()[0].tolist()}")
+
+
+def check_values(unary: Tensor, is_real: Tensor, pairwise: Tensor, names: str) -> None:
+    insist((unary < torch.inf) | ~is_real[..., None], f"{names}: {SCORE_RULE}")
+    insist(pairwise < torch.inf, f"pair scores: {SCORE_RULE}")
+
+
+def allowed_by(labels: Tensor, is_real: Tensor, k: int, what: str) -> Tensor:
+    """(batch, nodes, labels) from labels, or from sets of them in that form."""
+    if labels.ndim == 3:
+        insist(labels.any(2) | ~is_real, f"each set in {what} must hold a label")
+        return labels | ~is_real[..., None]
+    is_free = (labels == UNLABELLED[0]) | (labels == UNLABELLED[1]) | ~is_real
+    allowed = (labels[..., None] == torch.arange(k, device=labels.device)) | is_free[..., None]
+    insist(allowed.any(2), f"{what} {label_rule(k)}")
+    return allowed
+
+
+def label_rule(k: int) -> str:
+    return f"must be from 0 to {k - 1}, or -1 or -100 for unlabelled"
+
+
+def as_flags(mask: Tensor | None, scores: Tensor) -> Tensor:
+    if mask is None:
+        return torch.ones(scores.shape[:2], dtype=torch.bool, device=scores.device)
+    mask = mask.to(scores.device)
+    if mask.dtype != torch.bool:
+        insist((mask == 0) | (mask == 1), "mask must be true or false")
+    return mask != 0
+
+
+def per_node(values: Any, what: str, scores: Tensor) -> Any:
+    if values is None:
+        return None
+    tensor = values if isinstance(values, Tensor) else torch.from_numpy(as_floats(values, what))
+    if tensor.shape != scores.shape[:2] or tensor.is_complex():
+        shapes = f"{tuple(scores.shape[:2])}, not {tuple(tensor.shape)}"
+        raise InputError(f"{what} must have shape (batch, nodes) = {shapes}")
+    return tensor
+
+
+def labels_on_host(labels: Tensor, is_real: Flags, k: int, what: str) -> Ints:
+    """With -1 where there is none, after a check that names the place."""
+    given = as_array(labels)
+    is_known = (given >= 0) & (given < k) & (given == np.floor(given))
+    is_fit = is_known | (given == UNLABELLED[0]) | (given == UNLABELLED[1]) | ~is_real
+    require(is_fit, given, what, label_rule(k))
+    return np.where(is_known, given, -1).astype(np.int64)
+
+
+def allowed_on_host(labels: Tensor, is_real: Flags, k: int, what: str) -> Flags:
+    rows = np.eye(k + 1, k, dtype=bool)
+    rows[-1] = True
+    return rows.take(labels_on_host(labels, is_real, k, what), axis=0)
+
+
+def real_nodes(mask: Tensor | None, shape: tuple[int, ...]) -> Flags:
+    if mask is None:
+        return np.ones(shape, bool)
+    if mask.dtype == torch.bool:
+        return mask.cpu().numpy().copy()
+    flags = as_array(mask)
+    require((flags == 0) | (flags == 1), flags, "mask", "must be true or false")
+    return flags == 1
 
 
 def require(is_fit: Flags, values: Floats, what: str, rule: str) -> None:

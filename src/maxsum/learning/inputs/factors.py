@@ -51,16 +51,18 @@ def read_constraints(shared: Any, samples: Samples, labels: LabelNames) -> Sampl
     set_of = []
     for i, (graph, own) in enumerate(zip(samples.graphs, samples.constraints, strict=True)):
         if (n := graph.n_nodes) not in common:
-            common[n] = in_sample(i, _bound, shared or (), n, labels, True)
+            common[n] = in_sample(i, bound_constraints, shared or (), n, labels, True)
         if (n, id(own)) not in numbers:
             numbers[n, id(own)] = len(sets)
-            extra = [] if own is None else in_sample(i, _bound, own, n, labels, False)
+            extra = [] if own is None else in_sample(i, bound_constraints, own, n, labels, False)
             sets.append(common[n] + extra)
         set_of.append(numbers[n, id(own)])
     return SampleConstraints(sets, np.array(set_of))
 
 
-def _bound(statements: Any, n: int, labels: LabelNames, is_shared: bool) -> list[Constraint]:
+def bound_constraints(
+    statements: Any, n: int, labels: LabelNames, is_shared: bool
+) -> list[Constraint]:
     what = "constraint" if is_shared else "its own constraint"
     require_statements(statements, what)
     constraints, n_learned = [], 0

@@ -19,7 +19,7 @@ from maxsum.learning.batch.storage import Store
 _SETTLED = 0.01
 _MOST_STEPS = 12
 # A step treats the nodes as independent. Where edges tie them, long steps overshoot and diverge.
-_LONGEST_STEP_WITH_EDGES = 0.2
+LONGEST_STEP_WITH_EDGES = 0.2
 # Probabilities count as at least this, so that φ stays finite beside a label that is ruled out.
 _FLOOR = 1e-9
 
@@ -54,7 +54,7 @@ def new_factor_targets(examples: Examples, is_partial: Flags, store: Store) -> F
         phi_start=starts_of(sizes),
         penalties=np.zeros(paid.shape[1] - 1),
         slopes=np.zeros((len(paid), paid.shape[1] - 1)),
-        longest=np.where(np.diff(batch.edge_start) > 0, _LONGEST_STEP_WITH_EDGES, np.inf),
+        longest=np.where(np.diff(batch.edge_start) > 0, LONGEST_STEP_WITH_EDGES, np.inf),
         mass=np.empty(np.diff(batch.node_start).max()),
         forward=forward,
         backward=backward,

@@ -7,17 +7,16 @@ with a group for each real node and then one for each table in use.
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from maxsum.core.arrays import Flags, Floats, Ints, first_true, piece_at, starts_of
-from maxsum.core.errors import InputError
+from maxsum.core.distances import Distance
 from maxsum.learning.batch.batch import SparseRows, new_batch
 from maxsum.learning.batch.consistency import make_arc_consistent
 from maxsum.learning.batch.gradient import FREE
 from maxsum.learning.batch.pairs import new_pairs
-from maxsum.torch.graphs import unpad
-from maxsum.torch.tensors import as_scores, require
-
-_SCORE_RULE = "a score must be finite or -inf"
+from maxsum.torch.graphs.padding import unpad
+from maxsum.torch.tensors import SCORE_RULE, as_array, real_nodes, require
 
 
 class Outputs:
@@ -25,38 +24,40 @@ class Outputs:
 
     Attributes:
         w: All the scores, of which `unary` (nodes, k) and `tables` (tables, k, k) are views.
+            For a distance penalty, `tables` has one weight for each.
         table: Each real edge's place in `tables`.
         is_real: (batch, n) which nodes are not padding.
     """
 
-    def __init__(self, unary: Any, pairwise: Any, graph: Any, mask: Any) -> None:
-        padded, given = as_scores(unary, "unary"), as_scores(pairwise, "pairwise")
-        if padded.ndim != 3 or not (len(padded) and padded.shape[2]):
-            raise InputError(
-                "unary must have shape (batch, nodes, labels), with at least one example and one "
-                f"label, not {padded.shape}"
-            )
-        size, n, k = padded.shape
-        self.graphs, self.is_real, edges = unpad(graph, mask, size, n)
-        self._is_used, self.table, span = _share_out(given.shape, edges, k)
-        self._shapes = padded.shape, given.shape
+    def __init__(
+        self, unary: Tensor, pairwise: Tensor, term: Distance | None, graph: Any, mask: Any
+    ) -> None:
+        padded, given = as_array(unary), as_array(pairwise)
+        k, pairs = padded.shape[2], new_pairs(padded.shape[2], term)
+        self.graphs, self.is_real, edges = unpad(graph, real_nodes(mask, padded.shape[:2]))
+        self._is_used, self.table, span = _share_out(given.shape[:2], edges)
+        self._shapes, self.has_tables = (padded.shape, given.shape), term is None
 
         nodes, tables = padded[self.is_real], given[self._is_used]
         self.w = np.concatenate([nodes.reshape(-1), tables.reshape(-1)])
         self.unary, self.tables = self._split(self.w)
-        if not self.w.max(initial=0) < np.inf:
-            require((padded < np.inf) | ~self.is_real[..., None], padded, "unary", _SCORE_RULE)
-            is_fit = (given < np.inf) | ~self._is_used[..., None, None]
-            require(is_fit, given, "pairwise", _SCORE_RULE)
+        if not self.w.max(initial=0) < np.inf or not (self.has_tables or np.isfinite(tables).all()):
+            require((padded < np.inf) | ~self.is_real[..., None], padded, "unary", SCORE_RULE)
+            is_fit = given < np.inf if self.has_tables else np.isfinite(given)
+            is_fit[~self._is_used] = True
+            # Without the axes that were added to it.
+            own = (0,) * next((i for i in (0, 1) if given.shape[i] != 1), 2)
+            rule = SCORE_RULE if self.has_tables else "a penalty's weight must be finite"
+            require(is_fit[own], given[own], "pairwise", rule)
 
         self.batch = new_batch(
             k,
-            new_pairs(k),
-            group_start=starts_of(np.repeat([k, k * k], [len(nodes), len(tables)])),
+            pairs,
+            group_start=starts_of(np.repeat([k, pairs.given], [len(nodes), len(tables)])),
             tie=np.full(len(nodes) + len(tables), FREE, np.int8),
             unary_rows=_identity(0, len(nodes), k),
             unary_start=starts_of(self.is_real.sum(axis=1)),
-            table_rows=_identity(len(nodes), len(tables), k * k),
+            table_rows=_identity(len(nodes), len(tables), pairs.given),
             table_span=span,
             table=(self.table - np.repeat(span[:, 0], edges.sum(axis=1))).astype(np.int32),
             graphs=self.graphs,
@@ -90,31 +91,20 @@ class Outputs:
     def _split(self, values: Floats) -> tuple[Floats, Floats]:
         k = self._shapes[0][2]
         cut = np.count_nonzero(self.is_real) * k
-        return values[:cut].reshape(-1, k), values[cut:].reshape(-1, k, k)
+        return values[:cut].reshape(-1, k), values[cut:].reshape(-1, *self._shapes[1][2:])
 
 
-def _share_out(shape: tuple[int, ...], edges: Flags, k: int) -> tuple[Flags, Ints, Ints]:
+def _share_out(shape: tuple[int, ...], edges: Flags) -> tuple[Flags, Ints, Ints]:
     """Which of the given tables real edges use, each such edge's place among those, and the range
     of them that each example reads."""
-    size, m = edges.shape
-    by_example, by_edge = (1, 1, *shape[:-2])[-2:]
-    if (
-        len(shape) > 4
-        or shape[-2:] != (k, k)
-        or by_example not in (1, size)
-        or by_edge not in (1, m)
-    ):
-        raise InputError(
-            f"pairwise must have shape (k, k) = {(k, k)}, (edges, k, k) = {(m, k, k)} or "
-            f"(batch, edges, k, k) = {(size, m, k, k)}, or 1 for batch or edges, not {shape}"
-        )
+    size, (by_example, by_edge) = len(edges), shape
     numbers = np.arange(by_example * by_edge).reshape(by_example, by_edge)
     source, is_used = np.broadcast_to(numbers, edges.shape)[edges], np.zeros(numbers.size, bool)
     is_used[source] = True
     start = starts_of(is_used.reshape(numbers.shape).sum(axis=1))
     span = np.empty((size, 2), np.int64)
     span[:, 0], span[:, 1] = start[:-1], start[1:]
-    return is_used.reshape(shape[:-2]), np.cumsum(is_used)[source] - 1, span
+    return is_used.reshape(shape), np.cumsum(is_used)[source] - 1, span
 
 
 def _identity(first_group: int, count: int, width: int) -> SparseRows:

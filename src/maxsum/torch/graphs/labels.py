@@ -7,25 +7,17 @@ import numpy as np
 from maxsum.core.arrays import Ints, first_true
 from maxsum.core.errors import InputError
 from maxsum.learning.batch.examples import Examples, new_examples
-from maxsum.torch.outputs import Outputs
-from maxsum.torch.tensors import per_node, require
-
-# Ours, and the `ignore_index` of PyTorch's losses.
-_UNLABELLED = -1, -100
+from maxsum.torch.graphs.outputs import Outputs
+from maxsum.torch.tensors import as_array, labels_on_host, require
 
 
 def read_examples(outputs: Outputs, labels: Any, margin: float, node_weight: Any) -> Examples:
     batch, is_real, k = outputs.batch, outputs.is_real, outputs.batch.k
-    given = per_node(labels, "labels", is_real.shape)
-    is_fit = ((given >= 0) & (given < k) & (given == np.floor(given))) | ~is_real
-    for mark in _UNLABELLED:
-        is_fit |= given == mark
-    require(is_fit, given, "labels", f"must be from 0 to {k - 1}, or -1 or -100 for unlabelled")
-    truth = np.maximum(given[is_real], -1).astype(np.int64)
+    truth = labels_on_host(labels, is_real, k, "labels")[is_real]
 
     costs = np.full(len(truth), margin)
     if node_weight is not None:
-        weight = per_node(node_weight, "node_weight", is_real.shape)
+        weight = as_array(node_weight)
         is_fit = ((weight >= 0) & (weight < np.inf)) | ~is_real
         require(is_fit, weight, "node_weight", "must be finite and at least 0")
         costs *= weight[is_real]

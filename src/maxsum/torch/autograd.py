@@ -1,0 +1,91 @@
+"""Losses whose gradients come with their values, in autograd and as custom operators.
+
+A back end maps two tensors of scores, and further arguments, to the losses and the gradients of
+their sum. There is one loss, or one for each example if both gradients start with the batch axis.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Evaluated = tuple[Tensor, Tensor, Tensor]
+
+
+def differentiable(
+    operator: Any, evaluate: Callable[..., Evaluated], losses_of: Callable[..., Tensor]
+) -> Callable[..., Tensor]:
+    """`operator` is `evaluate` for PyTorch's compilers. `losses_of` gives the same losses by
+    plain operations, and is called only for a second derivative."""
+
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Evaluated) -> None:
+        ctx.mark_non_differentiable(*output[1:])
+        ctx.save_for_backward(*inputs[:2], *output[1:])
+        ctx.rest = inputs[2:]
+
+    def backward(ctx: Any, slope: Tensor, *_: Any) -> tuple[Any, ...]:
+        nodes, edges, *gradients = ctx.saved_tensors
+        # Scaled before it is rounded, or a gradient scaler could not save small half floats.
+        found = [
+            (gradient * slope.reshape(-1, *[1] * (gradient.ndim - 1)))
+            .sum_to_size(scores.shape)
+            .to(scores)
+            for gradient, scores in zip(gradients, (nodes, edges), strict=True)
+        ]
+        if torch.is_grad_enabled():
+            given = [own.detach() for own in found]
+            found = _Gradients.apply(
+                lambda *x: losses_of(*x, *ctx.rest), *given, slope, nodes, edges
+            )  # type: ignore[no-untyped-call]
+        return *found, *[None] * len(ctx.rest)
+
+    # PyTorch would work it out again at each call.
+    vars(evaluate)["__signature__"] = inspect.signature(evaluate)
+    members: dict[str, Any] = {
+        "forward": evaluate,
+        "setup_context": setup_context,
+        "backward": backward,
+    }
+    eager: Any = type(
+        "Loss",
+        (torch.autograd.Function,),
+        {name: staticmethod(own) for name, own in members.items()},
+    )
+    operator.register_autograd(backward, setup_context=setup_context)
+
+    def losses(*arguments: Any) -> Tensor:
+        # `torch.func` cannot differentiate an operator, and a plain call is also quicker.
+        return (operator if torch.compiler.is_compiling() else eager.apply)(*arguments)[0]
+
+    return losses
+
+
+class _Gradients(torch.autograd.Function):
+    """Gradients that are known already, as a function of the slope and the scores."""
+
+    @staticmethod
+    def forward(losses_of: Any, d_nodes: Tensor, d_edges: Tensor, *inputs: Tensor) -> Any:
+        return d_nodes.clone(), d_edges.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.losses_of = inputs[0]
+        ctx.save_for_backward(*inputs[3:])
+
+    @staticmethod
+    def backward(ctx: Any, *slopes: Tensor) -> tuple[Tensor | None, ...]:
+        with torch.enable_grad():
+            slope, *scores = inputs = [
+                own.view_as(own) if own.requires_grad else own.detach().requires_grad_()
+                for own in ctx.saved_tensors
+            ]
+            first = torch.autograd.grad(
+                ctx.losses_of(*scores), scores, slope, create_graph=True, materialize_grads=True
+            )
+            product = (first[0] * slopes[0]).sum() + (first[1] * slopes[1]).sum()
+        second = torch.autograd.grad(
+            product, inputs, create_graph=torch.is_grad_enabled(), materialize_grads=True
+        )
+        return None, None, None, *second

@@ -1,0 +1,234 @@
+"""The chain layer."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from maxsum.core.arrays import as_count
+from maxsum.core.errors import InputError, NoLabellingError
+from maxsum.learning.features.vocabulary import Vocabulary
+from maxsum.learning.inputs.constraints import read_forbidden
+from maxsum.learning.inputs.samples import read_weights
+from maxsum.torch import tensors
+from maxsum.torch.chains import export, operators, plain
+from maxsum.torch.semiring import is_allowed
+from maxsum.torch.tensors import insist, per_node
+
+_REDUCTIONS = "mean", "sum", "token_mean", "none"
+
+
+class CRF(torch.nn.Module):
+    """A linear-chain CRF over a network's emissions, which are (batch, n, k).
+
+    A position where `mask` is false is stepped over: its neighbours become adjacent. Its
+    parameters, `transitions`, `start_transitions` and `end_transitions`, are those of pytorch-crf.
+
+    Args:
+        labels: Their names, in the order of the emissions, or how many there are.
+        constraints: A tagging scheme ("bio", "bioes", "bilou", "bmes" or "iob1"), or the pairs of
+            labels that are forbidden, each as (label, next label).
+        margin: What a wrong position costs. 0 gives the likelihood, and 1 with `smoothing=0.3`
+            the loss of `MaxSumClassifier`.
+        smoothing: The temperature at which the loss softens its maxima.
+        class_weight: A weight for each label, as a list or `{label: weight}`. It is a factor on
+            the margin, or with no margin, on that position's log p(label | the labels before).
+        backend: "kernels", which run on the CPU, or "torch", which stays on the scores' device.
+            "auto" takes the kernels for CPU tensors.
+    """
+
+    def __init__(
+        self,
+        labels: Sequence[Any] | int,
+        *,
+        constraints: Iterable[tuple[Any, Any]] | str | None = None,
+        margin: float = 0.0,
+        smoothing: float = 1.0,
+        class_weight: Mapping[Any, float] | Sequence[float] | Tensor | None = None,
+        backend: Literal["auto", "kernels", "torch"] = "auto",
+    ) -> None:
+        super().__init__()
+        names = _names(labels)
+        self._names, k = names.values, len(names)
+        self.margin, self.smoothing, self.backend = margin, smoothing, backend
+        self.start_transitions = torch.nn.Parameter(torch.empty(k))
+        self.end_transitions = torch.nn.Parameter(torch.empty(k))
+        self.transitions = torch.nn.Parameter(torch.empty(k, k))
+        # Not registered, since loaders leave a buffer that the checkpoint lacks uninitialised.
+        bans, weights = np.vstack(read_forbidden(constraints, names)), _weights(class_weight, names)
+        self._on_host = [torch.from_numpy(bans) if bans.any() else None, weights]
+        self._bans, self._class_weight = self._on_host
+        self._check_options()
+        self.reset_parameters()
+
+    @property
+    def labels(self) -> list[Any]:
+        """The name of each label, or its number."""
+        return list(self._names)
+
+    def reset_parameters(self) -> None:
+        """Set every parameter to 0."""
+        for parameter in self.parameters():
+            torch.nn.init.zeros_(parameter)
+
+    def forward(
+        self,
+        emissions: Tensor,
+        tags: Tensor,
+        mask: Tensor | None = None,
+        *,
+        reduction: Literal["mean", "sum", "token_mean", "none"] = "mean",
+    ) -> Tensor:
+        """The loss: by default the mean negative log-likelihood, in at least single precision.
+
+        Args:
+            emissions: (batch, n, k). A score of -inf forbids.
+            tags: (batch, n) label numbers, with -100 or -1 where the label is unknown. Or a
+                boolean (batch, n, k) of each position's candidates.
+            mask: (batch, n), false at padding and at the word pieces to step over.
+            reduction: "mean" or "sum" over the examples, "token_mean" over the real positions,
+                or "none".
+        """
+        if reduction not in _REDUCTIONS:
+            raise InputError(f"reduction must be one of {_REDUCTIONS}, not {reduction!r}")
+        table, mask = self._table(emissions), per_node(mask, "mask", emissions)
+        if isinstance(tags, Tensor) and tags.ndim == 3:
+            if tags.dtype != torch.bool or tags.shape != emissions.shape:
+                raise InputError("tags with three axes must be boolean, in the emissions' shape")
+        elif (tags := per_node(tags, "tags", emissions)) is None:
+            raise InputError("the loss needs tags: for the best labels, call decode")
+        options = self._class_weight, float(self.margin), float(self.smoothing), self.backend
+        losses = operators.losses(emissions, table, mask, tags, *options)
+        if reduction == "token_mean":
+            n_real = (
+                emissions.shape[0] * emissions.shape[1]
+                if mask is None
+                else mask.sum(dtype=losses.dtype).clamp(min=1)
+            )
+            return losses.sum() / n_real
+        return (
+            losses
+            if reduction == "none"
+            else losses.mean()
+            if reduction == "mean"
+            else losses.sum()
+        )
+
+    def decode(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The best labels of `emissions`, (batch, n), with -1 where `mask` is false."""
+        table, mask = self._table(emissions).detach(), per_node(mask, "mask", emissions)
+        if not export.is_exporting():
+            return operators.decode(emissions.detach(), table, mask, self.backend)
+        flags = torch.ones_like(emissions[..., 0]) > 0 if mask is None else mask != 0
+        scores = emissions.detach().to(tensors.working_type(emissions, table))
+        steps, ends = plain.steps_of(scores, table.to(scores.dtype)[None], flags)
+        return torch.where(flags, export.viterbi(steps, ends), -1)
+
+    def decode_top(
+        self, emissions: Tensor, k: int, mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The `k` best labellings of `emissions`, (batch, k, n), and their scores, (batch, k).
+
+        Labels are -1 where `mask` is false. So are those of a rank that does not exist, whose
+        score is -inf.
+        """
+        emissions, table, mask = self._plain(emissions, mask)
+        labels, scores = plain.ranked(*plain.steps_of(emissions, table, mask), as_count(k, "k", 1))
+        return torch.where(mask[:, None], labels, -1), scores
+
+    def log_partition(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
+        """log Z of each example of `emissions`, over the positions where `mask` is true."""
+        table, mask = self._table(emissions), per_node(mask, "mask", emissions)
+        return operators.losses(emissions, table, mask, None, None, 0.0, 1.0, self.backend)
+
+    def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The probability of each label, in the shape of `emissions`, with 0 where `mask` is false.
+
+        They are differentiable. Under `no_grad` the kernels find them, which is faster.
+        """
+        if torch.is_grad_enabled():
+            found, log_z = plain.marginals(*self._plain(emissions, mask))
+        else:
+            table, mask = self._table(emissions), per_node(mask, "mask", emissions)
+            log_z, found = operators.gradient(emissions, table, mask, self.backend)
+        insist(is_allowed(log_z), operators.NO_LABELLING, NoLabellingError)
+        return found
+
+    def sample(
+        self,
+        emissions: Tensor,
+        n: int,
+        mask: Tensor | None = None,
+        *,
+        generator: torch.Generator | None = None,
+    ) -> Tensor:
+        """`n` exact samples for each example of `emissions`: (batch, `n`, positions).
+
+        Labels are -1 where `mask` is false. The random numbers come from `generator`, if given.
+        """
+        with torch.no_grad():
+            emissions, table, mask = self._plain(emissions, mask)
+            steps, ends = plain.steps_of(emissions, table, mask)
+            labels, log_z = plain.sampled(steps, ends, as_count(n, "n"), generator)
+        insist(is_allowed(log_z), operators.NO_LABELLING, NoLabellingError)
+        return torch.where(mask[:, None], labels, -1)
+
+    def extra_repr(self) -> str:
+        return f"{len(self._names)} labels, margin={self.margin}, smoothing={self.smoothing}"
+
+    def _plain(self, emissions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        table = self._table(emissions)
+        return operators.on_device(emissions, table, per_node(mask, "mask", emissions))
+
+    def _table(self, emissions: Tensor) -> Tensor:
+        """The parameters under the constraints, once the emissions and options are checked."""
+        self._check_options()
+        if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            tensors.check_nodes(emissions, "emissions")
+            if emissions.shape[2] != len(self._names) or emissions.shape[1] == 0:
+                needed = f"(batch, at least 1, {len(self._names)})"
+                raise InputError(
+                    f"emissions must have shape {needed}, not {tuple(emissions.shape)}"
+                )
+        table = torch.cat(
+            [self.transitions, self.start_transitions[None], self.end_transitions[None]]
+        )
+        return (
+            table
+            if self._bans is None
+            else table.masked_fill(self._bans.to(table.device), -torch.inf)
+        )
+
+    def _check_options(self) -> None:
+        tensors.check_temperatures(self)
+        tensors.check_backend(self.backend)
+        if self._class_weight is not None and not (self.margin or self.smoothing):
+            raise InputError("class_weight needs a margin or a smoothing above 0")
+
+    def _apply(self, *given: Any, **named: Any) -> Self:
+        """The constants follow the parameters to their device."""
+        super()._apply(*given, **named)  # type: ignore[no-untyped-call]
+        moved = [None if own is None else own.to(self.transitions.device) for own in self._on_host]
+        self._bans, self._class_weight = self._on_host if self.transitions.is_meta else moved
+        return self
+
+
+def _names(labels: Any) -> Vocabulary:
+    if isinstance(labels, Integral):
+        return Vocabulary(range(as_count(labels, "labels", least=1)), "label")
+    if not isinstance(labels, Sequence | np.ndarray) or isinstance(labels, str) or not len(labels):
+        raise InputError(f"labels must be a list of names, or a count, not {labels!r:.60}")
+    return Vocabulary(labels, "label")
+
+
+def _weights(given: Any, names: Vocabulary) -> Tensor | None:
+    if given is None:
+        return None
+    if isinstance(given, Mapping):
+        by_number = {names.number(label, "class_weight"): x for label, x in given.items()}
+        given = [by_number.get(a, 1.0) for a in range(len(names))]
+    values = given.tolist() if isinstance(given, Tensor) else given
+    return torch.from_numpy(read_weights(values, len(names), "class_weight", names.values)).float()

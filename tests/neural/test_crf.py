@@ -1,0 +1,228 @@
+"""The chain layer on each back end, against every labelling and against pytorch-crf."""
+
+import itertools
+
+import pytest
+
+import maxsum as ms
+
+torch = pytest.importorskip("torch")
+from maxsum.torch import CRF, MaxSumLoss  # noqa: E402
+from maxsum.torch.chains import plain  # noqa: E402
+
+NAMES = ["O", "B-X", "I-X"]
+MASK = torch.tensor(
+    [[0, 1, 0, 1, 1, 0, 1], [1, 1, 1, 1, 1, 0, 0], [0, 0, 0, 1, 0, 0, 0], [0] * 7]
+).bool()
+TAGS = torch.tensor(
+    [[9, 1, 9, 2, 0, 9, 1], [1, -100, 2, -1, 0, 0, 0], [0, 0, 0, 1, 0, 0, 0], [0] * 7]
+)
+
+
+@pytest.fixture(params=["kernels", "torch", "paired"])
+def layer(request, draw, monkeypatch):
+    """Off the CPU, steps are multiplied in pairs."""
+    monkeypatch.setattr(plain, "is_paired", lambda steps: request.param == "paired")
+
+    def make(labels=NAMES, **options):
+        crf = CRF(labels, backend="kernels" if request.param == "kernels" else "torch", **options)
+        state = {name: draw(*own.shape) for name, own in crf.state_dict().items()}
+        crf.double().load_state_dict(state)
+        return crf
+
+    return make
+
+
+def every_labelling(crf, emissions, mask, is_bio=False):
+    own = emissions[mask]
+    ys = torch.tensor([*itertools.product(range(3), repeat=len(own))], dtype=torch.long)
+    scores = own[torch.arange(len(own)), ys].sum(1) + crf.transitions[ys[:, :-1], ys[:, 1:]].sum(1)
+    scores = (
+        scores + crf.start_transitions[ys[:, :1]].sum(1) + crf.end_transitions[ys[:, -1:]].sum(1)
+    )
+    is_banned = ((torch.nn.functional.pad(ys, (1, 0))[:, :-1] == 0) & (ys == 2)).any(1) & is_bio
+    return ys[~is_banned], scores[~is_banned]
+
+
+@pytest.mark.parametrize("constraints", [None, "bio"])
+@pytest.mark.parametrize("penalty", [0, -1e4, -1e9, -torch.inf])
+@pytest.mark.parametrize(("margin", "smoothing"), [(0, 1), (1, 0.3), (2, 0)])
+def test_the_loss_and_its_gradients_match_brute_force(
+    layer, draw, constraints, penalty, margin, smoothing
+):
+    crf, emissions = (
+        layer(constraints=constraints, margin=margin, smoothing=smoothing),
+        draw(4, 7, 3),
+    )
+    with torch.no_grad():
+        crf.transitions[0, 0] += max(penalty, -1e9)
+        emissions[0, 4, 1] += penalty
+        emissions[0, 2] = torch.nan
+
+    def top(scores):
+        return smoothing * (scores / smoothing).logsumexp(0) if smoothing else scores.max()
+
+    expected = []
+    for own, mask, tags in zip(emissions, MASK, TAGS, strict=True):
+        ys, scores = every_labelling(crf, own, mask, bool(constraints))
+        wrong = ((ys != tags[mask]) & (tags[mask] >= 0)).sum(1)
+        expected.append(top(scores + margin * wrong) - top(scores[wrong == 0]))
+    found, slope = crf(emissions, TAGS, mask=MASK, reduction="none"), draw(4).detach()
+    inputs = emissions, *crf.parameters()
+    ours, theirs = (
+        (own, *torch.autograd.grad(own, inputs, slope)) for own in (found, torch.stack(expected))
+    )
+    torch.testing.assert_close(ours, theirs, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("constraints", [None, "bio"])
+def test_every_question_matches_brute_force(layer, draw, constraints):
+    crf, emissions = layer(constraints=constraints), draw(4, 7, 3)
+    best, (top, top_scores) = crf.decode(emissions, MASK), crf.decode_top(emissions, 5, MASK)
+    samples = crf.sample(emissions, 4000, MASK, generator=torch.Generator().manual_seed(0))
+    marginals, log_z = crf.marginals(emissions, MASK), crf.log_partition(emissions, MASK)
+    with torch.no_grad():
+        torch.testing.assert_close(crf.marginals(emissions, MASK), marginals)
+    for i, mask in enumerate(MASK):
+        ys, scores = every_labelling(crf, emissions[i], mask, bool(constraints))
+        order, shares = scores.argsort(descending=True)[:5], scores.softmax(0)
+        assert best[i, mask].equal(ys[order[0]])
+        assert top[i, : len(order)][:, mask].equal(ys[order])
+        assert (top[i, len(order) :] == -1).all()
+        assert all((own[i, ..., ~mask] == -1).all() for own in (best, top, samples))
+        torch.testing.assert_close(top_scores[i, : len(order)], scores[order])
+        torch.testing.assert_close(log_z[i], scores.logsumexp(0))
+        torch.testing.assert_close(
+            marginals[i, mask], (shares[:, None, None] * (ys[..., None] == torch.arange(3))).sum(0)
+        )
+        counts = (samples[i][:, None, mask] == ys).all(2).double().mean(0)
+        assert counts.sum() == pytest.approx(1)
+        assert (counts - shares).abs().max() < 0.03
+    assert not marginals[~MASK].any()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"margin": 1, "smoothing": 0.5}, {"class_weight": [1, 2, 0.5]}]
+)
+def test_first_and_second_derivatives(layer, draw, options):
+    crf, emissions = layer(constraints="bio", **options), draw(2, 5, 3)
+    names = [name for name, _ in crf.named_parameters()]
+
+    def loss(emissions, *values):
+        given = emissions, TAGS[:2, :5], MASK[:2, :5]
+        return torch.func.functional_call(crf, dict(zip(names, values, strict=True)), given)
+
+    assert torch.autograd.gradcheck(loss, (emissions, *crf.parameters()))
+    assert torch.autograd.gradgradcheck(loss, (emissions, *crf.parameters()))
+    assert torch.autograd.gradgradcheck(crf.log_partition, emissions)
+    assert torch.autograd.gradcheck(crf.marginals, emissions)
+
+
+def test_it_loads_and_equals_pytorch_crf(layer, draw):
+    peer = pytest.importorskip("torchcrf").CRF(5, batch_first=True).double()
+    crf, emissions, tags = layer(5), draw(3, 9, 5), torch.arange(27).reshape(3, 9) % 5
+    mask = torch.arange(9) < torch.tensor([[9], [4], [1]])
+    peer.transitions.data[0, 3] = peer.transitions.data[1, 2] = -1e9
+    crf.load_state_dict(peer.state_dict())
+    for reduction in "mean", "sum", "token_mean":
+        ours, theirs = (
+            crf(emissions, tags, mask, reduction=reduction),
+            -peer(emissions, tags, mask, reduction),
+        )
+        torch.testing.assert_close(ours, theirs)
+        slopes = (
+            torch.autograd.grad(value, [emissions, *own.parameters()])
+            for value, own in [(ours, crf), (theirs, peer)]
+        )
+        torch.testing.assert_close(*slopes)
+    found = [own[own >= 0].tolist() for own in crf.decode(emissions, mask)]
+    assert found == peer.decode(emissions, mask)
+
+
+def test_word_pieces_are_stepped_over(layer):
+    crf, mask = layer(constraints=[("O", "I-X")]), torch.tensor([[0, 1, 0, 1, 0]])
+    crf.reset_parameters()
+    emissions = torch.tensor([[[0.0, 0, 0], [3, 0, 0], [0, 0, 0], [0, 1, 2], [0, 0, 0]]])
+    assert crf.decode(emissions, mask).tolist() == [[-1, 0, -1, 1, -1]]
+    crf(emissions, torch.tensor([[-100, 0, -100, 1, -100]]), mask).backward()
+    assert crf.transitions.grad[0, 1] < 0
+
+
+def test_sets_of_candidates_add_up_their_labellings(layer, draw):
+    crf, emissions, sets = layer(), draw(1, 2, 3), torch.tensor([[[1, 0, 1], [0, 1, 0]]]).bool()
+    each = torch.stack([-crf(emissions, torch.tensor([[a, 1]])) for a in (0, 2)])
+    torch.testing.assert_close(crf(emissions, sets), -each.logsumexp(0))
+
+
+def test_class_weights_are_those_of_cross_entropy_and_of_the_margin(layer, draw):
+    emissions, tags, weights = draw(2, 7, 3), TAGS[:2].abs() % 3, torch.tensor([1.0, 3, 1]).double()
+    crf = layer(class_weight={"B-X": 3})
+    crf.reset_parameters()
+    expected = torch.nn.functional.cross_entropy(emissions.mT, tags, weights, reduction="sum")
+    torch.testing.assert_close(crf(emissions, tags, reduction="sum"), expected)
+    even, plain_one = layer(class_weight=[1, 1, 1]), layer()
+    plain_one.load_state_dict(even.state_dict())
+    torch.testing.assert_close(
+        even(emissions, TAGS[:2], MASK[:2]), plain_one(emissions, TAGS[:2], MASK[:2])
+    )
+    crf = layer(class_weight=weights, margin=1, smoothing=0.3)
+    crf.start_transitions.data[:] = crf.end_transitions.data[:] = 0
+    torch.testing.assert_close(
+        crf(emissions, tags),
+        MaxSumLoss()(emissions, crf.transitions, tags, node_weight=weights[tags]),
+    )
+
+
+def test_constraints_survive_weight_decay_and_loading_on_the_meta_device():
+    with torch.device("meta"):
+        crf = CRF(NAMES, constraints="bio")
+    crf.to_empty(device="cpu").load_state_dict(CRF(3).state_dict())
+    optimiser, emissions = torch.optim.Adam(crf.parameters(), weight_decay=0.1), torch.eye(3)[None]
+    for _ in range(2):
+        crf(emissions, torch.tensor([[0, 1, 2]])).backward()
+        optimiser.step()
+    assert all(own.isfinite().all() for own in crf.parameters())
+    assert crf.decode(torch.tensor([[[0.0, 1, 5]]])).item() == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"emissions": torch.zeros(1, 2, 4)}, "must have shape"),
+        ({"emissions": torch.full((1, 2, 3), torch.nan)}, "finite or -inf"),
+        ({"tags": torch.tensor([[0, 3]])}, "from 0 to 2"),
+        ({"tags": torch.tensor([[0, 2]])}, "break a constraint"),
+        ({"tags": torch.zeros(2, 1)}, "tags must have shape"),
+        ({"tags": torch.zeros(1, 2, 3)}, "must be boolean"),
+        ({"tags": torch.zeros(1, 2, 3).bool()}, "must hold a label"),
+        ({"mask": torch.tensor([[1, 2]])}, "true or false"),
+        ({"reduction": "max"}, "reduction"),
+    ],
+)
+def test_bad_input_is_named(layer, change, message):
+    given = {"emissions": torch.zeros(1, 2, 3), "tags": torch.tensor([[1, 2]])} | change
+    with pytest.raises(ms.InputError, match=message):
+        layer(constraints="bio")(**given)
+
+
+def test_a_chain_with_no_labelling_says_so(layer):
+    crf, emissions = layer(constraints="bio"), torch.tensor([[[1.0, 0, 0], [0, 0, 1]]]).log()
+    assert crf.log_partition(emissions).item() == -torch.inf
+    for ask in crf.decode, crf.marginals, lambda own: crf.sample(own, 1):
+        with pytest.raises(ms.NoLabellingError):
+            ask(emissions)
+
+
+@pytest.mark.parametrize(
+    ("labels", "options"),
+    [
+        (0, {}),
+        ("OBI", {}),
+        (3, {"constraints": "bio"}),
+        (NAMES, {"class_weight": [1]}),
+        (3, {"backend": "gpu"}),
+    ],
+)
+def test_bad_options_are_refused(labels, options):
+    with pytest.raises(ms.InputError):
+        CRF(labels, **options)
