@@ -17,7 +17,7 @@ from maxsum.torch.semiring import FORBIDDEN, finite
 _NEWTON_STEPS, _LONGEST_NEWTON_STEP, _FLOOR = 8, 2.0, 1e-9
 
 
-class _Arcs(NamedTuple):
+class _TrellisLayer(NamedTuple):
     """One layer of a trellis."""
 
     node: int
@@ -35,7 +35,7 @@ class DeviceFactors(NamedTuple):
     limit: Tensor
     most: Tensor  # the multiplier at which a row gives way
     overlap: float  # the most rows that share a label
-    trellises: list[list[_Arcs]]
+    trellises: list[list[_TrellisLayer]]
     size: int  # of φ: the multipliers, and then the slots
 
 
@@ -49,14 +49,14 @@ def device_factors(
     def moved(array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(device, dtype if array.dtype.kind == "f" else None)
 
-    def arcs_of(layer: int) -> _Arcs:
+    def arcs_of(layer: int) -> _TrellisLayer:
         own, slots = slice(*chains.arc_start[layer : layer + 2]), chains.slot[layer]
         source, reads, target = (
             chains.arcs[own] - [chains.arcs[own, 0].min(), slots.min(), chains.arcs[own, 2].min()]
         ).T.copy()
         place = slice(n_rows + slots.min(), n_rows + slots.max() + 1)
         arrays = slots - slots.min(), source, reads, target, chains.scores[own]
-        return _Arcs._make(
+        return _TrellisLayer._make(
             [
                 int(chains.node[layer]),
                 place,
@@ -142,11 +142,11 @@ def _soft_maxima(values: Tensor, index: Tensor, size: int) -> Tensor:
 
 
 def _move_trellis(
-    trellis: list[_Arcs], phi: Tensor, mu: Tensor, temperature: float, longest: float
+    trellis: list[_TrellisLayer], phi: Tensor, mu: Tensor, temperature: float, longest: float
 ) -> Tensor:
     """At each node in turn, the trellis and the node meet half way. Returns its soft maximum."""
 
-    def scores(layer: _Arcs) -> Tensor:
+    def scores(layer: _TrellisLayer) -> Tensor:
         return (layer.scores + phi[:, layer.slots][:, layer.reads]) / temperature
 
     before = phi.new_zeros((len(phi), 1))
