@@ -111,7 +111,7 @@ def hinges(loss, unary, table):
 def test_constraints_settle_at_the_same_bound_on_the_hinge(draw, name):
     scores, values = (draw(3, N, 3) + torch.tensor([0, 2, 0]), draw(3, 3)), []
     for backend in BACKENDS:
-        options = {"constraints": CONSTRAINTS[name], "sweeps": 120, "reduction": "none"}
+        options = {"constraints": CONSTRAINTS[name], "sweeps": 300, "reduction": "none"}
         values.append(answers(backend, scores, None, options))
     torch.testing.assert_close(*values, rtol=0.02, atol=0.15)
     torch.testing.assert_close(values[0][0], values[1][0], rtol=0, atol=0.01)
@@ -179,6 +179,34 @@ class TestEither:
         with pytest.raises(ms.InputError, match="constraint"):
             loss(draw(3, N, 3), draw(3, 3), LABELS)
 
+    def test_constraints_with_unknown_and_missing_nodes(self, draw, backend):
+        loss = MaxSumLoss(constraints=[ms.Count(None, 1, at_least=1, at_most=1)], backend=backend)
+        assert loss(draw(1, 3, 2), draw(2, 2), [[0, 0, 0]], mask=[[0, 0, 0]]) == 0
+        with pytest.raises(ms.InputError, match="constraint"):
+            loss(draw(1, 3, 2), draw(2, 2), [[-1, 1, 1]])
+
+    def test_a_count_settles_on_a_chain(self, backend):
+        torch.manual_seed(0)
+        unary, table = torch.randn(2, 9, 3)[:1, :6].requires_grad_(), torch.randn(3, 3)
+        loss = MaxSumLoss(sweeps=150, constraints=[ms.Count(None, 0, at_least=5)], backend=backend)
+        (slope,) = torch.autograd.grad(loss(unary, table, [[1, 0, 0, 0, 0, 0]]), unary)
+        assert abs(slope[..., 0].sum()) < 0.02
+
+    def test_a_label_that_is_ruled_out_gets_no_gradient_on_any_edge(self, backend):
+        unary, tables = torch.zeros(1, 4, 2), torch.zeros(4, 2, 2)
+        unary[0, 0, 1], tables[0, 1, 0] = 5, -torch.inf
+        loss = MaxSumLoss(ms.Graph.grid(2, 2), sweeps=1, backend=backend)
+        loss(unary, tables.requires_grad_(), [[-1, 0, 0, 0]]).backward()
+        assert tables.grad[2].flatten().tolist() == pytest.approx([-1, 0, 0, 1], abs=0.01)
+
+    def test_scores_may_change_or_be_frozen_before_backward(self, draw, backend):
+        loss, unary, table = MaxSumLoss(backend=backend), 1 * draw(3, N, 3), draw(3, 3)
+        with torch.inference_mode():
+            frozen = 1 * unary
+        values = loss(unary, table, LABELS), loss(frozen, table, LABELS)
+        unary[..., 0] = -1e4
+        torch.testing.assert_close(*(torch.autograd.grad(own, table) for own in values))
+
     def test_a_graph_without_edges_will_do(self, draw, backend):
         unary, truth = draw(3, N, 3), LABELS.abs() % 3
         loss = MaxSumLoss(ms.Graph(N), margin=0, smoothing=1, reduction="sum", backend=backend)
@@ -189,6 +217,16 @@ class TestEither:
 def test_node_weights_without_a_margin_are_refused(draw):
     with pytest.raises(ms.InputError, match="needs a margin"):
         MaxSumLoss(margin=0)(draw(3, N, 3), draw(3, 3), LABELS, node_weight=torch.ones(3, N))
+
+
+def test_an_assigned_smoothing_means_what_a_given_one_does(draw):
+    loss, batch = MaxSumLoss(DENSE), (draw(3, N, 3), draw(3, 3), LABELS)
+    default = loss(*batch)
+    loss.smoothing *= 2
+    assert loss(*batch) == MaxSumLoss(DENSE, smoothing=0.6)(*batch)
+    loss.smoothing = None
+    loss.load_state_dict({"_extra_state": {}})
+    assert loss(*batch) == default
 
 
 def test_threads_change_nothing(draw, monkeypatch):

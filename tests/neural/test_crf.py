@@ -7,7 +7,7 @@ import pytest
 import maxsum as ms
 
 torch = pytest.importorskip("torch")
-from maxsum.torch import CRF, MaxSumLoss  # noqa: E402
+from maxsum.torch import CRF, MaxSumLoss, tensors  # noqa: E402
 from maxsum.torch.chains import plain  # noqa: E402
 
 NAMES = ["O", "B-X", "I-X"]
@@ -139,6 +139,20 @@ def test_it_loads_and_equals_pytorch_crf(layer, draw):
     assert found == peer.decode(emissions, mask)
 
 
+def test_a_penalty_on_every_label_costs_no_precision(layer, monkeypatch):
+    monkeypatch.setattr(tensors, "plain_type", tensors.working_type)
+    crf, emissions = layer(2).float(), torch.tensor([[[0, 2.0], [-1e9, -1e9], [0, 2]]])
+    crf.reset_parameters()
+    assert crf(emissions, torch.tensor([[0, -100, 0]])).item() == pytest.approx(4.253856)
+    assert crf.marginals(emissions)[0, 0, 1].item() == pytest.approx(0.880797)
+    assert crf.decode_top(emissions, 1)[0][0, 0, ::2].tolist() == [1, 1]
+
+
+def test_unsigned_tags_are_not_taken_for_unknown(layer, draw):
+    crf, emissions, tags = layer(157), draw(1, 2, 157), torch.tensor([[156, 1]])
+    assert crf(emissions, tags.byte()) == crf(emissions, tags)
+
+
 def test_word_pieces_are_stepped_over(layer):
     crf, mask = layer(constraints=[("O", "I-X")]), torch.tensor([[0, 1, 0, 1, 0]])
     crf.reset_parameters()
@@ -221,6 +235,7 @@ def test_a_chain_with_no_labelling_says_so(layer):
         (3, {"constraints": "bio"}),
         (NAMES, {"class_weight": [1]}),
         (3, {"backend": "gpu"}),
+        (3, {"constraints": 5}),
     ],
 )
 def test_bad_options_are_refused(labels, options):

@@ -56,6 +56,11 @@ def differentiable(
     operator.register_autograd(backward, setup_context=setup_context)
 
     def losses(*arguments: Any) -> Tensor:
+        if torch.is_grad_enabled():
+            # A second derivative needs them as they are now, and callers may change theirs.
+            arguments = tuple(
+                [own.clone() if isinstance(own, Tensor) else own for own in arguments]
+            )
         # `torch.func` cannot differentiate an operator, and a plain call is also quicker.
         return (operator if torch.compiler.is_compiling() else eager.apply)(*arguments)[0]
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from maxsum.core.arrays import as_count
+from maxsum.core.arrays import Flags, as_count
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.constraints import read_forbidden
@@ -58,7 +58,7 @@ class CRF(torch.nn.Module):
         self.end_transitions = torch.nn.Parameter(torch.empty(k))
         self.transitions = torch.nn.Parameter(torch.empty(k, k))
         # Not registered, since loaders leave a buffer that the checkpoint lacks uninitialised.
-        bans, weights = np.vstack(read_forbidden(constraints, names)), _weights(class_weight, names)
+        bans, weights = _bans(constraints, names), _weights(class_weight, names)
         self._on_host = [torch.from_numpy(bans) if bans.any() else None, weights]
         self._bans, self._class_weight = self._on_host
         self._check_options()
@@ -68,6 +68,11 @@ class CRF(torch.nn.Module):
     def labels(self) -> list[Any]:
         """The name of each label, or its number."""
         return list(self._names)
+
+    @property
+    def num_tags(self) -> int:
+        """How many there are, by pytorch-crf's name."""
+        return len(self._names)
 
     def reset_parameters(self) -> None:
         """Set every parameter to 0."""
@@ -124,6 +129,7 @@ class CRF(torch.nn.Module):
             return operators.decode(emissions.detach(), table, mask, self.backend)
         flags = torch.ones_like(emissions[..., 0]) > 0 if mask is None else mask != 0
         scores = emissions.detach().to(tensors.working_type(emissions, table))
+        scores = tensors.levelled(scores, flags)[0]
         steps, ends = plain.steps_of(scores, table.to(scores.dtype)[None], flags)
         return torch.where(flags, export.viterbi(steps, ends), -1)
 
@@ -135,9 +141,10 @@ class CRF(torch.nn.Module):
         Labels are -1 where `mask` is false. So are those of a rank that does not exist, whose
         score is -inf.
         """
-        emissions, table, mask = self._plain(emissions, mask)
-        labels, scores = plain.ranked(*plain.steps_of(emissions, table, mask), as_count(k, "k", 1))
-        return torch.where(mask[:, None], labels, -1), scores
+        own, table, mask, offsets = self._plain(emissions, mask)
+        dtype = tensors.working_type(emissions, self.transitions)
+        labels, scores = plain.ranked(*plain.steps_of(own, table, mask), as_count(k, "k", 1))
+        return torch.where(mask[:, None], labels, -1), (scores + offsets[:, None]).to(dtype)
 
     def log_partition(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """log Z of each example of `emissions`, over the positions where `mask` is true."""
@@ -150,12 +157,12 @@ class CRF(torch.nn.Module):
         They are differentiable. Under `no_grad` the kernels find them, which is faster.
         """
         if torch.is_grad_enabled():
-            found, log_z = plain.marginals(*self._plain(emissions, mask))
+            found, log_z = plain.marginals(*self._plain(emissions, mask)[:3])
         else:
             table, mask = self._table(emissions), per_node(mask, "mask", emissions)
             log_z, found = operators.gradient(emissions, table, mask, self.backend)
         insist(is_allowed(log_z), operators.NO_LABELLING, NoLabellingError)
-        return found
+        return found.to(tensors.working_type(emissions, self.transitions))
 
     def sample(
         self,
@@ -170,7 +177,7 @@ class CRF(torch.nn.Module):
         Labels are -1 where `mask` is false. The random numbers come from `generator`, if given.
         """
         with torch.no_grad():
-            emissions, table, mask = self._plain(emissions, mask)
+            emissions, table, mask, _ = self._plain(emissions, mask)
             steps, ends = plain.steps_of(emissions, table, mask)
             labels, log_z = plain.sampled(steps, ends, as_count(n, "n"), generator)
         insist(is_allowed(log_z), operators.NO_LABELLING, NoLabellingError)
@@ -179,7 +186,7 @@ class CRF(torch.nn.Module):
     def extra_repr(self) -> str:
         return f"{len(self._names)} labels, margin={self.margin}, smoothing={self.smoothing}"
 
-    def _plain(self, emissions: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    def _plain(self, emissions: Tensor, mask: Tensor | None) -> tuple[Tensor, ...]:
         table = self._table(emissions)
         return operators.on_device(emissions, table, per_node(mask, "mask", emissions))
 
@@ -222,6 +229,18 @@ def _names(labels: Any) -> Vocabulary:
     if not isinstance(labels, Sequence | np.ndarray) or isinstance(labels, str) or not len(labels):
         raise InputError(f"labels must be a list of names, or a count, not {labels!r:.60}")
     return Vocabulary(labels, "label")
+
+
+def _bans(constraints: Any, names: Vocabulary) -> Flags:
+    """Laid out as the table is."""
+    if constraints is not None and not np.iterable(constraints):
+        raise InputError(
+            f"constraints must be a scheme or a list of pairs, not {constraints!r:.60}"
+        )
+    try:
+        return np.vstack(read_forbidden(constraints, names))
+    except InputError as error:
+        raise InputError(str(error).replace("forbidden", "constraints", 1)) from None
 
 
 def _weights(given: Any, names: Vocabulary) -> Tensor | None:

@@ -1,8 +1,8 @@
 """Each example's φ, kept from one epoch to the next."""
 
 import io
-import itertools
 import json
+import secrets
 import weakref
 import zlib
 from typing import Any
@@ -19,7 +19,6 @@ Id = int | str
 Named = tuple[Id, int, list[Tensor]]
 # An operator takes only tensors and numbers, so it finds a memory by its handle.
 _MEMORIES: weakref.WeakValueDictionary[int, "Memory"] = weakref.WeakValueDictionary()
-_HANDLES = itertools.count()
 
 
 def read_ids(ids: Any, size: int) -> list[Id]:
@@ -46,7 +45,8 @@ class Memory:
 
     def __init__(self) -> None:
         self._kept: dict[Id, tuple[int, Tensor]] = {}
-        self.handle = next(_HANDLES)
+        # Random, since an exported program takes it to other processes.
+        self.handle = secrets.randbits(62)
         _MEMORIES[self.handle] = self
 
     def recall(self, examples: list[Named]) -> None:

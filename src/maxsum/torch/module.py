@@ -65,7 +65,7 @@ class MaxSumLoss(torch.nn.Module):
 
     # What a module that the first release pickled lacks.
     backend: str = "auto"
-    _constraints, _has_listed_nodes, _is_per_node = "", False, False
+    _constraints, _has_listed_nodes, _has_default_smoothing, _has_old_phi = "", False, False, False
 
     def __init__(
         self,
@@ -80,15 +80,24 @@ class MaxSumLoss(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.graph, self.margin, self.backend = graph, margin, backend
-        self.smoothing = SMOOTHING if smoothing is None else smoothing
+        self.smoothing: Any = smoothing
         self.sweeps, self.reduction = sweeps, reduction
         require_statements(constraints, "constraint")
         if count_learned(constraints):
             raise InputError("MaxSumLoss has no parameters, so a penalty must be a number")
         self._constraints = json.dumps(to_json(constraints)) if constraints else ""
         self._has_listed_nodes = any(own.nodes is not None for own in constraints)
-        self._is_per_node, self._memory = smoothing is None, Memory()
+        self._memory = Memory()
         self._check_options()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The default `smoothing` reads as its number, so that a schedule can scale it."""
+        if name == "smoothing":
+            self._has_default_smoothing, value = (
+                value is None,
+                SMOOTHING if value is None else value,
+            )
+        super().__setattr__(name, value)
 
     def forward(
         self,
@@ -145,7 +154,7 @@ class MaxSumLoss(torch.nn.Module):
             constraints=self._constraints,
             margin=float(self.margin),
             smoothing=float(self.smoothing),
-            is_per_node=self._is_per_node,
+            is_per_node=self._has_default_smoothing and not self._has_old_phi,
             sweeps=int(self.sweeps),
             is_summed=self.reduction != "none",
             backend=self.backend,
@@ -208,12 +217,12 @@ class MaxSumLoss(torch.nn.Module):
         self._memory.restore({})
 
     def get_extra_state(self) -> Tensor:
-        return self._memory.state({"is_per_node": self._is_per_node})
+        return self._memory.state({"has_old_phi": self._has_old_phi})
 
     def set_extra_state(self, state: Any) -> None:
         # A φ of the first release goes on at the temperature that it had.
-        notes = self._memory.restore(state) or {}
-        self._is_per_node = self._is_per_node and notes.get("is_per_node", False)
+        notes = self._memory.restore(state)
+        self._has_old_phi = bool(state if notes is None else notes.get("has_old_phi"))
 
     def extra_repr(self) -> str:
         options = "margin", "smoothing", "sweeps", "reduction"

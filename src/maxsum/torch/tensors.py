@@ -1,6 +1,5 @@
 """Checks on tensors: of their shapes, and of their values on the host or on their device."""
 
-import sys
 from numbers import Real
 from typing import Any
 
@@ -8,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from maxsum.core.arrays import Flags, Floats, Ints, as_floats
+from maxsum.core.arrays import Flags, Floats, Ints, as_floats, nearest_float
 from maxsum.core.errors import InputError
+from maxsum.torch.semiring import is_allowed
 
 # Ours, and the `ignore_index` of PyTorch's losses.
 UNLABELLED = -1, -100
@@ -47,6 +47,20 @@ def working_type(*scores: Tensor) -> torch.dtype:
     return torch.float64 if any(own.dtype == torch.float64 for own in scores) else torch.float32
 
 
+def plain_type(*scores: Tensor) -> torch.dtype:
+    """Doubles are slow or missing on other devices."""
+    return torch.float64 if scores[0].is_cpu else working_type(*scores)
+
+
+def levelled(scores: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor]:
+    """Each real node's scores less their maximum, so that a penalty on all its labels costs no
+    precision, and 0 at the others. Also returns what that takes from each example."""
+    scores = torch.where(is_real[..., None], scores, 0.0)
+    tops = scores.detach().amax(2, keepdim=True)
+    tops = torch.where(is_allowed(tops), tops, 0.0)
+    return scores - tops, tops.sum((1, 2))
+
+
 def check_backend(backend: Any) -> None:
     if backend not in _BACKENDS:
         raise InputError(f"backend must be one of {_BACKENDS}, not {backend!r}")
@@ -59,7 +73,7 @@ def uses_kernels(backend: str, scores: Tensor) -> bool:
 def check_temperatures(module: Any) -> None:
     for name in ("margin", "smoothing"):
         value = getattr(module, name)
-        if not (isinstance(value, Real) and not value < 0 and value <= sys.float_info.max):
+        if not (isinstance(value, Real) and 0 <= nearest_float(value) < torch.inf):
             raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
 
 
@@ -81,6 +95,7 @@ def allowed_by(labels: Tensor, is_real: Tensor, k: int, what: str) -> Tensor:
     if labels.ndim == 3:
         insist(labels.any(2) | ~is_real, f"each set in {what} must hold a label")
         return labels | ~is_real[..., None]
+    labels = labels if labels.is_floating_point() else labels.long()
     is_free = (labels == UNLABELLED[0]) | (labels == UNLABELLED[1]) | ~is_real
     allowed = (labels[..., None] == torch.arange(k, device=labels.device)) | is_free[..., None]
     insist(allowed.any(2), f"{what} {label_rule(k)}")
@@ -104,6 +119,7 @@ def per_node(values: Any, what: str, scores: Tensor) -> Any:
     if values is None:
         return None
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(as_floats(values, what))
+    tensor = tensor.detach() if tensor is values or scores.is_cpu else tensor.float()
     if tensor.shape != scores.shape[:2] or tensor.is_complex():
         shapes = f"{tuple(scores.shape[:2])}, not {tuple(tensor.shape)}"
         raise InputError(f"{what} must have shape (batch, nodes) = {shapes}")
@@ -139,4 +155,4 @@ def require(is_fit: Flags, values: Floats, what: str, rule: str) -> None:
     """Name the first entry that breaks the rule."""
     if not is_fit.all():
         place = np.argwhere(~is_fit)[0].tolist()
-        raise InputError(f"{what}{place} is {values[tuple(place)]:g}, but {rule}")
+        raise InputError(f"{what}{place or ''} is {values[tuple(place)]:g}, but {rule}")

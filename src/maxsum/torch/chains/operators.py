@@ -18,14 +18,16 @@ NO_LABELLING = "no allowed labelling exists"
 
 def on_device(
     emissions: Tensor, table: Tensor, mask: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Checked, and as `plain` takes them."""
-    dtype, flags = working_type(emissions, table), tensors.as_flags(mask, emissions)
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Checked, and as `plain` takes them. The last is what each example's scores have lost."""
+    dtype, flags = tensors.plain_type(emissions, table), tensors.as_flags(mask, emissions)
     tensors.check_values(emissions, flags, table, "emissions")
+    emissions, offsets = tensors.levelled(emissions.to(dtype), flags)
     return (
-        emissions.to(dtype),
+        emissions,
         table.to(emissions.device, dtype).reshape(-1, *table.shape[-2:]),
         flags,
+        offsets,
     )
 
 
@@ -51,10 +53,11 @@ def _plain_losses(
     smoothing: float,
     backend: str,
 ) -> Tensor:
-    emissions, table, mask = on_device(emissions, table, mask)
+    dtype = working_type(emissions, table)
+    emissions, table, mask, offsets = on_device(emissions, table, mask)
     if tags is None:
         found = plain.total(*plain.steps_of(emissions, table, mask), soft_max)
-        return torch.where(is_allowed(found), found, -torch.inf)
+        return torch.where(is_allowed(found), found + offsets, -torch.inf).to(dtype)
     allowed = tensors.allowed_by(tags.to(mask.device), mask, emissions.shape[2], "tags")
     weights = emissions.new_ones(()) if class_weight is None else class_weight.to(emissions)
     weights = (allowed * weights).sum(2) / allowed.sum(2)
@@ -67,7 +70,7 @@ def _plain_losses(
         free, held = plain.losses(emissions, table, mask, allowed, margin * weights, smoothing)
         found = free - held
     insist(is_allowed(held), _FORBIDDEN_TAGS)
-    return found
+    return found.to(dtype)
 
 
 def _evaluate(
@@ -118,7 +121,7 @@ def _decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str)
         if (i := first_true(scores == -np.inf)) is not None:
             raise located(i, NO_LABELLING, NoLabellingError)
         return torch.from_numpy(labels).to(emissions.device)
-    emissions, table, mask = on_device(emissions, table, mask)
+    emissions, table, mask, _ = on_device(emissions, table, mask)
     found, best = plain.viterbi(*plain.steps_of(emissions, table, mask))
     insist(is_allowed(best), NO_LABELLING, NoLabellingError)
     return torch.where(mask, found, -1).contiguous()

@@ -1,6 +1,6 @@
 """Constraints in plain PyTorch: the rows and the chains of `margin_factors`.
 
-All rows move at once here, so φ takes another path than in the kernels, to the same place.
+All rows move at once here, so φ takes another path than in the kernels to the same minimum.
 """
 
 from functools import lru_cache
@@ -14,7 +14,7 @@ from maxsum.learning.batch.constraints import SampleConstraints, flattened
 from maxsum.torch.graphs.call import constraints_on
 from maxsum.torch.semiring import FORBIDDEN, finite
 
-_NEWTON_STEPS, _LONGEST_NEWTON_STEP, _FLOOR = 8, 2.0, 1e-9
+_NEWTON_STEPS, _LONGEST_NEWTON_STEP, _DAMPING, _FLOOR = 8, 2.0, 0.4, 1e-9
 
 
 class _TrellisLayer(NamedTuple):
@@ -106,6 +106,8 @@ def rebalance(
                 .maximum(lowest)
                 .minimum(highest)
             )
+    # Where edges tie the nodes, a whole step overshoots.
+    step = step * (1.0 if longest == np.inf else _DAMPING)
     phi[:, :n_rows] = (old + step).clamp(min=0) * temperature
     bound = phi[:, :n_rows] @ factors.limit
     for trellis in factors.trellises:
@@ -114,8 +116,9 @@ def rebalance(
 
 
 def paid(factors: DeviceFactors, truth: Tensor) -> Tensor:
-    """What labellings, as (examples, n, k) indicators, lose at the factors."""
-    excess = torch.einsum("enk,rnk->er", truth, factors.terms) - factors.limit
+    """The least that each factor takes from the labels in `truth`, (examples, n, k) indicators."""
+    least = torch.where(truth[:, None] > 0, factors.terms, torch.inf).amin(3)
+    excess = least.nan_to_num(posinf=0.0).sum(2) - factors.limit
     lost = torch.where(excess > 1e-5, excess * factors.most, 0.0).sum(1)
     for trellis in factors.trellises:
         best = truth.new_zeros((len(truth), 1))

@@ -39,23 +39,20 @@ class EdgeScores:
         tables = self._at(side).expand(-1, len(side.arcs), -1, -1)
         return torch.cat([tables[:, : side.n_first], tables[:, side.n_first :].mT], 1)
 
-    def pull(
-        self, side: Arcs, sent: Tensor, beta: Tensor, own: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
-        """Given what each arc's `own` node sends, also the gradient in each edge's values."""
+    def terms(self, side: Arcs, sent: Tensor, beta: Tensor) -> tuple[Tensor, Tensor | None]:
+        """(rows, arcs, terms, k), whose soft maximum is the message. A penalty also gives the mean
+        of its profile in each."""
         if self.penalty is None:
-            terms = self.tables(side) * beta[..., None] + sent[:, :, None]
-            if own is None:
-                return soft_max(terms, 3), None
-            shares = (terms + own[..., None]).flatten(2).softmax(2).reshape(terms.shape)
-            return soft_max(terms, 3), torch.cat(
-                [shares[:, : side.n_first], shares[:, side.n_first :].mT], 1
-            )
-        terms, distances = self._by_distance(sent, self._at(side)[..., None] * beta)
-        if own is None:
-            return soft_max(terms, 2), None
+            return (self.tables(side) * beta[..., None] + sent[:, :, None]).mT, None
+        return self._by_distance(sent, self._at(side)[..., None] * beta)
+
+    @staticmethod
+    def gradient(side: Arcs, terms: Tensor, distances: Tensor | None, own: Tensor) -> Tensor:
+        """In each edge's values, given what the arc's `own` node sends."""
         shares = (terms + own[:, :, None]).flatten(2).softmax(2).reshape(terms.shape)
-        return soft_max(terms, 2), -(shares * distances).sum((2, 3))
+        if distances is not None:
+            return -(shares * distances).sum((2, 3))
+        return torch.cat([shares[:, : side.n_first].mT, shares[:, side.n_first :]], 1)
 
     def _by_distance(self, sent: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
         """The message in a few terms, (rows, arcs, terms, k), with the mean penalty of each: the

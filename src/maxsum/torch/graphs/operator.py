@@ -22,9 +22,9 @@ str backend, SymInt memory, bool keeps) -> (Tensor, Tensor, Tensor)""".replace("
 def _evaluate(*arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
     call = LossCall._make(arguments)
     names = None if call.ids is None else read_ids(call.ids, len(call.unary))
-    if uses_kernels(call.backend, call.unary):
+    if uses_kernels(call.backend, call.unary) or not call.unary.shape[1]:
         return kernels.evaluate(call, names)
-    with torch.autocast(call.unary.device.type if call.unary.is_cuda else "cpu", enabled=False):
+    with torch.autocast("cpu" if call.unary.is_meta else call.unary.device.type, enabled=False):
         return PlainLoss(call).evaluate(names)
 
 

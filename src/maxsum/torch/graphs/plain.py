@@ -37,7 +37,7 @@ class PlainLoss:
             raise InputError("a graph has a cycle, so smoothing must be more than 0")
         self._m = m = max(graph.n_edges for graph in graphs)
         self._order = order = sweep_order(graphs, n, m, device)
-        self._dtype = dtype = tensors.working_type(call.unary, call.pairwise)
+        self._dtype = dtype = tensors.plain_type(call.unary, call.pairwise)
         self._n_rows = 1 if call.is_listed else size
         is_real = tensors.as_flags(call.mask, call.unary) & order.is_node.reshape(-1, n)
         insist((call.unary < torch.inf) | ~is_real[..., None], f"unary: {tensors.SCORE_RULE}")
@@ -51,7 +51,7 @@ class PlainLoss:
             ((weight >= 0) & (weight < torch.inf)) | ~is_real,
             "node_weight must be finite and at least 0",
         )
-        unary = finite(torch.where(is_real[..., None], call.unary.to(dtype), 0.0))
+        unary = finite(tensors.levelled(call.unary.to(dtype), is_real)[0])
         costs = torch.where(self._allowed, 0.0, call.margin * weight[..., None])
         self._unary = torch.cat([unary + costs, torch.where(self._allowed, unary, FORBIDDEN)])
         self._is_real, self._scores = is_real, EdgeScores(self._values(is_real), penalty(call), k)
@@ -106,7 +106,8 @@ class PlainLoss:
     def _losses(self, bounds: Tensor) -> Tensor:
         free, held = bounds.chunk(2)
         insist(is_allowed(held), _FORBIDDEN_LABELS)
-        return (free - held).sum(0, keepdim=True) if self._call.is_summed else free - held
+        losses = (free - held).sum(0, keepdim=True) if self._call.is_summed else free - held
+        return losses.to(tensors.working_type(*self._call[:2]))
 
     def differentiable_losses(self) -> Tensor:
         """On forests one sweep is exact, and so are all its derivatives."""
@@ -144,7 +145,12 @@ class PlainLoss:
         else:
             bounds, mu, d_edges = self._score(self._sweeps.maximise())
         free, held = self._by_example(mu).chunk(2)
-        return self._losses(bounds), free - held, self._gradient_of_pairwise(d_edges).contiguous()
+        losses = self._losses(bounds)
+        return (
+            losses,
+            (free - held).to(losses),
+            self._gradient_of_pairwise(d_edges).to(losses).contiguous(),
+        )
 
     def _smoothed(self, names: list[Id] | None) -> tuple[Tensor, Tensor, Tensor]:
         call, sweeps, (size, n, k) = self._call, self._sweeps, self._call.unary.shape
@@ -185,7 +191,8 @@ class PlainLoss:
         """Move the factors' φ, and take it from the node scores. Returns their terms."""
         call, sweeps, is_real = self._call, self._sweeps, self._is_real
         is_known = ((self._allowed.sum(2) == 1) | ~is_real).all(1)
-        is_still = torch.cat([torch.zeros_like(is_known), is_known])
+        is_empty = ~is_real.any(1)
+        is_still = torch.cat([is_empty, is_known])
         longest, before = LONGEST_STEP_WITH_EDGES if self._m else math.inf, 0.0 * self._unary
         for left in range(call.sweeps, -1, -1):
             phi *= ~is_still[:, None]
@@ -197,4 +204,6 @@ class PlainLoss:
                     factors, phi, self._by_example(mu), call.smoothing, longest
                 )
         lost = constraints.paid(factors, (self._allowed & is_real[..., None]).to(phi))
-        return torch.where(is_still, finite(-lost).repeat(2), bound)
+        at_truth = torch.where(is_empty, 0.0, finite(-lost))
+        insist(is_allowed(at_truth), _FORBIDDEN_LABELS)
+        return torch.where(is_still, at_truth.repeat(2), bound)

@@ -83,11 +83,12 @@ class Sweeps:
     ) -> None:
         nodes = front.nodes[side.rows]
         temperature = self.temperature[:, nodes, None]
-        own = None if d_edges is None else self._sent(side.arcs, nodes) / temperature
-        sent = self._sent(side.others, side.neighbours) / temperature
-        message, gradient = self._scores.pull(side, sent, 1 / temperature, own)
-        self._receive(nodes, side, message * temperature)
-        if d_edges is not None and gradient is not None and signs is not None:
+        sent, old = self._sent(side.others, side.neighbours) / temperature, self.phi[:, side.arcs]
+        terms, distances = self._scores.terms(side, sent, 1 / temperature)
+        self._receive(nodes, side, soft_max(terms, 2) * temperature)
+        if d_edges is not None and signs is not None:
+            own = torch.where(is_allowed(self.unary[:, nodes]), old, FORBIDDEN) / temperature
+            gradient = self._scores.gradient(side, terms, distances, own)
             factor = self.has_edge[:, side.edges] * signs[:, nodes]
             gradient = gradient * factor.reshape(*factor.shape, *[1] * (gradient.ndim - 2))
             gradient = gradient.sum_to_size(

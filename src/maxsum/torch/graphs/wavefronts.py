@@ -47,6 +47,7 @@ class SweepOrder(NamedTuple):
 
 
 @lru_cache(maxsize=64)
+@torch.inference_mode(False)
 def sweep_order(graphs: tuple[Graph, ...], n: int, m: int, device: torch.device) -> SweepOrder:
     level, ends = np.full(len(graphs) * n, -1), np.zeros((len(graphs) * m, 2), np.int64)
     for i, graph in enumerate(graphs):
