@@ -111,9 +111,9 @@ def hinges(loss, unary, table):
 def test_constraints_settle_at_the_same_bound_on_the_hinge(draw, name):
     scores, values = (draw(3, N, 3) + torch.tensor([0, 2, 0]), draw(3, 3)), []
     for backend in BACKENDS:
-        options = {"constraints": CONSTRAINTS[name], "sweeps": 300, "reduction": "none"}
+        options = {"constraints": CONSTRAINTS[name], "sweeps": 150, "reduction": "none"}
         values.append(answers(backend, scores, None, options))
-    torch.testing.assert_close(*values, rtol=0.02, atol=0.15)
+    torch.testing.assert_close(*values, rtol=0, atol=0.05)
     torch.testing.assert_close(values[0][0], values[1][0], rtol=0, atol=0.01)
     loss = MaxSumLoss(**options)
     assert (values[1][0].detach().numpy() >= np.array([*hinges(loss, *scores)]))[[0, 2]].all()

@@ -34,6 +34,7 @@ class FactorTargets(NamedTuple):
     penalties: Floats  # those that are learned
     slopes: Floats  # (samples, penalties) of the loss
     longest: Floats  # (samples,) step, in units of the temperature
+    damping: float  # of a row's step where there are edges; scores that stand still need some
     mass: Floats  # (n,) scratch: the sum of each node's marginals; like the rest, for one thread
     forward: Floats
     backward: Floats
@@ -55,6 +56,7 @@ def new_factor_targets(examples: Examples, is_partial: Flags, store: Store) -> F
         penalties=np.zeros(paid.shape[1] - 1),
         slopes=np.zeros((len(paid), paid.shape[1] - 1)),
         longest=np.where(np.diff(batch.edge_start) > 0, LONGEST_STEP_WITH_EDGES, np.inf),
+        damping=1.0,
         mass=np.empty(np.diff(batch.node_start).max()),
         forward=forward,
         backward=backward,
@@ -136,6 +138,7 @@ def rebalance(
             highest = min((most - old) / temperature, longest)
             lowest = min(max(-old / temperature, -longest), highest)
             step, excess = _best_step(factors, row, lowest, highest, mu)
+            step *= factors.damping if longest < np.inf else 1.0
             if step:
                 _move_row(factors, row, step, temperature, mu, unary)
             phi[row - first] = max(old + step * temperature, 0.0)

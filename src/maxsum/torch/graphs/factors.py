@@ -14,7 +14,9 @@ from maxsum.learning.batch.constraints import SampleConstraints, flattened
 from maxsum.torch.graphs.call import constraints_on
 from maxsum.torch.semiring import FORBIDDEN, finite
 
-_NEWTON_STEPS, _LONGEST_NEWTON_STEP, _DAMPING, _FLOOR = 8, 2.0, 0.4, 1e-9
+_NEWTON_STEPS, _LONGEST_NEWTON_STEP, _FLOOR = 8, 2.0, 1e-9
+# Where edges tie the nodes, a row's whole step overshoots, and φ would swing for ever.
+DAMPING = 0.4
 
 
 class _TrellisLayer(NamedTuple):
@@ -106,8 +108,7 @@ def rebalance(
                 .maximum(lowest)
                 .minimum(highest)
             )
-    # Where edges tie the nodes, a whole step overshoots.
-    step = step * (1.0 if longest == np.inf else _DAMPING)
+    step = step * (1.0 if longest == np.inf else DAMPING)
     phi[:, :n_rows] = (old + step).clamp(min=0) * temperature
     bound = phi[:, :n_rows] @ factors.limit
     for trellis in factors.trellises:

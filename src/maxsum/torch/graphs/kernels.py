@@ -28,6 +28,7 @@ from maxsum.learning.learners.margin_loss import (
 )
 from maxsum.torch.chains import kernels as chains
 from maxsum.torch.graphs.call import LossCall, constraints_on, graphs_of, term_of
+from maxsum.torch.graphs.factors import DAMPING
 from maxsum.torch.graphs.labels import read_examples
 from maxsum.torch.graphs.outputs import Outputs
 from maxsum.torch.memory import Id, checksum, memory_of
@@ -56,7 +57,9 @@ def evaluate(call: LossCall, names: list[Id] | None) -> tuple[Tensor, Tensor, Te
     if constraints := constraints_of(outputs, call.constraints):
         known = examples.labels, examples.completions, examples.batch.node_start
         examples = examples._replace(constraints=with_true_labels(constraints, *known, 0))
-        factors = new_factor_targets(examples, targets.is_partial, IN_MEMORY)
+        factors = new_factor_targets(examples, targets.is_partial, IN_MEMORY)._replace(
+            damping=DAMPING
+        )
     # Under constraints each sweep is a visit of its own, since a visit moves the factors once.
     targets = targets._replace(sweeps=1 if factors else call.sweeps)
     if call.is_per_node:
