@@ -1,5 +1,7 @@
 """The loss with its gradients, and decoding: beside pytorch-crf on chains, and on other graphs."""
 
+import statistics
+
 from common import report, timed
 
 # isort: split
@@ -16,6 +18,14 @@ REPEATS = 51
 def milliseconds(function):
     function()  # compiles
     return 1000 * timed(function, REPEATS)[1]
+
+
+def in_turn(functions):
+    """Median milliseconds. The quick ones alternate, so that a slow spell hits them all."""
+    quick = [name for name in functions if "plain" not in name]
+    rounds = [[timed(functions[name])[1] for name in quick] for _ in range(REPEATS)]
+    medians = dict(zip(quick, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    return {name: 1000 * (medians.get(name) or timed(own, 3)[1]) for name, own in functions.items()}
 
 
 def chains(size, n, k):
@@ -51,9 +61,9 @@ def chains(size, n, k):
         "CRF, plain": lambda: plain.decode(unary, mask),
         "MaxSumLoss": lambda: loss.decode(unary, peer.transitions, mask=mask),
     }
-    taken = {name: milliseconds(step) for name, step in steps.items()}
+    taken = in_turn(steps)
     with torch.no_grad():
-        decoding = {name: milliseconds(decode) for name, decode in decoders.items()}
+        decoding = in_turn(decoders)
     for what, times in ("loss and gradients", taken), ("decode", decoding):
         print(f"{size} × {n} × {k}, {what}:", *(f"{name} {x:.2f} ms;" for name, x in times.items()))
     for name in "CRF", "MaxSumLoss":

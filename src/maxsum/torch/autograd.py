@@ -1,7 +1,7 @@
 """Losses whose gradients come with their values, in autograd and as custom operators.
 
 A back end maps two tensors of scores, and further arguments, to the losses and the gradients of
-their sum. There is one loss, or one for each example if both gradients start with the batch axis.
+their sum. The losses are added up, or else both gradients start with the batch axis.
 """
 
 import inspect
@@ -22,18 +22,13 @@ def differentiable(
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Evaluated) -> None:
         ctx.mark_non_differentiable(*output[1:])
-        ctx.save_for_backward(*inputs[:2], *output[1:])
+        # All are saved, so that PyTorch notices if one is changed before a second derivative.
+        ctx.save_for_backward(*output[1:], *(own for own in inputs if isinstance(own, Tensor)))
         ctx.rest = inputs[2:]
 
     def backward(ctx: Any, slope: Tensor, *_: Any) -> tuple[Any, ...]:
-        nodes, edges, *gradients = ctx.saved_tensors
-        # Scaled before it is rounded, or a gradient scaler could not save small half floats.
-        found = [
-            (gradient * slope.reshape(-1, *[1] * (gradient.ndim - 1)))
-            .sum_to_size(scores.shape)
-            .to(scores)
-            for gradient, scores in zip(gradients, (nodes, edges), strict=True)
-        ]
+        d_nodes, d_edges, nodes, edges = ctx.saved_tensors[:4]
+        found = _scaled(d_nodes, slope, nodes), _scaled(d_edges, slope, edges)
         if torch.is_grad_enabled():
             given = [own.detach() for own in found]
             found = _Gradients.apply(
@@ -41,10 +36,13 @@ def differentiable(
             )  # type: ignore[no-untyped-call]
         return *found, *[None] * len(ctx.rest)
 
+    def forward(*arguments: Any) -> Evaluated:
+        return evaluate(*arguments)
+
     # PyTorch would work it out again at each call.
-    vars(evaluate)["__signature__"] = inspect.signature(evaluate)
+    vars(forward)["__signature__"] = inspect.signature(forward)
     members: dict[str, Any] = {
-        "forward": evaluate,
+        "forward": forward,
         "setup_context": setup_context,
         "backward": backward,
     }
@@ -56,15 +54,21 @@ def differentiable(
     operator.register_autograd(backward, setup_context=setup_context)
 
     def losses(*arguments: Any) -> Tensor:
-        if torch.is_grad_enabled():
-            # A second derivative needs them as they are now, and callers may change theirs.
-            arguments = tuple(
-                [own.clone() if isinstance(own, Tensor) else own for own in arguments]
-            )
         # `torch.func` cannot differentiate an operator, and a plain call is also quicker.
         return (operator if torch.compiler.is_compiling() else eager.apply)(*arguments)[0]
 
     return losses
+
+
+def _scaled(gradient: Tensor, slope: Tensor, scores: Tensor) -> Tensor:
+    """It is rounded last, or a gradient scaler could not save small half floats."""
+    if slope.ndim:
+        return (
+            (gradient * slope.reshape(-1, *[1] * (gradient.ndim - 1)))
+            .sum_to_size(scores.shape)
+            .to(scores)
+        )
+    return (gradient * slope).to(scores)
 
 
 class _Gradients(torch.autograd.Function):

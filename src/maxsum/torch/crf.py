@@ -106,21 +106,12 @@ class CRF(torch.nn.Module):
         elif (tags := per_node(tags, "tags", emissions)) is None:
             raise InputError("the loss needs tags: for the best labels, call decode")
         options = self._class_weight, float(self.margin), float(self.smoothing), self.backend
-        losses = operators.losses(emissions, table, mask, tags, *options)
-        if reduction == "token_mean":
-            n_real = (
-                emissions.shape[0] * emissions.shape[1]
-                if mask is None
-                else mask.sum(dtype=losses.dtype).clamp(min=1)
-            )
-            return losses.sum() / n_real
-        return (
-            losses
-            if reduction == "none"
-            else losses.mean()
-            if reduction == "mean"
-            else losses.sum()
-        )
+        losses = operators.losses(emissions, table, mask, tags, *options, reduction != "none")
+        if reduction != "token_mean":
+            return losses / emissions.shape[0] if reduction == "mean" else losses
+        if mask is None:
+            return losses / (emissions.shape[0] * emissions.shape[1])
+        return losses / mask.sum(dtype=losses.dtype).clamp(min=1)
 
     def decode(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """The best labels of `emissions`, (batch, n), with -1 where `mask` is false."""
@@ -149,7 +140,7 @@ class CRF(torch.nn.Module):
     def log_partition(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """log Z of each example of `emissions`, over the positions where `mask` is true."""
         table, mask = self._table(emissions), per_node(mask, "mask", emissions)
-        return operators.losses(emissions, table, mask, None, None, 0.0, 1.0, self.backend)
+        return operators.losses(emissions, table, mask, None, None, 0.0, 1.0, self.backend, False)
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """The probability of each label, in the shape of `emissions`, with 0 where `mask` is false.

@@ -161,10 +161,12 @@ class MaxSumLoss(torch.nn.Module):
             memory=self._memory.handle,
             keeps=self.training,
         )
-        losses = operator.losses(*call)
-        if self.reduction == "none":
-            return losses
-        return losses.sum() / unary.shape[0] if self.reduction == "mean" else losses.sum()
+        # Callers may change their tensors before backward, or have made them in inference mode.
+        is_copied = torch.is_grad_enabled()
+        losses = operator.losses(
+            *[own.clone() if is_copied and isinstance(own, Tensor) else own for own in call]
+        )
+        return losses / unary.shape[0] if self.reduction == "mean" else losses
 
     def decode(
         self,

@@ -61,22 +61,24 @@ def _new_room(scores: ChainScores) -> _Room:
 
 
 def evaluate(
-    scores: ChainScores, allowed: Flags, costs: Floats, smoothing: float
+    scores: ChainScores, allowed: Flags, costs: Floats, smoothing: float, is_summed: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """Each example's loss, and its gradients. With no rows in `allowed`, the loss is the soft
-    maximum alone. It is not finite if that, or the labels, are forbidden."""
-    (size, n, k), pairs = (
-        scores.emissions.shape,
-        TablePairs(scores.table.shape[1] ** 2, scores.table.shape[1] ** 2),
-    )
-    out = np.zeros(size), np.zeros((size, n, k)), np.zeros((size, (k + 2) * k))
+    """Each example's loss, and the gradients: the table's for each example, or their sum.
 
-    def work(first: int, last: int) -> None:
+    With no rows in `allowed`, the loss is the soft maximum alone. It is not finite if that, or the
+    labels, are forbidden.
+    """
+    size, n, k = scores.emissions.shape
+    pairs, losses, d_emissions = TablePairs(k * k, k * k), np.zeros(size), np.zeros((size, n, k))
+
+    def work(first: int, last: int) -> Floats:
         room, sums = _new_room(scores), sum_product_buffers_for(pairs, n * k, k * k, k)
+        out = losses, d_emissions, np.zeros((1 if is_summed else last - first, (k + 2) * k))
         _evaluate(scores, allowed, costs, smoothing, first, last, pairs, room, sums, *out)
+        return out[2].reshape(-1, k + 2, k)
 
-    in_parts(work, size, size * n * (k * k + 200))
-    return out[0], out[1], out[2].reshape(size, k + 2, k)
+    d_tables = np.concatenate(in_parts(work, size, size * n * (k * k + 200)))
+    return losses, d_emissions, d_tables.sum(axis=0) if is_summed else d_tables
 
 
 def best_labels(scores: ChainScores) -> tuple[Ints, Floats]:
@@ -154,7 +156,7 @@ def _evaluate(
     prepare_pairs(room.longest, smoothing, sums)
     for i in range(first, last):
         layout = _layout_of(scores, i, room)
-        n, d_pool = len(layout.graph.order), d_table[i]
+        n, d_pool = len(layout.graph.order), d_table[(i - first) % len(d_table)]
         fill(room.d_unary, 0, n * k, 0.0)
         for side in range(min(n, 1) * (1 + min(len(allowed), 1))):
             _score_nodes(scores, i, room, layout)

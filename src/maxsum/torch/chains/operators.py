@@ -52,6 +52,7 @@ def _plain_losses(
     margin: float,
     smoothing: float,
     backend: str,
+    is_summed: bool,
 ) -> Tensor:
     dtype = working_type(emissions, table)
     emissions, table, mask, offsets = on_device(emissions, table, mask)
@@ -70,7 +71,7 @@ def _plain_losses(
         free, held = plain.losses(emissions, table, mask, allowed, margin * weights, smoothing)
         found = free - held
     insist(is_allowed(held), _FORBIDDEN_TAGS)
-    return found.to(dtype)
+    return (found.sum() if is_summed else found).to(dtype)
 
 
 def _evaluate(
@@ -82,20 +83,19 @@ def _evaluate(
     margin: float,
     smoothing: float,
     backend: str,
+    is_summed: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Without `tags`, log Z."""
     dtype, k = working_type(emissions, table), emissions.shape[2]
     if not (uses_kernels(backend, emissions) and smoothing and (margin or class_weight is None)):
-        scores = (
-            emissions.to(dtype),
-            table.to(emissions.device, dtype).expand(len(emissions), -1, -1),
-        )
+        shape = table.shape if is_summed else (len(emissions), *table.shape)
+        scores = emissions.to(dtype), table.to(emissions.device, dtype).expand(shape)
         # This turns autograd on again, even inside an operator. It needs tensors of its own.
         with torch.inference_mode(False), torch.enable_grad():
             nodes, edges = (own.detach().clone().requires_grad_() for own in scores)
             mask, tags = (None if own is None else own.clone() for own in (mask, tags))
             found = _plain_losses(
-                nodes, edges, mask, tags, class_weight, margin, smoothing, backend
+                nodes, edges, mask, tags, class_weight, margin, smoothing, backend, is_summed
             )
             d_emissions, d_table = torch.autograd.grad(found.sum(), (nodes, edges))
         return found.detach(), d_emissions.contiguous(), d_table.contiguous()
@@ -109,10 +109,10 @@ def _evaluate(
         allowed = tensors.allowed_on_host(tags, host.mask, k, "tags")
     if class_weight is not None:
         costs *= allowed @ as_array(class_weight) / allowed.sum(axis=2).clip(min=1)
-    arrays = kernels.evaluate(host, allowed, costs, smoothing)
-    if tags is not None and (i := first_true(~np.isfinite(arrays[0]))) is not None:
+    values, *gradients = kernels.evaluate(host, allowed, costs, smoothing, is_summed)
+    if tags is not None and (i := first_true(~np.isfinite(values))) is not None:
         raise InputError(f"example {i}: {_FORBIDDEN_TAGS}")
-    return as_tensors(emissions, dtype, *arrays)
+    return as_tensors(emissions, dtype, np.array(values.sum()) if is_summed else values, *gradients)
 
 
 def _decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) -> Tensor:
@@ -132,7 +132,7 @@ def gradient(
 ) -> tuple[Tensor, Tensor]:
     """log Z, and its gradient in the emissions, which is their marginals."""
     evaluate = _LOSS if torch.compiler.is_compiling() else _evaluate
-    return evaluate(emissions, table, mask, None, None, 0.0, 1.0, backend)[:2]
+    return evaluate(emissions, table, mask, None, None, 0.0, 1.0, backend, False)[:2]
 
 
 def decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) -> Tensor:
@@ -146,7 +146,8 @@ losses = differentiable(_LOSS, _evaluate, _plain_losses)
 
 @_LOSS.register_fake
 def _(emissions: Tensor, table: Tensor, *rest: object) -> tuple[Tensor, ...]:
-    shapes = emissions.shape[:1], emissions.shape, (emissions.shape[0], *table.shape)
+    batch = () if rest[-1] else emissions.shape[:1]
+    shapes = batch, emissions.shape, (*batch, *table.shape)
     return tuple(
         emissions.new_empty(shape, dtype=working_type(emissions, table)) for shape in shapes
     )

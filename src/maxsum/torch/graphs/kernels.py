@@ -75,7 +75,7 @@ def evaluate(call: LossCall, names: list[Id] | None) -> tuple[Tensor, Tensor, Te
         examples, targets, factors, outputs.w, call.smoothing, n_visits
     )
     memory.keep(kept if call.keeps else [])
-    losses = losses.sum(keepdims=True) if call.is_summed else losses
+    losses = np.array(losses.sum()) if call.is_summed else losses
     dtype = working_type(call.unary, call.pairwise)
     return as_tensors(call.unary, dtype, losses, *outputs.padded(gradient))
 
@@ -83,7 +83,9 @@ def evaluate(call: LossCall, names: list[Id] | None) -> tuple[Tensor, Tensor, Te
 def _as_chains(call: LossCall) -> tuple[Tensor, Tensor, Tensor] | None:
     """The commonest call needs no `Batch`, which would take most of its time. `None` for any
     other, and for faulty scores, which the general way names."""
-    is_plain = call.smoothing and not call.constraints and call.node_weight is None
+    is_plain = (
+        call.is_summed and call.smoothing and not call.constraints and call.node_weight is None
+    )
     if call.edges is not None or not is_plain or call.pairwise.shape[:-2] != (1, 1):
         return None
     unary, k = np.ascontiguousarray(as_array(call.unary)), call.unary.shape[2]
@@ -100,10 +102,10 @@ def _as_chains(call: LossCall) -> tuple[Tensor, Tensor, Tensor] | None:
         np.full(mask.shape, call.margin),
     )
     scores = chains.ChainScores(unary, table, mask)
-    losses, d_unary, d_table = chains.evaluate(scores, allowed, costs, call.smoothing)
+    losses, d_unary, d_table = chains.evaluate(scores, allowed, costs, call.smoothing, True)
     if not np.isfinite(losses).all():
         return None
-    found = losses.sum(keepdims=True), d_unary, d_table[:, :k].sum(axis=0)[None, None]
+    found = np.array(losses.sum()), d_unary, d_table[None, None, :k]
     return as_tensors(call.unary, working_type(call.unary, call.pairwise), *found)
 
 

@@ -45,5 +45,5 @@ losses = differentiable(_LOSS, _evaluate, _plain_losses)
 @_LOSS.register_fake
 def _(*arguments: Any) -> tuple[Tensor, ...]:
     call = LossCall._make(arguments)
-    shapes = (1 if call.is_summed else call.unary.shape[0],), call.unary.shape, call.pairwise.shape
+    shapes = () if call.is_summed else call.unary.shape[:1], call.unary.shape, call.pairwise.shape
     return tuple(call.unary.new_empty(own, dtype=working_type(*call[:2])) for own in shapes)

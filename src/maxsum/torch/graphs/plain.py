@@ -106,7 +106,7 @@ class PlainLoss:
     def _losses(self, bounds: Tensor) -> Tensor:
         free, held = bounds.chunk(2)
         insist(is_allowed(held), _FORBIDDEN_LABELS)
-        losses = (free - held).sum(0, keepdim=True) if self._call.is_summed else free - held
+        losses = (free - held).sum() if self._call.is_summed else free - held
         return losses.to(tensors.working_type(*self._call[:2]))
 
     def differentiable_losses(self) -> Tensor:
