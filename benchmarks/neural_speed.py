@@ -21,9 +21,9 @@ def milliseconds(function):
 
 
 def in_turn(functions):
-    """Median milliseconds. The quick ones alternate, so that a slow spell hits them all."""
+    """Median milliseconds. The quick ones take turns of five calls, so a slow spell hits all."""
     quick = [name for name in functions if "plain" not in name]
-    rounds = [[timed(functions[name])[1] for name in quick] for _ in range(REPEATS)]
+    rounds = [[timed(functions[name], 5)[1] for name in quick] for _ in range(11)]
     medians = dict(zip(quick, map(statistics.median, zip(*rounds, strict=True)), strict=True))
     return {name: 1000 * (medians.get(name) or timed(own, 3)[1]) for name, own in functions.items()}
 
