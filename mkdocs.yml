@@ -52,6 +52,7 @@ nav:
       - Solving: solving.md
       - Factors and constraints: factors.md
       - Probabilities: probabilities.md
+      - Proofs: proofs.md
       - Learning: learning.md
       - What the defaults choose: defaults.md
       - File formats: formats.md

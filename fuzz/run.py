@@ -91,7 +91,18 @@ def fuzz(name, folder, scratch, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    names = ["uai", "wcsp", "cfn", "dimacs", "result", "tagging", "sudoku", "model", "checkpoint"]
+    names = [
+        "uai",
+        "wcsp",
+        "cfn",
+        "dimacs",
+        "result",
+        "proof",
+        "tagging",
+        "sudoku",
+        "model",
+        "checkpoint",
+    ]
     parser.add_argument("target", choices=names)
     parser.add_argument("folder", type=Path, help="for the corpus, the log, finds and kernels")
     parser.add_argument("--seconds", type=int, default=600)

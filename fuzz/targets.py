@@ -3,8 +3,11 @@
 import io
 import os
 from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
+import numpy as np
 import seeds
 
 import maxsum as ms
@@ -12,6 +15,7 @@ from maxsum.cli import solving
 from maxsum.cli import tagging as tagging_commands
 from maxsum.formats.answers import read_answer
 from maxsum.formats.problems import write
+from maxsum.inference.proving import search
 from maxsum.tasks import sudoku, tagging
 from maxsum.tasks.tagging import chunking, writing
 
@@ -61,6 +65,29 @@ def _answered_problem(folder):
 def result(data, folder):
     problem = _answered_problem(folder)
     solving._check(problem, read_answer(_saved(folder / "result", data), problem.n_variables))
+
+
+@cache
+def _certified():
+    """A search with splits, a group, a factor and leaves of both kinds."""
+    rng, graph = np.random.default_rng(0), ms.Graph.complete(5)
+    tables = np.where(np.eye(5), -np.inf, rng.integers(9, size=(10, 5, 5)))
+    problem = ms.Problem(
+        graph, rng.integers(9, size=(5, 5)), tables, factors=[ms.Count([0, 1, 2], 0, at_least=1)]
+    )
+    best = ms.solve(problem)
+    proofs = [ms.certify(problem, best).proof]
+    with patch.multiple(search, _NODES_PER_LEAF=0, _LAST_EFFORT=0):
+        proofs.append(ms.certify(problem, best).proof)
+    worse = ms.solve(problem.condition({0: (best.labels[0] + 1) % 5}))
+    assert worse.score < best.score
+    return problem, worse, proofs
+
+
+def proof(data, folder):
+    """Whatever the bytes, they cannot prove a worse labelling the best."""
+    problem, worse, _ = _certified()
+    assert not ms.verify(problem, replace(worse, phi=None, proof=data))
 
 
 _TAGGERS = [
@@ -161,6 +188,7 @@ TARGETS = {
     "wcsp": (wcsp, lambda _: seeds.as_saved(seeds.WCSP, seeds.LONG_WCSP, seeds.GLOBAL_WCSP)),
     "cfn": (cfn, lambda _: seeds.as_saved(seeds.CFN, seeds.BARE_CFN, seeds.GLOBAL_CFN)),
     "dimacs": (dimacs, lambda _: seeds.as_saved(*seeds.DIMACS)),
+    "proof": (proof, lambda _: _certified()[2]),
     "result": (result, lambda _: seeds.as_saved(*seeds.RESULTS)),
     "tagging": (tagged, lambda _: seeds.as_saved(*seeds.TAGGED.values())),
     "sudoku": (puzzles, lambda _: seeds.as_saved(*seeds.PUZZLES)),

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from maxsum.core.verify import verify as verify
     from maxsum.formats.problems import read as read
     from maxsum.formats.problems import write as write
+    from maxsum.inference.certify import certify as certify
     from maxsum.inference.many import solve_many as solve_many
     from maxsum.inference.probabilities import marginals as marginals
     from maxsum.inference.probabilities import sample_labellings as sample_labellings
@@ -75,6 +76,7 @@ _EXPORTS = {
     "core.verify": ["Report", "verify"],
     "formats.problems": ["read", "write"],
     "inference.satisfy": ["solve_csp"],
+    "inference.certify": ["certify"],
     "inference.many": ["solve_many"],
     "inference.probabilities": ["marginals", "sample_labellings"],
     "inference.ranking": ["best_labellings", "max_marginals"],

@@ -97,6 +97,9 @@ def solve(
         Path | None,
         typer.Option("--output", "-o", help="Also write a .json file, or else a UAI result."),
     ] = None,
+    certificate: Annotated[
+        Path | None, typer.Option(help="Also write a proof, and report only what it shows.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object for each.")] = False,
     jobs: _Jobs = 1,
     scheduler: _Scheduler = None,
@@ -105,7 +108,7 @@ def solve(
     from maxsum.cli import solving
 
     options = {"method": method, "time_limit": time_limit, "work_limit": work_limit, "gap": gap}
-    extras = {"evidence": evidence, "start": start, "output": output}
+    extras = {"evidence": evidence, "start": start, "output": output, "certificate": certificate}
     if stray := [file for file in files if ".evid" in file.suffixes]:
         raise InputError(f"{stray[0]} is evidence: put --evidence before it")
     if len(files) == 1 and scheduler is None:
@@ -146,11 +149,14 @@ def verify(
         Path, typer.Argument(help="A UAI competition result, our JSON, a list of labels, or -.")
     ],
     evidence: _Evidence = None,
+    certificate: Annotated[
+        Path | None, typer.Option(help="A proof that `maxsum solve --certificate` wrote.")
+    ] = None,
 ) -> None:
     """Check a result against its problem. Exits with 1 if it is rejected."""
     from maxsum.cli import solving
 
-    if not solving.verify(file, result, evidence):
+    if not solving.verify(file, result, evidence, certificate):
         raise typer.Exit(1)
 
 

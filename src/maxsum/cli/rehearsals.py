@@ -24,6 +24,7 @@ def rehearsals() -> list[Callable[[], None]]:
     jobs = [partial(_learning, pairwise) for pairwise in ("full", ms.TruncatedLinear(), "potts")]
     others = (
         rehearse_solving,
+        rehearse_proofs,
         _sums,
         _constrained,
         _tagging,
@@ -92,6 +93,11 @@ def _constraints() -> None:
     ms.solve(
         ms.Problem(ms.Graph.grid(2, 2), np.eye(4, 9), -(np.subtract.outer(*[range(9)] * 2) ** 2))
     )
+
+
+def rehearse_proofs() -> None:
+    for problem in _problem(ms.Graph.complete(16), 4, 0.05), _problem(ms.Graph.complete(5), 3):
+        ms.verify(problem, ms.certify(problem, ms.solve(problem), work_limit=3e8))
 
 
 def _sums() -> None:

@@ -5,10 +5,12 @@ import math
 import os
 from collections import deque
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -26,9 +28,9 @@ from maxsum.cli.printing import (
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem, packed
 from maxsum.core.result import Result
+from maxsum.core.system.files import replacing
 from maxsum.core.system.threads import count_threads
-from maxsum.core.verify import Report, checked_score
-from maxsum.core.verify import verify as verify_result
+from maxsum.core.verify import Report, check, checked_score
 from maxsum.formats.answers import Answer, as_fields, read_answer, tidy_score, write_answer
 from maxsum.formats.display import printable
 from maxsum.formats.problems import output_format, read, write_as
@@ -41,6 +43,7 @@ def solve(
     evidence: Path | None,
     start: Path | None,
     output: Path | None,
+    certificate: Path | None,
     as_json: bool,
     options: dict[str, Any],
 ) -> None:
@@ -48,10 +51,16 @@ def solve(
 
     if output:
         check_output(output, [path for path in (file, evidence) if path])
+    if certificate:
+        check_output(certificate, [path for path in (file, evidence, start) if path])
+        if str(certificate) == "-" or (output and certificate.resolve() == output.resolve()):
+            raise InputError("the certificate needs a file of its own")
     problem = read(file, evidence=evidence)
     labels = _starting_labels(problem, start) if start else None
     with live_line(partial(_progress, problem)) as callback:
         result = solve_problem(problem, start=labels, callback=callback, **options)
+    if certificate:
+        result = _certified(problem, result, certificate, options)
     fields = as_fields(problem, result)
     shown = json.dumps(fields, allow_nan=False) if as_json else _summary(problem, fields)
     print(shown, file=beside(output))
@@ -61,6 +70,18 @@ def solve(
         say(f"{output} was not written: there is no labelling")
     elif output and result.labels is not None:
         write_answer(result.labels, output)
+
+
+def _certified(problem: Problem, result: Result, path: Path, options: dict[str, Any]) -> Result:
+    from maxsum.inference.certify import certify
+
+    limits = {name: options[name] for name in ("time_limit", "work_limit")}
+    proved = certify(problem, result, **limits)
+    with replacing(path) as file:
+        file.write(proved.proof or b"")
+    if result.stop_reason == "proved" and proved.status != result.status:
+        say(f"the solver's word is {result.status}, but the proof shows only a bound")
+    return replace(proved, seconds=result.seconds + proved.seconds)
 
 
 def solve_each(
@@ -170,16 +191,17 @@ def _summary(problem: Problem, fields: dict[str, Any]) -> str:
     return as_rows(rows)
 
 
-def verify(file: Path, answer_file: Path, evidence: Path | None) -> bool:
+def verify(file: Path, answer_file: Path, evidence: Path | None, certificate: Path | None) -> bool:
     """Print the verdict. Returns whether the answer stands."""
     problem = read(file, evidence=evidence)
     answer = read_answer(answer_file, problem.n_variables)
-    report = _check(problem, answer)
+    with open(certificate, "rb") if certificate else nullcontext() as proof:
+        report = _check(problem, answer, proof)
     print(f"{report.verdict}: {report.reason}")
     return report.verdict != "rejected"
 
 
-def _check(problem: Problem, answer: Answer) -> Report:
+def _check(problem: Problem, answer: Answer, proof: BinaryIO | None = None) -> Report:
     if answer.labels is not None and (fault := _misfit(problem, answer.labels)):
         return Report("rejected", fault)
     if answer.labels is not None and (fault := _forbidden_label(problem, answer.labels)):
@@ -189,8 +211,10 @@ def _check(problem: Problem, answer: Answer) -> Report:
         if answer.labels is None
         else tidy_score(problem, checked_score(problem, answer.labels))
     )
+    # Most layouts hold only the labels, and a proof is then taken to be of their optimality.
+    claims_the_best = proof is not None and answer.status == "feasible" and answer.bound is None
     result = Result(
-        status=answer.status,
+        status="optimal" if claims_the_best else answer.status,
         labels=None if answer.labels is None else np.array(answer.labels, np.int64),
         score=score if answer.score is None else answer.score,
         bound=math.inf if answer.bound is None else answer.bound,
@@ -198,11 +222,14 @@ def _check(problem: Problem, answer: Answer) -> Report:
         stop_reason="converged",
         seconds=0.0,
     )
-    report = verify_result(problem, result)
+    report = check(problem, result, proof)
     if report.verdict == "rejected" or answer.labels is None:
         return report
     name, value = next(iter(_figures(problem, score, math.inf).items()))
     checked = f"the labelling is allowed, and its {name} is {value}"
+    if proof is not None:
+        shown = "none is better" if report else "the bound holds"
+        return Report(report.verdict, f"{checked}. The proof shows that {shown}")
     if report:
         return Report("proved", f"{checked}. It takes the best entry of every table")
     if answer.status == "optimal" or answer.bound is not None:

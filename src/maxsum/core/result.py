@@ -55,6 +55,7 @@ class Result:
         phi: The reparametrisation that proves `bound`, or `None` where that rests on a search.
             `phi[e][0]` is the vector at the first node of edge e, and `phi[e][1]` at its second.
         mu: From "lp" only: the optimal pseudo-marginals, as (node vectors, edge tables).
+        proof: From `certify` only: the bytes of a proof of `bound`, which `verify` checks.
     """
 
     status: Status
@@ -66,6 +67,7 @@ class Result:
     seconds: float = field(repr=False)
     phi: Any = field(default=_MayBeDeferred(), repr=False)
     mu: tuple[Any, Any] | None = field(default=None, repr=False)
+    proof: bytes | None = field(default=None, repr=False)
 
     @property
     def cost(self) -> float:

@@ -1,9 +1,10 @@
 """Checks a result against its problem, in plain NumPy that shares nothing with the solvers."""
 
+import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,8 @@ from maxsum.core.arrays import EPSILON, Floats, Ints, first_true
 from maxsum.core.errors import InputError
 from maxsum.core.packed import PackedProblem, split_phi
 from maxsum.core.problem import Problem, packed
+from maxsum.core.proofs.checker import proved_bound
+from maxsum.core.proofs.steps import FalseProof
 from maxsum.core.result import Result
 
 _BLOCK_ENTRIES = 1 << 20
@@ -35,16 +38,22 @@ class Report:
 
 
 def verify(problem: Problem, result: Result) -> Report:
-    """Check a result's score, and its bound and status against its certificate φ.
+    """Check a result's score, and its bound and status against its certificate φ or its proof.
 
     It adds up the score itself, and runs no code of the solvers.
 
     Args:
         problem: The problem that was solved.
-        result: What `solve` returned for it.
+        result: What `solve` or `certify` returned for it.
     """
     if not isinstance(problem, Problem) or not isinstance(result, Result):
         raise InputError("verify takes a Problem and the Result of solving it")
+    if not isinstance(result.proof, bytes | None):
+        return Report("rejected", "the proof is not bytes")
+    return check(problem, result, None if result.proof is None else io.BytesIO(result.proof))
+
+
+def check(problem: Problem, result: Result, proof: BinaryIO | None) -> Report:
     given = packed(problem)
     counts, cutoff = problem.n_labels[: problem.n_variables], given.origin.cutoff
     has_labels = result.status in ("optimal", "feasible")
@@ -61,15 +70,85 @@ def verify(problem: Problem, result: Result) -> Report:
     if phi is None:
         return Report("rejected", "phi is not a pair of finite vectors for each edge")
 
-    # Each total is taken below the factors' own maxima, so that offsets cost no precision.
+    if (totals := totals_of(given, labels, phi, vectors)) is None:
+        if result.status == "infeasible":
+            return Report("proved", "a node or an edge forbids all of its entries")
+        return Report("rejected" if has_labels else "score only", "no labelling is allowed")
+    top, top_size, loss, size, ceiling, lowest, whole = totals
+    has_claim = result.phi is not None or proof is not None
+    evidence, bound = (
+        ("phi", "the energy under phi") if proof is None else ("the proof", "the proof's bound")
+    )
+    if proof is not None:
+        try:
+            ceiling = proved_bound(given, proof)
+        except FalseProof as error:
+            return Report("rejected", f"the proof does not hold: {error}")
+
+    word = "HiGHS's word" if result.method == "milp" else "the solver's word"
+    if not has_labels:
+        if result.status != "infeasible":
+            return Report("score only", "the result has no labelling and claims nothing")
+        if ceiling < lowest * (1 + 1e-9):
+            return Report("proved", f"{bound} is below any allowed labelling's score")
+        if top + ceiling <= cutoff:
+            return Report("proved", f"{bound} shows that all totals reach the bound")
+        if proof is not None or (has_claim and cutoff == -np.inf):
+            return Report("rejected", f"{evidence} does not show that no labelling is allowed")
+        return Report("score only", f"infeasibility rests on {word}")
+    if loss == np.inf:
+        return Report("rejected", "the labelling is forbidden")
+    score, gap = checked_score(problem, labels), ceiling + loss
+    if score == -np.inf:
+        return Report("rejected", "the labelling is forbidden: its total reaches the file's bound")
+    allowed = totals.tolerance
+    # A large image's terms are added up 1024 in a row, and other problems' in pairs.
+    n_roundings = 16 if given.field is None or (whole and size < 2.0**53) else 16 + 512
+    if not abs(result.score - score) <= n_roundings * EPSILON * size:
+        return Report("rejected", f"the labelling scores {score}, not {result.score}")
+    if not result.bound >= min(score, result.score) - allowed:
+        return Report("rejected", f"the bound {result.bound} is below the score {score}")
+    closed = gap < 1 if totals.counts_whole_points else gap <= allowed
+    if result.status == "optimal" and closed:
+        return Report("proved", f"{bound} meets the labelling's score")
+    if not has_claim:
+        return Report("score only", f"the score is right; the bound rests on {word}")
+    least = top + ceiling * (1 + 1e-9) - 16 * EPSILON * top_size
+    if result.status == "optimal" or result.bound < (np.floor(least) if whole else least):
+        return Report("rejected", f"{evidence} proves only the bound {top + ceiling}")
+    return Report("score only", "the score and the bound are right; optimality is not claimed")
+
+
+class Totals(NamedTuple):
+    """Scores are taken below the factors' own maxima, so that offsets cost no precision."""
+
+    top: float  # the sum of those maxima,
+    top_size: float  # and of their magnitudes
+    loss: float  # of the labelling
+    size: float  # the sum of its entries' magnitudes
+    ceiling: float  # the energy under φ
+    lowest: float  # no allowed labelling is below this
+    is_whole: bool
+
+    @property
+    def tolerance(self) -> float:
+        return 1e-9 * self.loss + 4 * EPSILON * self.size
+
+    @property
+    def counts_whole_points(self) -> bool:
+        return self.is_whole and self.size + self.loss < 2.0**46
+
+
+def totals_of(
+    given: PackedProblem, labels: Ints, phi: Floats, vectors: list[Floats]
+) -> Totals | None:
+    """`None` if a node or an edge forbids all of its entries."""
     top = top_size = loss = size = ceiling = lowest = 0.0
     whole = True
     for scores, moved, moved_size, places in _factors(given, given.complete(labels), phi, vectors):
         peak = scores.max(axis=1, keepdims=True)
         if (peak == -np.inf).any():
-            if result.status == "infeasible":
-                return Report("proved", "a node or an edge forbids all of its entries")
-            return Report("rejected" if has_labels else "score only", "no labelling is allowed")
+            return None
         below = scores - peak
         finite = np.where(below > -np.inf, below, 0.0)
         rounding = EPSILON * (moved_size - finite)
@@ -87,38 +166,7 @@ def verify(problem: Problem, result: Result) -> Report:
         ceiling += factor.peak_among(padded, given.layout.unary[places] > -np.inf) - peak
         whole &= factor.is_whole
 
-    word = "HiGHS's word" if result.method == "milp" else "the solver's word"
-    if not has_labels:
-        if result.status != "infeasible":
-            return Report("score only", "the result has no labelling and claims nothing")
-        if ceiling < lowest * (1 + 1e-9):
-            return Report("proved", "the energy under phi is below any allowed labelling's score")
-        if top + ceiling <= cutoff:
-            return Report("proved", "the energy under phi shows that all totals reach the bound")
-        if result.phi is not None and cutoff == -np.inf:
-            return Report("rejected", "phi does not show that no labelling is allowed")
-        return Report("score only", f"infeasibility rests on {word}")
-    if loss == np.inf:
-        return Report("rejected", "the labelling is forbidden")
-    score, gap = checked_score(problem, labels), ceiling + loss
-    if score == -np.inf:
-        return Report("rejected", "the labelling is forbidden: its total reaches the file's bound")
-    allowed = 1e-9 * loss + 4 * EPSILON * size
-    # A large image's terms are added up 1024 in a row, and other problems' in pairs.
-    n_roundings = 16 if given.field is None or (whole and size < 2.0**53) else 16 + 512
-    if not abs(result.score - score) <= n_roundings * EPSILON * size:
-        return Report("rejected", f"the labelling scores {score}, not {result.score}")
-    if not result.bound >= min(score, result.score) - allowed:
-        return Report("rejected", f"the bound {result.bound} is below the score {score}")
-    closed = gap < 1 if whole and size + loss < 2.0**46 else gap <= allowed
-    if result.status == "optimal" and closed:
-        return Report("proved", "the energy under phi meets the labelling's score")
-    if result.phi is None:
-        return Report("score only", f"the score is right; the bound rests on {word}")
-    least = top + ceiling * (1 + 1e-9) - 16 * EPSILON * top_size
-    if result.status == "optimal" or result.bound < (np.floor(least) if whole else least):
-        return Report("rejected", f"phi proves only the bound {top + ceiling}")
-    return Report("score only", "the score and the bound are right; optimality is not claimed")
+    return Totals(top, top_size, loss, size, ceiling, lowest, whole)
 
 
 def checked_score(problem: Problem, labels: ArrayLike) -> float:

@@ -1,0 +1,57 @@
+"""A proof as bytes. `docs/proofs.md` specifies it."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+
+MAGIC = b"maxsum proof 1\n"
+PHI, REDUCE, DISTINCT, SPLIT, CLOSE = b"PRDSC"
+_HEAD = struct.Struct("<BI")
+
+
+class FalseProof(Exception):
+    """The proof is damaged, or a step does not hold."""
+
+
+class ProofStep(NamedTuple):
+    kind: int
+    numbers: Ints
+    values: Floats  # only `PHI` has any
+
+
+def header(target: float) -> bytes:
+    return MAGIC + struct.pack("<d", target)
+
+
+def encoded(kind: int, numbers: Any = (), values: Any = ()) -> bytes:
+    arrays = np.asarray(numbers, "<u4"), np.asarray(values, "<f8")
+    return b"".join([_HEAD.pack(kind, len(numbers)), *map(np.ndarray.tobytes, arrays)])
+
+
+def read_target(file: BinaryIO) -> float:
+    if (first := file.read(len(MAGIC))) != MAGIC:
+        is_other_version = first[:13] == MAGIC[:13] and len(first) == len(MAGIC)
+        raise FalseProof("it is of a newer format" if is_other_version else "it is not a proof")
+    return float(struct.unpack("<d", _exactly(file, 8))[0])
+
+
+def read_steps(file: BinaryIO, longest: int) -> Iterator[ProofStep]:
+    """One at a time. None may hold more than `longest` numbers."""
+    while first := file.read(1):
+        kind, count = _HEAD.unpack(first + _exactly(file, _HEAD.size - 1))
+        if count > longest:
+            raise FalseProof(f"a step holds {count:,} numbers, more than the problem has use for")
+        numbers = np.frombuffer(_exactly(file, 4 * count), "<u4").astype(np.int64)
+        yield ProofStep(
+            kind, numbers, np.frombuffer(_exactly(file, 8 * count * (kind == PHI)), "<f8")
+        )
+
+
+def _exactly(file: BinaryIO, size: int) -> bytes:
+    if len(data := file.read(size)) < size:
+        raise FalseProof("it ends in the middle of a step")
+    return data

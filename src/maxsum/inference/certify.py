@@ -1,0 +1,100 @@
+"""The front door of proofs."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from maxsum.core.arrays import EPSILON
+from maxsum.core.errors import InputError
+from maxsum.core.kernels.jit import clock
+from maxsum.core.problem import Problem, checked, packed
+from maxsum.core.proofs.checker import MOST_PROOF_ENTRIES, n_pairs
+from maxsum.core.result import Result, StopReason
+from maxsum.core.verify import Totals, checked_score, totals_of, verify
+from maxsum.inference.proving.relaxation import flat_phi
+from maxsum.inference.proving.search import Prover
+from maxsum.inference.runtime.budget import Budget
+
+_DEFAULT_WORK = 2e10
+
+
+def certify(
+    problem: Problem,
+    result: Result,
+    *,
+    time_limit: float | None = None,
+    work_limit: float | None = None,
+) -> Result:
+    """The result with a `proof`, and only the status and the bound that the proof shows.
+
+    A second, plainer search builds it, and trusts nothing of the result but its labels. If it
+    succeeds, `verify` proves the new result "optimal" or "infeasible". At a limit, or if the
+    claim was false, the status is "feasible" or "unknown", and `verify` confirms the bound.
+
+    Args:
+        problem: The problem that was solved.
+        result: What `solve` returned for it, or any `Result` with the labels to prove best.
+        time_limit: In seconds, compiling aside.
+        work_limit: In counted units of about a nanosecond. If neither limit is given, it is about
+            twenty seconds' worth.
+    """
+    given, budget = (
+        packed(checked(problem)),
+        Budget(time_limit, work_limit).set_default(_DEFAULT_WORK),
+    )
+    if not isinstance(result, Result):
+        raise InputError(f"result must be a maxsum.Result, not {type(result).__name__}")
+    if (size := n_pairs(given)) > MOST_PROOF_ENTRIES:
+        raise InputError(f"a proof takes {MOST_PROOF_ENTRIES:,} pairs of labels, not {size:,}")
+    labels = None if result.labels is None else given.complete(result.labels)[: problem.n_variables]
+    score = -math.inf if labels is None else checked_score(problem, labels)
+    if labels is not None and score == -math.inf:
+        raise InputError("the result's labelling is forbidden")
+    no_phi = (
+        np.zeros(given.layout.slot_start[-1]),
+        [np.zeros(len(own)) for own in given.factor_labels],
+    )
+    totals = totals_of(
+        given, np.zeros(problem.n_variables, np.int64) if labels is None else labels, *no_phi
+    )
+    target = 0.0 if totals is None else _target(totals, labels is not None, given.origin.cutoff)
+    has_phi = (
+        result.phi is not None
+        and verify(problem, replace(result, proof=None)).verdict != "rejected"
+    )
+    proof, bound = Prover(given, target, budget).prove(
+        flat_phi(given, result.phi) if has_phi else None
+    )
+
+    is_proved = totals is None or bound <= target
+    reason: StopReason = "proved" if is_proved else budget.stop_reason or "converged"
+    return Result(
+        status=("infeasible" if is_proved else "unknown")
+        if labels is None
+        else "optimal"
+        if is_proved
+        else "feasible",
+        labels=labels,
+        score=score,
+        bound=score if totals is None or is_proved else _bound(totals, bound),
+        method=result.method,
+        stop_reason=reason,
+        seconds=clock() - budget.began,
+        proof=proof,
+    )
+
+
+def _target(totals: Totals, has_labels: bool, cutoff: float) -> float:
+    """The highest bound, below the sum of the maxima, that `verify` takes for a proof."""
+    if has_labels:
+        return -totals.loss + (0.999 if totals.counts_whole_points else 0.75 * totals.tolerance)
+    return max(
+        totals.lowest * 1.001 - 1e-3,
+        cutoff - totals.top - 4 * EPSILON * (abs(cutoff) + totals.top_size),
+    )
+
+
+def _bound(totals: Totals, below_top: float) -> float:
+    bound = totals.top + below_top + 16 * EPSILON * (totals.top_size + abs(below_top))
+    return float(math.floor(bound) if totals.is_whole else bound)

@@ -1,0 +1,1 @@
+"""The plain search that writes proofs."""

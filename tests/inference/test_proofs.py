@@ -1,0 +1,214 @@
+"""True claims get a proof, and no false one does, however the proof or the solver is spoilt."""
+
+import io
+import json
+import struct
+import sys
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soak
+from factor_oracles import random_factor_instance
+from oracles import BruteForce, Instance, hard_problem
+from tampering import tamper
+
+import maxsum as ms
+from maxsum.core.proofs import leaves, steps
+from maxsum.inference.proving import search
+from maxsum.inference.relaxation import dual
+from maxsum.inference.runtime import incumbent, run
+from maxsum.inference.search import engine, hbfs
+from maxsum.tasks import sudoku
+
+TRIANGLE = ms.Problem(ms.Graph.complete(3), np.zeros((3, 2)), [[0, 1], [1, 0]])
+
+
+def kinds(proof):
+    steps.read_target(file := io.BytesIO(proof))
+    return Counter(chr(step.kind) for step in steps.read_steps(file, 10**9))
+
+
+@pytest.mark.parametrize("branches", [False, True])
+def test_what_solve_proves_is_certified(monkeypatch, branches):
+    if branches:
+        monkeypatch.setattr(search, "_NODES_PER_LEAF", 0)
+        monkeypatch.setattr(search, "_LAST_EFFORT", 0)
+    statuses, used = Counter(), Counter()
+    for seed in range(120):
+        problem = (
+            soak.draw_case(seed, Counter()) if seed % 3 else random_factor_instance(seed)
+        ).problem
+        proved = ms.certify(problem, result := ms.solve(problem))
+        assert proved.status == result.status
+        assert ms.verify(problem, proved), seed
+        statuses[proved.status] += 1
+        used += kinds(proved.proof)
+    assert set(statuses) == {"optimal", "infeasible"}
+    assert set(used) >= set("PRDSC" if branches else "PRC")
+
+
+def test_no_tampering_gets_a_false_claim_accepted():
+    tally = tamper(range(40))
+    assert tally["false", "accepted"] == 0
+    assert min(tally["false", "refused"], tally["true", "accepted"]) > 100
+
+
+def test_the_tampering_would_catch_a_lax_checker(monkeypatch):
+    monkeypatch.setattr("maxsum.core.proofs.checker.leaf_bound", lambda state, order: -np.inf)
+    assert tamper(range(10))["false", "accepted"] > 0
+
+
+def lazy_elimination(layout, plan, parts, labels, budget):
+    return len(parts)
+
+
+FAULTS = {
+    "branches forgotten": (hbfs.HybridBestFirst, "_bound", lambda self: -np.inf),
+    "a false dead end": (dual, "propagate", lambda layout, network: False),
+    "too low an energy": (
+        run,
+        "factor_peaks",
+        lambda *given, padding, true=run.factor_peaks: 1.1 * true(*given),
+    ),
+    "real scores taken for whole": (incumbent.Incumbent, "counts_whole_points", True),
+    "elimination that chooses nothing": (engine, "eliminate", lazy_elimination),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_false_claim_of_a_faulty_solver_is_not_certified(monkeypatch, fault):
+    monkeypatch.setattr(*FAULTS[fault])
+    n_false = 0
+    for seed in range(2500):
+        if (case := soak.draw_case(seed, Counter())).method != "search":
+            continue
+        with soak.overridden(case.settings):
+            result = ms.solve(case.problem, "search")
+        truth = BruteForce(case.instance)
+        try:
+            truth.check(result)
+        except AssertionError as error:
+            if str(error).startswith("false"):
+                proved, n_false = ms.certify(case.problem, result), n_false + 1
+                assert proved.status in ("feasible", "unknown")
+                assert ms.verify(case.problem, proved).verdict == "score only"
+                truth.check(proved)
+        if n_false == 3:
+            break
+    assert n_false, "the fault never showed"
+
+
+@pytest.mark.parametrize("limit", [0, 1e7, 1e8])
+def test_at_its_limit_it_proves_a_bound(limit):
+    result = ms.solve(problem := hard_problem(), work_limit=1e7)
+    proved = ms.certify(problem, result, work_limit=limit)
+    assert (proved.status, proved.stop_reason) == ("feasible", "work_limit")
+    assert ms.verify(problem, proved).verdict == "score only"
+    assert ms.verify(problem, replace(proved, bound=proved.bound - 1)).verdict == "rejected"
+    assert ms.verify(problem, replace(proved, status="optimal")).verdict == "rejected"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sudoku_and_its_lack_of_another_answer_are_certified(seed):
+    puzzle, solution = sudoku.generate(clues=0, random_state=seed)
+    problem = sudoku.problem(puzzle)
+    assert ms.verify(problem, ms.certify(problem, ms.solve(problem)))
+    unary, cell = problem.unary.copy(), int(np.argmin(puzzle))
+    unary[cell, solution[cell] - 1] = -np.inf
+    proved = ms.certify(other := problem.with_unary(unary), ms.solve(other))
+    assert (proved.status, ms.verify(other, proved).verdict) == ("infeasible", "proved")
+
+
+def test_a_file_bound_can_make_a_problem_infeasible(tmp_path):
+    edges = "".join(f"2 {u} {v} 0 2\n0 0 1\n1 1 1\n" for u, v in [(0, 1), (1, 2), (0, 2)])
+    (path := tmp_path / "p.wcsp").write_text(f"p 4 2 4 2\n2 2 2 2\n{edges}1 3 1 0\n")
+    proved = ms.certify(problem := ms.read(path), ms.solve(problem))
+    assert (proved.status, ms.verify(problem, proved).verdict) == ("infeasible", "proved")
+
+
+def step(letter, *numbers, values=()):
+    return letter.encode() + struct.pack(
+        f"<I{len(numbers)}I{len(values)}d", len(numbers), *numbers, *values
+    )
+
+
+HEAD = b"maxsum proof 1\n" + struct.pack("<d", -0.5)
+
+
+def test_a_proof_written_from_the_manual_is_accepted():
+    """Two of the three edges can differ, so the optimum is 1 below the sum of the maxima."""
+    best = replace(ms.solve(TRIANGLE), phi=None)
+    by_branching = step("S", 0, 1) + step("R") + step("C") + step("R") + step("C")
+    for body in step("C", 2, 0, 1), by_branching:
+        assert ms.verify(TRIANGLE, replace(best, proof=HEAD + body))
+
+
+@pytest.mark.parametrize(
+    ("proof", "message"),
+    [
+        (b"", "not a proof"),
+        (b"maxsum proof 2\n", "newer format"),
+        (HEAD[:-1], "ends in the middle"),
+        (HEAD[:-8] + struct.pack("<d", np.nan), "target"),
+        (HEAD, "branch still open"),
+        (HEAD + step("C"), "proves only the bound 3"),
+        (HEAD + step("C", 0, 1, 2) + step("R"), "at step 2, it goes on"),
+        (HEAD + step("C", 0, 0), "listed twice"),
+        (HEAD + step("S", 3, 0), "does not exist"),
+        (HEAD + step("S", 0, 0, 1), "no label on one side"),
+        (HEAD + step("D", 0, 1, 2), "need not all differ"),
+        (HEAD + step("P", 12, values=[0.0]), "slot"),
+        (HEAD + step("P", 0, values=[-np.inf]), "too large"),
+        (HEAD + b"P\xff\xff\xff\xff", "more than the problem has use for"),
+        (HEAD + step("X"), "no known kind"),
+        ("text", "not bytes"),
+    ],
+)
+def test_a_damaged_proof_is_rejected_with_the_cause(proof, message):
+    report = ms.verify(TRIANGLE, replace(ms.solve(TRIANGLE), phi=None, proof=proof))
+    assert report.verdict == "rejected"
+    assert message in report.reason
+
+
+def test_a_leaf_that_is_too_wide_is_rejected(monkeypatch):
+    monkeypatch.setattr(leaves, "MOST_LEAF_ENTRIES", 20)
+    proof = HEAD + step("C", 0, 1, 2)
+    assert "limit" in ms.verify(TRIANGLE, replace(ms.solve(TRIANGLE), phi=None, proof=proof)).reason
+
+
+def test_a_proof_may_be_deeper_than_the_recursion_limit():
+    n = sys.getrecursionlimit() + 10
+    problem = Instance([], [np.zeros(2)] * n, []).problem
+    proof = HEAD + b"".join(step("S", v, 0) for v in range(n)) + step("C") * (n + 1)
+    assert ms.verify(problem, replace(ms.solve(problem), phi=None, proof=proof))
+
+
+def test_bad_arguments_are_named():
+    result = ms.solve(TRIANGLE)
+    with pytest.raises(ms.InputError, match="Result"):
+        ms.certify(TRIANGLE, result.labels)
+    with pytest.raises(ms.InputError, match="forbidden"):
+        ms.certify(TRIANGLE.condition({0: 1 - result.labels[0]}), result)
+
+
+@pytest.mark.parametrize("output", ["r.json", "r.MPE"])
+def test_the_commands_write_a_proof_and_check_it(maxsum, tmp_path, output):
+    ms.write(TRIANGLE, tmp_path / "t.uai")
+    assert maxsum("solve", "t.uai", "-o", output, "--certificate", "t.proof")[0] == 0
+    assert maxsum("verify", "t.uai", output)[1].startswith("score only")
+    code, out, _ = maxsum("verify", "t.uai", output, "--certificate", "t.proof")
+    assert (code, out.startswith("proved"), "none is better" in out) == (0, True, True)
+    (tmp_path / "worse").write_text("0 0 0")
+    assert maxsum("verify", "t.uai", "worse", "--certificate", "t.proof")[0] == 1
+    assert maxsum("verify", "t.uai", output, "--certificate", "missing")[0] == 2
+    assert maxsum("solve", "t.uai", "-o", output, "--certificate", output)[0] == 2
+
+
+def test_the_command_reports_only_what_the_proof_shows(maxsum, tmp_path):
+    ms.write(hard_problem(), tmp_path / "h.LG")
+    maxsum("solve", "h.LG", "--work-limit", "1e7", "-o", "r.json", "--certificate", "p")
+    assert json.loads((tmp_path / "r.json").read_text())["status"] == "feasible"
+    code, out, _ = maxsum("verify", "h.LG", "r.json", "--certificate", "p")
+    assert (code, "the bound holds" in out) == (0, True)
