@@ -13,9 +13,10 @@ import seeds
 import maxsum as ms
 from maxsum.cli import solving
 from maxsum.cli import tagging as tagging_commands
+from maxsum.core.proofs import steps
 from maxsum.formats.answers import read_answer
 from maxsum.formats.problems import write
-from maxsum.inference.proving import search
+from maxsum.inference.proving import root, search
 from maxsum.tasks import sudoku, tagging
 from maxsum.tasks.tagging import chunking, writing
 
@@ -69,7 +70,7 @@ def result(data, folder):
 
 @cache
 def _certified():
-    """A search with splits, a group, a factor and leaves of both kinds."""
+    """A search with splits, a group, a factor, inequalities and leaves of both kinds."""
     rng, graph = np.random.default_rng(0), ms.Graph.complete(5)
     tables = np.where(np.eye(5), -np.inf, rng.integers(9, size=(10, 5, 5)))
     problem = ms.Problem(
@@ -77,8 +78,12 @@ def _certified():
     )
     best = ms.solve(problem)
     proofs = [ms.certify(problem, best).proof]
-    with patch.multiple(search, _NODES_PER_LEAF=0, _LAST_EFFORT=0):
-        proofs.append(ms.certify(problem, best).proof)
+    for efforts in (), (1, 2):
+        at_root = patch.multiple(root, EFFORTS=efforts, _ROOT_LEAF=0, _WIDE=0)
+        with at_root, patch.object(search, "STEPS_PER_LEAF", 0):
+            proofs.append(ms.certify(problem, best).proof)
+    triangle = steps.encoded(steps.CYCLES, [1, 3, 1, 2, 8]) + steps.encoded(steps.PHI, [115], [1])
+    proofs.append(proofs[0][:23] + triangle + proofs[0][23:])
     worse = ms.solve(problem.condition({0: (best.labels[0] + 1) % 5}))
     assert worse.score < best.score
     return problem, worse, proofs

@@ -8,6 +8,7 @@ makes 25 for each seed, and exits with 1 if any false claim is accepted.
 import io
 import sys
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -17,9 +18,24 @@ from oracles import Instance
 
 import maxsum as ms
 from maxsum.core.proofs import steps
-from maxsum.inference.proving import search
+from maxsum.inference.proving import root, search
 
 N_EACH = 25
+# Elimination at the root would finish any problem that brute force can.
+STYLES = {
+    "defaults": ({}, search.STEPS_PER_LEAF),
+    "splits": ({"EFFORTS": ()}, 0),
+    "splits and elimination": ({"EFFORTS": ()}, 0.3),
+    "inequalities": ({"EFFORTS": (1, 2), "_ROOT_LEAF": 0, "_WIDE": 0}, 0),
+    "inequalities and elimination": ({"EFFORTS": (1, 2), "_ROOT_LEAF": 0, "_WIDE": 0}, 0.3),
+}
+
+
+@contextmanager
+def proving_by(style):
+    at_root, per_leaf = STYLES[style]
+    with patch.dict(vars(root), at_root), patch.object(search, "STEPS_PER_LEAF", per_leaf):
+        yield
 
 
 def draw_instance(rng):
@@ -41,7 +57,7 @@ def draw_instance(rng):
 
 def spoilt_proof(rng, proof, n):
     target, listed = steps.read_target(file := io.BytesIO(proof)), [*steps.read_steps(file, 10**9)]
-    at, kind = int(rng.integers(len(listed))), int(rng.integers(7))
+    at, kind = int(rng.integers(len(listed))), int(rng.integers(9))
     leaves, phis = ([i for i, own in enumerate(listed) if own.kind == wanted] for wanted in b"CP")
     if kind == 0:
         del listed[rng.choice(leaves)]
@@ -55,6 +71,11 @@ def spoilt_proof(rng, proof, n):
         listed = [*listed[:at], *[(steps.CLOSE, (), ())] * int(rng.integers(1, 4))]
     elif kind == 4:
         target -= 10 * rng.random()
+    elif kind == 6 and (rows := [own for own in listed if own.kind in b"KY"]):
+        numbers = rows[0].numbers
+        numbers[rng.integers(numbers[0] + 1, len(numbers))] ^= 1 << rng.integers(3)
+    elif kind == 7:
+        listed.insert(at, (steps.REDUCE, rng.permutation(2 * n)[:n], ()))
     data = bytearray(b"".join([steps.header(target), *(steps.encoded(*own) for own in listed)]))
     if kind == 5:
         data[rng.integers(len(data))] ^= 1 << rng.integers(8)
@@ -73,8 +94,7 @@ def tamper(seeds):
     tally = Counter()
     for seed in seeds:
         instance = draw_instance(rng := np.random.default_rng(seed))
-        settings = {"_NODES_PER_LEAF": rng.choice([0, 0.3, 30]), "_LAST_EFFORT": 0}
-        with patch.multiple(search, **settings):
+        with proving_by(rng.choice([*STYLES])):
             honest = ms.certify(instance.problem, ms.solve(instance.problem))
         for _ in range(N_EACH):
             own = with_a_raised_entry(rng, instance) if rng.random() < 0.4 else instance

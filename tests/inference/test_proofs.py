@@ -12,14 +12,13 @@ import pytest
 import soak
 from factor_oracles import random_factor_instance
 from oracles import BruteForce, Instance, hard_problem
-from tampering import tamper
+from tampering import STYLES, draw_instance, proving_by, tamper
 
 import maxsum as ms
 from maxsum.core.proofs import leaves, steps
-from maxsum.inference.proving import search
 from maxsum.inference.relaxation import dual
 from maxsum.inference.runtime import incumbent, run
-from maxsum.inference.search import engine, hbfs
+from maxsum.inference.search import engine, hbfs, tactics
 from maxsum.tasks import sudoku
 
 TRIANGLE = ms.Problem(ms.Graph.complete(3), np.zeros((3, 2)), [[0, 1], [1, 0]])
@@ -30,23 +29,46 @@ def kinds(proof):
     return Counter(chr(step.kind) for step in steps.read_steps(file, 10**9))
 
 
-@pytest.mark.parametrize("branches", [False, True])
-def test_what_solve_proves_is_certified(monkeypatch, branches):
-    if branches:
-        monkeypatch.setattr(search, "_NODES_PER_LEAF", 0)
-        monkeypatch.setattr(search, "_LAST_EFFORT", 0)
+@pytest.mark.parametrize("style", STYLES)
+def test_what_solve_proves_is_certified(style):
     statuses, used = Counter(), Counter()
-    for seed in range(120):
-        problem = (
-            soak.draw_case(seed, Counter()) if seed % 3 else random_factor_instance(seed)
-        ).problem
-        proved = ms.certify(problem, result := ms.solve(problem))
-        assert proved.status == result.status
+    for seed in range(75):
+        problem = [
+            random_factor_instance,
+            lambda seed: soak.draw_case(seed, Counter()),
+            lambda seed: draw_instance(np.random.default_rng(seed)),
+        ][seed % 3](seed).problem
+        with proving_by(style):
+            proved = ms.certify(problem, result := ms.solve(problem))
+        assert proved.status == result.status, seed
         assert ms.verify(problem, proved), seed
         statuses[proved.status] += 1
         used += kinds(proved.proof)
     assert set(statuses) == {"optimal", "infeasible"}
-    assert set(used) >= set("PRDSC" if branches else "PRC")
+    assert set(used) >= set({"d": "PRC", "s": "PRDSC", "i": "PRKYSC"}[style[0]])
+
+
+def frustrated_torus(rng):
+    nodes = np.arange(400).reshape(20, 20)
+    edges = np.stack([np.stack([nodes, np.roll(nodes, 1, axis)], -1) for axis in (0, 1)])
+    tables = rng.normal(size=(800, 1, 1)) * np.eye(2)
+    return ms.Problem(ms.Graph(400, edges.reshape(-1, 2)), rng.normal(size=(400, 2)) / 9, tables)
+
+
+def auction(rng):
+    """Bids for a few goods each, of which no two may share one."""
+    goods = rng.random((90, 30)) < 0.1
+    edges = np.argwhere(np.triu(goods @ goods.T, 1))
+    unary = np.column_stack([np.zeros(90), rng.integers(50, size=90) * goods.sum(axis=1)])
+    return ms.Problem(ms.Graph(90, edges), unary, [[0, 0], [0, -np.inf]])
+
+
+@pytest.mark.parametrize(("draw", "letter"), [(frustrated_torus, "Y"), (auction, "K")])
+def test_inequalities_prove_what_is_too_wide_to_eliminate(draw, letter):
+    problem = draw(np.random.default_rng(0))
+    proved = ms.certify(problem, ms.solve(problem), work_limit=2e9)
+    assert ms.verify(problem, proved)
+    assert kinds(proved.proof)[letter] == 1
 
 
 def test_no_tampering_gets_a_false_claim_accepted():
@@ -65,7 +87,7 @@ def lazy_elimination(layout, plan, parts, labels, budget):
 
 
 FAULTS = {
-    "branches forgotten": (hbfs.HybridBestFirst, "_bound", lambda self: -np.inf),
+    "a dive that gives up": (hbfs, "explore", lambda *given: hbfs.EXHAUSTED),
     "a false dead end": (dual, "propagate", lambda layout, network: False),
     "too low an energy": (
         run,
@@ -80,6 +102,9 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_false_claim_of_a_faulty_solver_is_not_certified(monkeypatch, fault):
     monkeypatch.setattr(*FAULTS[fault])
+    # Local search would find the optimum, and so hide the fault.
+    for name in "anneal", "polish":
+        monkeypatch.setattr(tactics._LocalSearch, name, lambda self, allowance: None)
     n_false = 0
     for seed in range(2500):
         if (case := soak.draw_case(seed, Counter())).method != "search":
@@ -141,7 +166,9 @@ def test_a_proof_written_from_the_manual_is_accepted():
     """Two of the three edges can differ, so the optimum is 1 below the sum of the maxima."""
     best = replace(ms.solve(TRIANGLE), phi=None)
     by_branching = step("S", 0, 1) + step("R") + step("C") + step("R") + step("C")
-    for body in step("C", 2, 0, 1), by_branching:
+    by_a_cycle = step("Y", 1, 3, 1, 3, 5) + step("P", 12, values=[1.0]) + step("C")
+    by_cliques = step("K", 2, 3, 3, 0, 2, 4, 1, 3, 5) + step("P", 12, 13, values=[1, 1]) + step("C")
+    for body in step("C", 2, 0, 1), by_branching, by_a_cycle, by_cliques:
         assert ms.verify(TRIANGLE, replace(best, proof=HEAD + body))
 
 
@@ -159,9 +186,17 @@ def test_a_proof_written_from_the_manual_is_accepted():
         (HEAD + step("S", 3, 0), "does not exist"),
         (HEAD + step("S", 0, 0, 1), "no label on one side"),
         (HEAD + step("D", 0, 1, 2), "need not all differ"),
+        (HEAD + step("S", 0, 0) + step("K", 1, 2, 0, 2), "within a first branch"),
+        (HEAD + step("R", 6), "label does not exist"),
+        (HEAD + step("K"), "a list is empty"),
+        (HEAD + step("K", 1, 3, 0, 2), "wrong size"),
+        (HEAD + step("K", 1, 2, 0, 0), "do not ascend"),
+        (HEAD + step("Y", 1, 2, 0, 3), "not closed"),
+        (HEAD + step("Y", 1, 3, 0, 3, 5), "not odd"),
+        (HEAD + step("Y", 1, 3, 1, 3, 5) + step("P", 12, values=[-1.0]), "negative"),
         (HEAD + step("P", 12, values=[0.0]), "slot"),
         (HEAD + step("P", 0, values=[-np.inf]), "too large"),
-        (HEAD + b"P\xff\xff\xff\xff", "more than the problem has use for"),
+        (HEAD + b"P\xff\xff\xff\xff", "more than the limit"),
         (HEAD + step("X"), "no known kind"),
         ("text", "not bytes"),
     ],

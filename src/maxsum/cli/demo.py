@@ -1,4 +1,6 @@
-"""`maxsum demo`: learn Sudoku from one generated puzzle, and solve others."""
+"""`maxsum demo`: learn Sudoku from one generated puzzle, solve others, and check the proofs."""
+
+from dataclasses import replace
 
 import numpy as np
 from rich.console import Console
@@ -6,7 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from maxsum.cli.grids import grid_text
-from maxsum.core.arrays import Floats
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.result import Result
+from maxsum.core.verify import verify
+from maxsum.inference.certify import certify
 from maxsum.tasks import sudoku
 
 _NEW_PUZZLES = 5
@@ -30,21 +35,32 @@ def run_demo(seed: int | None) -> None:
 
     unseen = [sudoku.generate(clues=0, random_state=rng) for _ in range(_NEW_PUZZLES)]
     results = model.predict_results([clues for clues, _ in unseen])
-    answers = [model.classes_[result.labels] for result in results]
     console.print("\nPuzzles that it has never seen, the first with its answer:\n")
-    first = unseen[0][0]
-    console.print(_side_by_side(grid_text(first, first), grid_text(first, answers[0])), "")
+    first, answer = unseen[0][0], model.classes_[results[0].labels]
+    console.print(_side_by_side(grid_text(first, first), grid_text(first, answer)), "")
     solved = 0
-    for (clues, truth), answer, result in zip(unseen, answers, results, strict=True):
-        is_right = np.array_equal(answer, truth)
+    for (clues, _), result in zip(unseen, results, strict=True):
+        is_right, proof_size = _is_the_only_solution(clues, result)
         solved += is_right
+        verdict = f"right (proof of {proof_size / 1000:.0f} kB checked)" if is_right else "WRONG"
         console.print(
-            f"  {np.count_nonzero(clues)} clues: {'right' if is_right else 'WRONG'} "
-            f"in {1000 * result.seconds:.0f} ms, status {result.status}"
+            f"  {np.count_nonzero(clues)} clues, {1000 * result.seconds:.0f} ms: {verdict}"
         )
     console.print(f"\nSolved {solved} of {len(unseen)}.")
-    if any(result.status != "optimal" for result in results):
-        console.print('"feasible" means not proved to be the best grid under the learned scores.')
+    console.print("Each proof shows that the rules allow this grid and no other.")
+
+
+def _is_the_only_solution(clues: Ints, result: Result) -> tuple[bool, int]:
+    """Each of its digits is made to cost 1, so any other solution would score more.
+
+    Also returns the size of the proof.
+    """
+    rules, labels = sudoku.problem(clues), np.asarray(result.labels)
+    if rules.score(labels) == -np.inf:
+        return False, 0
+    problem = rules.with_unary(rules.unary - np.eye(9)[labels])
+    proved = certify(problem, replace(result, phi=None))
+    return bool(verify(problem, proved)), len(proved.proof or b"")
 
 
 def _side_by_side(left: Text, right: Text) -> Table:

@@ -5,18 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxsum.core.arrays import EPSILON
+from maxsum.core.arrays import EPSILON, Floats, Ints
 from maxsum.core.errors import InputError
 from maxsum.core.kernels.jit import clock
+from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, checked, packed
-from maxsum.core.proofs.checker import MOST_PROOF_ENTRIES, n_pairs
-from maxsum.core.result import Result, StopReason
+from maxsum.core.proofs.checker import MOST_PAIRS, n_pairs
+from maxsum.core.result import Result, Status, StopReason
 from maxsum.core.verify import Totals, checked_score, totals_of, verify
 from maxsum.inference.proving.relaxation import flat_phi
-from maxsum.inference.proving.search import Prover
+from maxsum.inference.proving.root import prepare_root, start_proof
+from maxsum.inference.proving.search import ProofSearch
+from maxsum.inference.proving.writer import ProofWriter
 from maxsum.inference.runtime.budget import Budget
 
 _DEFAULT_WORK = 2e10
+_TRIAL_STEPS = 100
 
 
 def certify(
@@ -39,60 +43,67 @@ def certify(
         work_limit: In counted units of about a nanosecond. If neither limit is given, it is about
             twenty seconds' worth.
     """
-    given, budget = (
-        packed(checked(problem)),
-        Budget(time_limit, work_limit).set_default(_DEFAULT_WORK),
-    )
+    given = packed(checked(problem))
+    budget = Budget(time_limit, work_limit).set_default(_DEFAULT_WORK)
     if not isinstance(result, Result):
         raise InputError(f"result must be a maxsum.Result, not {type(result).__name__}")
-    if (size := n_pairs(given)) > MOST_PROOF_ENTRIES:
-        raise InputError(f"a proof takes {MOST_PROOF_ENTRIES:,} pairs of labels, not {size:,}")
+    if (size := n_pairs(given)) > MOST_PAIRS:
+        raise InputError(f"a proof takes {MOST_PAIRS:,} pairs of labels, not {size:,}")
     labels = None if result.labels is None else given.complete(result.labels)[: problem.n_variables]
     score = -math.inf if labels is None else checked_score(problem, labels)
     if labels is not None and score == -math.inf:
         raise InputError("the result's labelling is forbidden")
-    no_phi = (
-        np.zeros(given.layout.slot_start[-1]),
-        [np.zeros(len(own)) for own in given.factor_labels],
-    )
-    totals = totals_of(
-        given, np.zeros(problem.n_variables, np.int64) if labels is None else labels, *no_phi
-    )
+    no_phi = [np.zeros(len(own)) for own in given.factor_labels]
+    chosen = np.zeros(problem.n_variables, np.int64) if labels is None else labels
+    totals = totals_of(given, chosen, np.zeros(given.layout.slot_start[-1]), no_phi)
     target = 0.0 if totals is None else _target(totals, labels is not None, given.origin.cutoff)
-    has_phi = (
-        result.phi is not None
-        and verify(problem, replace(result, proof=None)).verdict != "rejected"
-    )
-    proof, bound = Prover(given, target, budget).prove(
-        flat_phi(given, result.phi) if has_phi else None
-    )
 
-    is_proved = totals is None or bound <= target
-    reason: StopReason = "proved" if is_proved else budget.stop_reason or "converged"
+    has_phi = result.phi is not None
+    has_phi = has_phi and verify(problem, replace(result, proof=None)).verdict != "rejected"
+    phi = flat_phi(given, result.phi) if has_phi else None
+    writer = _prove(given, target, budget, None if labels is None else given.complete(labels), phi)
+
+    status: Status = "infeasible" if labels is None else "optimal"
+    bound: float = score
+    reason: StopReason = "proved"
+    if totals is not None and writer.checker.bound > target:
+        status = "unknown" if labels is None else "feasible"
+        bound, reason = _bound(totals, writer.checker.bound), budget.stop_reason or "converged"
     return Result(
-        status=("infeasible" if is_proved else "unknown")
-        if labels is None
-        else "optimal"
-        if is_proved
-        else "feasible",
+        status=status,
         labels=labels,
         score=score,
-        bound=score if totals is None or is_proved else _bound(totals, bound),
+        bound=bound,
         method=result.method,
         stop_reason=reason,
         seconds=clock() - budget.began,
-        proof=proof,
+        proof=writer.file.getvalue(),
     )
+
+
+def _prove(
+    problem: PackedProblem, target: float, budget: Budget, labels: Ints | None, phi: Floats | None
+) -> ProofWriter:
+    writer = start_proof(problem, target, budget, phi)
+    if writer.is_open and writer.checker.groups:
+        # Counting on groups often leaves just a few splits, as in a puzzle.
+        writer.budget = budget.fork()
+        writer.budget.allow(min(_TRIAL_STEPS * writer.step_work, budget.work_left / 2))
+        ProofSearch(writer, None).finish()
+        budget.spent = writer.budget.spent
+        if writer.checker.bound <= target:
+            return writer
+        writer = start_proof(problem, target, budget, phi)
+    ProofSearch(writer, prepare_root(writer, labels)).finish()
+    return writer
 
 
 def _target(totals: Totals, has_labels: bool, cutoff: float) -> float:
     """The highest bound, below the sum of the maxima, that `verify` takes for a proof."""
     if has_labels:
         return -totals.loss + (0.999 if totals.counts_whole_points else 0.75 * totals.tolerance)
-    return max(
-        totals.lowest * 1.001 - 1e-3,
-        cutoff - totals.top - 4 * EPSILON * (abs(cutoff) + totals.top_size),
-    )
+    at_cutoff = cutoff - totals.top - 4 * EPSILON * (abs(cutoff) + totals.top_size)
+    return max(totals.lowest * 1.001 - 1e-3, at_cutoff)
 
 
 def _bound(totals: Totals, below_top: float) -> float:

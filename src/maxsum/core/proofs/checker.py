@@ -1,25 +1,25 @@
 """Follows a proof step by step, and finds the bound that it proves.
 
-A proof is a tree, written depth first. Throughout, every labelling that scores above the target is
-either within a branch that is still open, or scores at most `bound`.
+A proof is a tree, written depth first. Throughout, if a labelling scores above `bound`, then one
+that scores as much is within a branch that is still open.
 """
 
 from typing import BinaryIO
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, ranges
+from maxsum.core.arrays import Floats, Ints
 from maxsum.core.higher_order.assignment import Distinct
 from maxsum.core.packed import PackedProblem
 from maxsum.core.proofs import steps
+from maxsum.core.proofs.inequalities import MOST_TERMS, add_cliques, add_cycles
 from maxsum.core.proofs.leaves import leaf_bound
+from maxsum.core.proofs.reductions import count_labels, drop_dominated, drop_hopeless
 from maxsum.core.proofs.state import ProofState
 from maxsum.core.proofs.steps import FalseProof, ProofStep
 
-MOST_PROOF_ENTRIES = 1 << 26
-_LARGEST_PHI = 1e280
-# Sums of losses, which all have one sign, are out by less than this share.
-_LESS = 1 - 1e-9
+MOST_PAIRS = 1 << 26
+LARGEST_PHI = 1e280
 
 
 def n_pairs(problem: PackedProblem) -> int:
@@ -29,7 +29,7 @@ def n_pairs(problem: PackedProblem) -> int:
 def proved_bound(problem: PackedProblem, file: BinaryIO) -> float:
     """On every labelling's score, less the sum of all maxima. Raises `FalseProof`."""
     checker, number = Checker(problem, steps.read_target(file)), 0
-    longest = len(checker.state.phi) + len(checker.state.label_node) + 1
+    longest = len(checker.state.phi) + len(checker.state.label_node) + MOST_TERMS
     try:
         for step in steps.read_steps(file, longest):
             checker.take(step)
@@ -45,41 +45,37 @@ class Checker:
     def __init__(self, problem: PackedProblem, target: float) -> None:
         if not target < np.inf:
             raise FalseProof("its target is not a number")
-        if n_pairs(problem) > MOST_PROOF_ENTRIES:
-            raise FalseProof(
-                f"a proof takes a problem of at most {MOST_PROOF_ENTRIES:,} pairs of labels"
-            )
-        self.state, self.target, self.bound, self.is_finished = (
-            ProofState(problem),
-            target,
-            target,
-            False,
-        )
+        if n_pairs(problem) > MOST_PAIRS:
+            raise FalseProof(f"a proof takes a problem of at most {MOST_PAIRS:,} pairs of labels")
+        self.state, self.is_finished = ProofState(problem), False
+        self.target = self.bound = target
         # For each open split: the entries before it, and the labels of its first branch.
         self._open: list[tuple[int, Ints]] = []
-        self._groups = [
-            own.nodes
-            for own in problem.factors
-            if isinstance(own, Distinct) and own.penalty == np.inf
-        ]
+        distinct = (own for own in problem.factors if isinstance(own, Distinct))
+        self.groups = [own.nodes for own in distinct if own.penalty == np.inf]
         self._room = 2 * len(problem.graph.edges) + len(self.state.counts)
 
     def take(self, step: ProofStep) -> None:
-        kind, numbers, values = step
+        (kind, numbers, values), state = step, self.state
         if self.is_finished:
             raise FalseProof("it goes on after its last leaf")
+        if self._open and kind in (steps.DISTINCT, steps.CLIQUES, steps.CYCLES):
+            raise FalseProof("a group or an inequality is within a first branch")
         if kind == steps.PHI:
             self._set_phi(numbers, values)
-        elif kind == steps.REDUCE and not len(numbers):
-            while self._drop_hopeless() or self._count_labels():
-                pass
+        elif kind == steps.REDUCE:
+            self._reduce(_distinct(numbers, len(state.label_node), "label"))
         elif kind == steps.DISTINCT:
-            self._add_group(self._nodes(numbers))
+            self._add_group(_distinct(numbers, len(state.counts), "node"))
+        elif kind == steps.CLIQUES:
+            add_cliques(state, numbers)
+        elif kind == steps.CYCLES:
+            add_cycles(state, numbers)
         elif kind == steps.SPLIT and len(numbers):
-            self._split(int(self._nodes(numbers[:1])[0]), numbers[1:])
+            self._split(int(_distinct(numbers[:1], len(state.counts), "node")[0]), numbers[1:])
         elif kind == steps.CLOSE:
-            order = self._nodes(numbers)
-            self.close(leaf_bound(self.state, order[self.state.n_live[order] > 1]))
+            order = _distinct(numbers, len(state.counts), "node")
+            self.close(leaf_bound(state, order[state.n_live[order] > 1]))
         else:
             raise FalseProof("a step is of no known kind")
 
@@ -91,20 +87,21 @@ class Checker:
             self.state.go_back(n_entries)
             self.state.remove_labels(labels)
 
-    def _nodes(self, numbers: Ints) -> Ints:
-        if numbers.max(initial=-1) >= len(self.state.counts) or len(np.unique(numbers)) < len(
-            numbers
-        ):
-            raise FalseProof("a node does not exist, or is listed twice")
-        return numbers
-
     def _set_phi(self, slots: Ints, values: Floats) -> None:
-        if (
-            slots.max(initial=-1) >= len(self.state.phi)
-            or not (np.abs(values) <= _LARGEST_PHI).all()
-        ):
-            raise FalseProof("phi has a slot that does not exist, or a value that is too large")
+        least = np.where(slots < len(self.state.slot_label), -LARGEST_PHI, 0.0)
+        if slots.max(initial=-1) >= len(self.state.phi):
+            raise FalseProof("phi has no such slot")
+        if not ((least <= values) & (values <= LARGEST_PHI)).all():
+            raise FalseProof("a value of phi is too large, or a multiplier is negative")
         self.state.set_phi(slots, values)
+
+    def _reduce(self, rivals: Ints) -> None:
+        state = self.state
+        if state.energy.total > self.target:
+            drop_dominated(state, rivals)
+        while state.energy.total > self.target:
+            if not (drop_hopeless(state, self.target) or count_labels(state, self.groups)):
+                break
 
     def _split(self, v: int, kept: Ints) -> None:
         state = self.state
@@ -116,66 +113,19 @@ class Checker:
         state.depth += 1
         state.remove_labels(state.label_start[v] + live[~is_kept])
 
-    def _drop_hopeless(self) -> bool:
-        """Remove the labels and entries with which the energy is at most the target. Returns
-        whether a label went."""
-        state, energy = self.state, self.state.energy
-        if energy.total <= self.target:
-            return False
-        least, labels = (self.target - energy.total) / _LESS, state.slot_label[: len(energy.slots)]
-        losses = energy.nodes + np.bincount(labels, energy.slots, len(energy.nodes))
-        is_kept = losses > least
-        elsewhere = np.where(is_kept[labels], losses[labels], -np.inf) - np.where(
-            is_kept[labels], energy.slots, 0.0
-        )
-        _, first, second = state.entries
-        state.keep_entries(energy.entries + elsewhere[first] + elsewhere[second] > least)
-        if len(hopeless := np.flatnonzero(state.is_live & ~is_kept)):
-            state.remove_labels(hopeless)
-        return len(hopeless) > 0
-
     def _add_group(self, nodes: Ints) -> None:
-        state, edges, (_, first, second) = (
-            self.state,
-            self.state.problem.graph.edges,
-            self.state.entries,
-        )
-        if self._open or len(nodes) < 2 or (room := self._room - len(nodes)) < 0:
-            raise FalseProof(
-                "a group of nodes is within a branch, is too small, or is one too many"
-            )
-        is_within = np.isin(edges[:, 0], nodes) & np.isin(edges[:, 1], nodes)
+        state, (_, first, second, _) = self.state, self.state.entries
+        if len(nodes) < 2 or len(nodes) > self._room:
+            raise FalseProof("a group of nodes is too small, or is one too many")
+        is_within = np.isin(state.edges[:, 0], nodes) & np.isin(state.edges[:, 1], nodes)
         number = state.slot_label - state.label_start[state.label_node[state.slot_label]]
         may_agree = is_within[state.slot_edge[first]] & (number[first] == number[second])
         if 2 * is_within.sum() < len(nodes) * (len(nodes) - 1) or may_agree.any():
             raise FalseProof("the nodes of a group need not all differ")
-        self._groups, self._room = [*self._groups, nodes], room
+        self.groups, self._room = [*self.groups, nodes], self._room - len(nodes)
 
-    def _count_labels(self) -> bool:
-        """In each group, a label that one node must take goes from the others. With as many labels
-        as nodes, each must be taken; with fewer, no labelling is left. Returns whether one went."""
-        state = self.state
-        if not self._groups or state.energy.total <= self.target:
-            return False
-        members, sizes = np.concatenate(self._groups), np.array([*map(len, self._groups)])
-        labels, widest = (
-            ranges(state.label_start[members], state.counts[members]),
-            state.counts[members].max(),
-        )
-        is_live = state.is_live[labels]
-        group = np.arange(len(sizes)).repeat(sizes).repeat(state.counts[members])[is_live]
-        labels, nodes = labels[is_live], state.label_node[labels[is_live]]
-        keys, key, n_takers = np.unique(
-            group * widest + labels - state.label_start[nodes],
-            return_inverse=True,
-            return_counts=True,
-        )
-        spare = (np.bincount(keys // widest, minlength=len(sizes)) - sizes)[group]
-        is_fixed = state.n_live[nodes] == 1
-        is_lost = (np.bincount(key, is_fixed)[key] > is_fixed) | (spare < 0)
-        needed = np.zeros(len(state.label_node), bool)
-        needed[labels[(spare == 0) & (n_takers[key] == 1)]] = True
-        is_lost |= np.bincount(state.label_node, needed)[nodes] > needed[labels]
-        if is_lost.any():
-            state.remove_labels(labels[is_lost])
-        return bool(is_lost.any())
+
+def _distinct(numbers: Ints, count: int, what: str) -> Ints:
+    if numbers.max(initial=-1) >= count or len(np.unique(numbers)) < len(numbers):
+        raise FalseProof(f"a {what} does not exist, or is listed twice")
+    return numbers

@@ -10,9 +10,9 @@ import numpy as np
 
 from maxsum.core.arrays import EPSILON, Flags, Floats, Ints, ranges, starts_of
 from maxsum.core.packed import PackedProblem
+from maxsum.core.system.caching import cached_property
 
 _LIVE = np.iinfo(np.int64).max
-_SMALLER = 1 - 4 * EPSILON
 
 
 class Energy(NamedTuple):
@@ -25,37 +25,57 @@ class Energy(NamedTuple):
     factor_peaks: list[float]
 
 
+class Entries(NamedTuple):
+    """Pairs of labels on the edges."""
+
+    scores: Floats
+    first: Ints  # the slots of the two labels
+    second: Ints
+    places: Ints  # among all pairs, edge by edge and row by row
+
+
+class Inequalities(NamedTuple):
+    """Each is never negative: its constant, plus its pairs, less the constant times its labels."""
+
+    start: Ints
+    terms: Ints  # a label, or the number of labels plus the place of a pair
+    constants: Floats  # 1 or -1
+
+
 class ProofState:
-    """An *entry* is an allowed pair of labels on an edge, given by its two slots. A *slot* is a
-    place in φ: a label at one end of an edge, or at one node of a factor."""
+    """φ has a *slot* for each label at each end of an edge and at each node of a factor. The
+    multipliers of the inequalities follow."""
 
     def __init__(self, problem: PackedProblem) -> None:
-        self.problem, data, self.counts = problem, problem.layout, problem.n_labels
-        self.label_start, self.slot_start, ends = (
-            data.label_start,
-            data.slot_start,
-            problem.graph.edges.ravel(),
-        )
-        self.label_node = np.arange(len(self.counts)).repeat(self.counts)
-        self.slot_edge = np.arange(len(ends)).repeat(self.counts[ends]) // 2
-        self.slot_label = np.concatenate(
-            [ranges(self.label_start[ends], self.counts[ends]), *problem.factor_labels]
-        )
+        data, counts, edges = problem.layout, problem.n_labels, problem.graph.edges
+        self.problem, self.counts, self.edges = problem, counts, edges
+        self.label_start, self.slot_start = data.label_start, data.slot_start
+        self.label_node = np.arange(len(counts)).repeat(counts)
+        self.slot_edge = np.arange(len(edges)).repeat(counts[edges].sum(axis=1))
+        self.edge_labels = ranges(self.label_start[edges.ravel()], counts[edges.ravel()])
+        self.slot_label = np.concatenate([self.edge_labels, *problem.factor_labels])
         self.factor_start = self.slot_start[-1] + starts_of([*map(len, problem.factor_labels)])
-        self.phi = np.zeros(len(self.slot_label))
-        self._degree = np.bincount(self.slot_label, minlength=len(data.unary))
+        self.degree = np.bincount(self.slot_label, minlength=len(data.unary))
 
+        rows, columns = counts[edges.T]
+        sizes, widths = rows * columns, columns.repeat(rows)
+        self.pair_start = starts_of(sizes)
+        self.pair_scores = data.pool[ranges(data.table_start[data.table], sizes)]
+        self.pair_scores *= data.weight.repeat(sizes)
         self._unary = _from_tops(data.unary, self.label_start)
         self._removed_at = np.where(self._unary > -np.inf, _LIVE, -1)
-        rows, columns = self.counts[problem.graph.edges.T]
-        scores = data.pool[ranges(data.table_start[data.table], rows * columns)]
-        scores = _from_tops(scores * data.weight.repeat(rows * columns), starts_of(rows * columns))
-        row_slots, widths = ranges(self.slot_start[:-1:2], rows), columns.repeat(rows)
-        slots = row_slots.repeat(widths), ranges(self.slot_start[1::2].repeat(rows), widths)
-        self._entries, self.n_entries = (scores, *slots), len(scores)
-        self.depth = 0
+        self._entries = Entries(
+            _from_tops(self.pair_scores, self.pair_start),
+            ranges(self.slot_start[:-1:2], rows).repeat(widths),
+            ranges(self.slot_start[1::2].repeat(rows), widths),
+            np.arange(self.pair_start[-1]),
+        )
+        self.phi = np.zeros(len(self.slot_label))
+        self.inequalities = Inequalities(starts_of([]), np.empty(0, np.int64), np.empty(0))
+        self.depth, self.n_entries = 0, len(self.pair_scores)
         self._energy: Energy | None = None
-        self.keep_entries(scores > -np.inf)
+        self._loads: Floats | None = None
+        self.keep_entries(self.pair_scores > -np.inf)
 
     @property
     def is_live(self) -> Flags:
@@ -66,27 +86,51 @@ class ProofState:
         return np.bincount(self.label_node[self.is_live], minlength=len(self.counts))
 
     @property
-    def entries(self) -> tuple[Floats, Ints, Ints]:
-        """The scores and the slots of those that are left."""
-        scores, first, second = self._entries
-        return scores[: self.n_entries], first[: self.n_entries], second[: self.n_entries]
+    def entries(self) -> Entries:
+        """Those that are left."""
+        return Entries._make(column[: self.n_entries] for column in self._entries)
+
+    @property
+    def is_left(self) -> Flags:
+        """For each place of a pair."""
+        flags = np.zeros(len(self.pair_scores), bool)
+        flags[self.entries.places[self.energy.entries > -np.inf]] = True
+        return flags
+
+    @cached_property
+    def is_whole(self) -> bool:
+        scores = self.pair_scores, self.problem.layout.unary
+        return all((own == np.floor(own)).all() for own in scores)
+
+    @property
+    def multipliers(self) -> Floats:
+        return self.phi[len(self.slot_label) :]
 
     def set_phi(self, slots: Ints, values: Floats) -> None:
         self.phi[slots], self._energy = values, None
+        if slots.max(initial=-1) >= len(self.slot_label):
+            self._loads = self._measure_loads()
 
-    def remove_labels(self, labels: Ints) -> None:
-        self._removed_at[labels], self._energy = (
-            np.minimum(self._removed_at[labels], self.depth),
-            None,
+    def add_inequalities(self, sizes: Ints, terms: Ints, constant: float) -> None:
+        old, self.phi = self.inequalities, np.pad(self.phi, (0, len(sizes)))
+        self.inequalities = Inequalities(
+            np.append(old.start, old.start[-1] + sizes.cumsum()),
+            np.append(old.terms, terms),
+            np.append(old.constants, np.full(len(sizes), constant)),
         )
+
+    def remove_labels(self, labels: Ints) -> bool:
+        """Returns whether there were any."""
+        if len(labels):
+            self._removed_at[labels] = np.minimum(self._removed_at[labels], self.depth)
+            self._energy = None
+        return len(labels) > 0
 
     def keep_entries(self, is_kept: Flags) -> None:
         """The others move behind them, where `go_back` finds them again."""
         if (n_kept := int(np.count_nonzero(is_kept))) < self.n_entries:
-            holes, fillers = (
-                np.flatnonzero(~is_kept[:n_kept]),
-                n_kept + np.flatnonzero(is_kept[n_kept:]),
-            )
+            holes = np.flatnonzero(~is_kept[:n_kept])
+            fillers = n_kept + np.flatnonzero(is_kept[n_kept:])
             for column in self._entries:
                 column[holes], column[fillers] = column[fillers], column[holes]
             self.n_entries, self._energy = n_kept, None
@@ -102,48 +146,58 @@ class ProofState:
             self._energy = self._measure()
         return self._energy
 
+    @property
+    def label_losses(self) -> Floats:
+        """Each label's own, with its least on each edge. None is above 0."""
+        energy = self.energy
+        return energy.nodes + np.bincount(self.edge_labels, energy.slots, len(energy.nodes))
+
     def factor_phi(self, i: int) -> Floats:
         """Raised for rounding, and -inf at the labels that are removed."""
         slots, arity = slice(*self.factor_start[i : i + 2]), len(self.problem.factors[i].nodes)
         raised = self.phi[slots] + 2 * (arity + 1) * EPSILON * np.abs(self.phi[slots])
         return np.where(self._removed_at[self.slot_label[slots]] == _LIVE, raised, -np.inf)
 
+    def _measure_loads(self) -> Floats | None:
+        """What the inequalities add to each label and pair."""
+        if not len(rows := np.flatnonzero(self.multipliers)):
+            return None
+        (start, terms, constants), n = self.inequalities, len(self._unary)
+        sizes = np.diff(start)[rows]
+        terms, rows = terms[ranges(start[rows], sizes)], rows.repeat(sizes)
+        signs = np.where(terms < n, -constants[rows], 1.0)
+        signs += (np.bincount(terms) + 4)[terms] * EPSILON
+        loads = np.bincount(terms, signs * self.multipliers[rows], n + len(self.pair_scores))
+        return loads.astype(float, copy=False)
+
     def _measure(self) -> Energy:
-        is_live, size, (scores, first, second) = self.is_live, np.abs(self.phi), self.entries
-        taken, taken_size = (
-            np.bincount(self.slot_label, own, len(is_live)) for own in (self.phi, size)
-        )
-        nodes = np.where(
-            is_live, self._unary - taken + (self._degree + 2) * EPSILON * taken_size, -np.inf
-        )
-        moved = np.where(is_live[self.slot_label], self.phi + 4 * EPSILON * size, -np.inf)
-        entries, slots = (
-            scores + moved[first] + moved[second],
-            np.full(self.slot_start[-1], -np.inf),
-        )
+        is_live, phi, n = self.is_live, self.phi[: len(self.slot_label)], len(self._unary)
+        unary, (scores, first, second, places), size = self._unary, self.entries, np.abs(phi)
+        if self._loads is not None:
+            unary, scores = unary + self._loads[:n], scores + self._loads[n:][places]
+        rounding = (self.degree + 2) * EPSILON * np.bincount(self.slot_label, size, n)
+        nodes = np.where(is_live, unary - np.bincount(self.slot_label, phi, n) + rounding, -np.inf)
+        moved = np.where(is_live[self.slot_label], phi + 4 * EPSILON * size, -np.inf)
+        entries = scores + moved[first] + moved[second]
+        slots = np.full(self.slot_start[-1], -np.inf)
         np.maximum.at(slots, first, entries)
         np.maximum.at(slots, second, entries)
         at_nodes = np.maximum.reduceat(nodes, self.label_start[:-1])
         at_edges, at_factors = np.maximum.reduceat(slots, self.slot_start[:-1:2]), []
-        for i, factor in enumerate(
-            self.problem.factors if at_nodes.min(initial=0) > -np.inf else ()
-        ):
-            phi = self.factor_phi(i)
-            at_factors.append(factor.peak_among(phi, phi > -np.inf) - factor.extent[1])
-        peaks = np.concatenate([at_nodes, at_edges, at_factors])
+        factors = self.problem.factors if at_nodes.min(initial=0) > -np.inf else ()
+        for i, factor in enumerate(factors):
+            own = self.factor_phi(i)
+            at_factors.append(factor.peak_among(own, own > -np.inf) - factor.extent[1])
+        constants = self.inequalities.constants * self.multipliers
+        peaks = np.concatenate([at_nodes, at_edges, at_factors, constants])
         if peaks.min(initial=0) == -np.inf:
             return Energy(-np.inf, nodes, slots, entries, at_factors)
         total = float(peaks.sum() + 64 * EPSILON * np.abs(peaks).sum())
-        at_slots = at_edges[self.slot_edge]
-        return Energy(
-            total,
-            nodes - at_nodes[self.label_node],
-            slots - at_slots,
-            entries - at_slots[first],
-            at_factors,
-        )
+        nodes, at_slots = nodes - at_nodes[self.label_node], at_edges[self.slot_edge]
+        return Energy(total, nodes, slots - at_slots, entries - at_slots[first], at_factors)
 
 
 def _from_tops(scores: Floats, starts: Ints) -> Floats:
     tops = np.maximum.reduceat(scores, starts[:-1])
-    return (scores - np.where(tops > -np.inf, tops, 0.0).repeat(np.diff(starts))) * _SMALLER
+    below = scores - np.where(tops > -np.inf, tops, 0.0).repeat(np.diff(starts))
+    return below * (1 - 4 * EPSILON)

@@ -9,7 +9,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints
 
 MAGIC = b"maxsum proof 1\n"
-PHI, REDUCE, DISTINCT, SPLIT, CLOSE = b"PRDSC"
+PHI, REDUCE, DISTINCT, CLIQUES, CYCLES, SPLIT, CLOSE = b"PRDKYSC"
 _HEAD = struct.Struct("<BI")
 
 
@@ -44,11 +44,10 @@ def read_steps(file: BinaryIO, longest: int) -> Iterator[ProofStep]:
     while first := file.read(1):
         kind, count = _HEAD.unpack(first + _exactly(file, _HEAD.size - 1))
         if count > longest:
-            raise FalseProof(f"a step holds {count:,} numbers, more than the problem has use for")
+            raise FalseProof(f"a step holds {count:,} numbers, more than the limit")
         numbers = np.frombuffer(_exactly(file, 4 * count), "<u4").astype(np.int64)
-        yield ProofStep(
-            kind, numbers, np.frombuffer(_exactly(file, 8 * count * (kind == PHI)), "<f8")
-        )
+        values = np.frombuffer(_exactly(file, 8 * count * (kind == PHI)), "<f8")
+        yield ProofStep(kind, numbers, values)
 
 
 def _exactly(file: BinaryIO, size: int) -> bytes:

@@ -42,13 +42,12 @@ def pairwise_program(normalised: Layout) -> Program:
         has_columns |= needs_cliques
     else:
         start, members = cliques
-        program.add_entries(
-            program.add_rows(len(start) - 1, 0, 1).repeat(np.diff(start)), members, 1
-        )
+        program.cliques = (rows := program.add_rows(len(start) - 1, 0, 1)), start, members
+        program.add_entries(rows.repeat(np.diff(start)), members, 1)
 
     # A label is the sum of its pairs. Where one end is a function, its labels stand for them.
     arcs = np.flatnonzero(has_columns[:, None] | is_function[:, ::-1])
-    own, row = ranges(layout.slot_start[arcs], sizes[arcs]), np.empty(len(labels), np.int64)
+    own, row = ranges(layout.slot_start[arcs], sizes[arcs]), program.slot_rows
     row[own] = program.add_rows(len(own), 0, 0)
     program.add_entries(row[own], labels[own], -1)
     has_column = has_columns[edge]

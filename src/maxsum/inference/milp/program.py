@@ -14,6 +14,9 @@ class Program:
     def __init__(self, layout: Layout) -> None:
         self.label_start = layout.label_start
         self.n_columns = self.n_rows = self.n_entries = 0
+        # For the dual values: each slot's row or -1, and the cliques' rows, starts and labels.
+        self.slot_rows = np.full(layout.slot_start[-1], -1)
+        self.cliques = np.empty(0, np.int64), starts_of([]), np.empty(0, np.int64)
         self._columns: list[Floats] = []
         self._rows: list[Floats] = []
         self._entries: list[tuple[Ints, Ints, Floats]] = []
@@ -41,6 +44,11 @@ class Program:
         self._entries.append((rows[is_kept], columns[is_kept], values[is_kept].astype(float)))
         self.n_entries += int(is_kept.sum())
 
+    def entries(self) -> tuple[Ints, Ints, Floats]:
+        """Their rows, columns and values."""
+        rows, columns, values = map(np.concatenate, zip(*self._entries, strict=True))
+        return rows, columns, values
+
     def for_highs(self, scale: float, most_loss: float) -> Any:
         """HiGHS minimises the loss, times `scale`. No score is positive, so a column that only
         takes whole values is held at 0 if it would lose more than `most_loss`."""
@@ -54,7 +62,7 @@ class Program:
         model.col_lower_, model.col_upper_ = np.zeros(len(most)), np.where(is_allowed, most, 0.0)
         model.row_lower_, model.row_upper_ = np.hstack(self._rows)
         model.integrality_ = np.where(is_integer, kinds.kInteger, kinds.kContinuous).tolist()
-        rows, columns, values = map(np.concatenate, zip(*self._entries, strict=True))
+        rows, columns, values = self.entries()
         order, matrix = np.argsort(columns, kind="stable"), model.a_matrix_
         matrix.start_ = starts_of(np.bincount(columns, minlength=self.n_columns))
         matrix.index_, matrix.value_ = rows[order], values[order]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, starts_of
+from maxsum.core.arrays import Floats, starts_of
 from maxsum.core.layout import Layout, zero_phi
 from maxsum.core.packed import PackedProblem, split_phi
 from maxsum.core.problem import as_problem
@@ -18,7 +18,7 @@ _LEAST_GAIN, _MOST_SWEEPS = 0.01, 100
 def remaining(state: ProofState) -> Layout:
     """The labels and entries that are left, with their losses under φ as scores."""
     energy, is_live, n_live, given = state.energy, state.is_live, state.n_live, state.problem.layout
-    label_start, (_, first, second) = starts_of(n_live), state.entries
+    label_start, (_, first, second, _) = starts_of(n_live), state.entries
     number = (is_live.cumsum() - 1 - label_start[state.label_node])[state.slot_label]
     sizes = n_live[given.graph.ends]
     table_start, is_used = starts_of(sizes[::2] * sizes[1::2]), energy.entries > -np.inf
@@ -31,12 +31,14 @@ def remaining(state: ProofState) -> Layout:
     return Layout(given.graph, label_start, starts_of(sizes), energy.nodes[is_live], *tables)
 
 
-def _live_slots(state: ProofState) -> Ints:
-    return np.flatnonzero(state.is_live[state.slot_label[: state.slot_start[-1]]])
+def _plus(state: ProofState, on_remaining: Floats) -> Floats:
+    phi = state.phi.copy()
+    phi[np.flatnonzero(state.is_live[state.edge_labels])] += on_remaining
+    return phi
 
 
-def by_sweeps(state: ProofState, gap: float, budget: Budget) -> tuple[Ints, Floats] | None:
-    """Slots and their new values, from TRW-S. `None` if it gains next to nothing."""
+def by_sweeps(state: ProofState, gap: float, budget: Budget) -> Floats | None:
+    """From TRW-S. `None` if it gains next to nothing."""
     layout, bound = remaining(state), 0.0
     phi, buffers = zero_phi(layout), sweep_buffers_for(layout)
     for _ in range(_MOST_SWEEPS):
@@ -47,16 +49,13 @@ def by_sweeps(state: ProofState, gap: float, budget: Budget) -> tuple[Ints, Floa
             break
     if not (-np.inf < bound < -_LEAST_GAIN * gap and np.isfinite(phi).all()):
         return None
-    slots = _live_slots(state)[phi != 0]
-    return slots, state.phi[slots] + phi[phi != 0]
+    return _plus(state, phi)
 
 
-def by_dual(state: ProofState, work: float, budget: Budget) -> tuple[Ints, Floats] | None:
+def by_dual(state: ProofState, work: float, budget: Budget) -> Floats | None:
     """The same from `solve(method="dual")`, which gets past TRW-S's stalls, and takes factors."""
-    given, own = (
-        state.problem,
-        Budget(max(budget.seconds_left, 0), max(min(work, budget.work_left), 0)),
-    )
+    own = Budget(max(budget.seconds_left, 0), max(min(work, budget.work_left), 0))
+    given = state.problem
     if given.factors:
         problem = given.with_unary(np.where(state.is_live, given.layout.unary, -np.inf))
     else:
@@ -66,9 +65,7 @@ def by_dual(state: ProofState, work: float, budget: Budget) -> tuple[Ints, Float
     if found is None:
         return None
     phi = flat_phi(problem, found)
-    if given.factors:
-        return np.arange(len(phi)), phi
-    return (slots := _live_slots(state)), state.phi[slots] + phi
+    return np.pad(phi, (0, len(state.multipliers))) if given.factors else _plus(state, phi)
 
 
 def flat_phi(problem: PackedProblem, phi: object) -> Floats:

@@ -45,7 +45,7 @@ class CycleRelaxation:
         n, pairs = len(run.layout.graph.order), run.layout.graph.ends.reshape(-1, 2)
         self._ends = np.concatenate([pairs, np.column_stack([np.arange(n), np.full(n, n)])])
         self._triangles = np.column_stack([np.arange(len(pairs)), len(pairs) + pairs])
-        gain, self._constant = _as_cut(run.layout, 2 * run.value)
+        gain, self._constant, self.shares = _as_cut(run.layout, 2 * run.value)
         self._program = _CycleProgram(
             gain, (gain > 0).astype(float), starts_of([]), np.empty(0, np.int32), np.empty(0)
         )
@@ -60,6 +60,11 @@ class CycleRelaxation:
             self._take_steps()
             if self._rounds % _ROUNDS_PER_ROUNDING == 0 and run.labels is not None:
                 fuse(run, run.labels, self._rounded())
+
+    @property
+    def inequalities(self) -> tuple[Ints, Ints, Floats]:
+        """Where each starts, their literals, and their multipliers."""
+        return self._program.start, self._program.literals, self._program.multipliers
 
     def contraction(self) -> Reduced | None:
         """Tie the ends of each edge that no better labelling cuts differently, if most are so."""
@@ -147,15 +152,18 @@ class CycleRelaxation:
         return np.bincount(program.literals, each, 2 * len(program.z)).astype(float)
 
 
-def _as_cut(layout: Layout, floor: float) -> tuple[Floats, float]:
-    """c and the constant. Hopeless entries are raised to a floor, which keeps the bound true."""
+def _as_cut(layout: Layout, floor: float) -> tuple[Floats, float, Floats]:
+    """c, the constant, and the shares that each edge gives to its two nodes' second labels.
+
+    Hopeless entries are raised to a floor, which keeps the bound true.
+    """
     places = layout.table_start[layout.table, None] + np.arange(4)
     neither, second, first, both = np.maximum(layout.weight[:, None] * layout.pool[places], floor).T
     off, on = np.maximum(layout.unary, floor).reshape(-1, 2).T
     across = (first + second - neither - both) / 2
     shares = np.column_stack([first, second]) - (neither + across)[:, None]
     to_apex = on - off + np.bincount(layout.graph.ends, shares.ravel(), len(on))
-    return np.concatenate([across, to_apex]), float(neither.sum() + off.sum())
+    return np.concatenate([across, to_apex]), float(neither.sum() + off.sum()), shares
 
 
 @kernel

@@ -1,0 +1,150 @@
+"""φ and the multipliers of cliques, from the dual values of HiGHS's linear relaxation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.layout import Layout
+from maxsum.core.normalisation import normalised
+from maxsum.core.proofs import steps
+from maxsum.core.proofs.state import ProofState
+from maxsum.inference.milp.factors import add_factor
+from maxsum.inference.milp.highs import new_highs, run_in_this_thread
+from maxsum.inference.milp.pairwise import pairwise_program
+from maxsum.inference.proving.writer import ProofWriter
+
+_SCALED_LOSS = 2.0**14
+# A node may go without a label at this many times the loss. So there are always dual values.
+_ESCAPE = 100
+# HiGHS cannot be interrupted, so it returns after this many iterations.
+_ITERATIONS = 500
+_FRACTIONAL = 1e-6
+# Strong branching tries so many new labels from among the most promising.
+_MOST_TRIED, _PROMISING, _TRIAL_ITERATIONS = 6, 18, 30
+
+
+class Choice(NamedTuple):
+    """A label to branch on, with its share and the relaxation's value before that."""
+
+    label: int
+    share: float
+    value: float
+
+
+class DualProgram:
+    """Of the labels and pairs that are left at the root. `start` it if its `size` is bearable."""
+
+    def __init__(self, writer: ProofWriter) -> None:
+        self._writer, state, loss = writer, writer.state, -writer.checker.target
+        self._scale, self._is_live, layout = _SCALED_LOSS / loss, state.is_live, _left(state)
+        self._program = program = pairwise_program(layout)
+        self._factor_rows = [program.n_rows]
+        for factor in state.problem.factors:
+            add_factor(factor, program)
+            self._factor_rows.append(program.n_rows)
+        nodes = np.arange(len(state.counts))
+        program.add_entries(nodes, program.add_columns(np.full(len(nodes), -_ESCAPE * loss)), 1)
+        self.size = program.n_rows + program.n_entries
+        writer.budget.spent += 10 * writer.step_work + 200 * self.size
+
+        self._gains, self._n_trials = np.zeros((2, 2, len(layout.unary)))
+        stakes = np.where(state.is_live, -layout.unary, 0.0)
+        stakes = np.maximum.reduceat(stakes, state.label_start[:-1])
+        self._stakes = (1 + stakes / (stakes.mean() or 1.0))[state.label_node] / 2
+
+    def start(self) -> None:
+        state, model = self._writer.state, self._program.for_highs(self._scale, np.inf)
+        model.integrality_ = []
+        options = {"presolve": "off", "objective_bound": _SCALED_LOSS * (1 + 1e-6)}
+        self._highs = new_highs(model, options)
+
+        rows, start, labels = self._program.cliques
+        labels = labels[np.lexsort((labels, rows.repeat(np.diff(start))))]
+        self._multipliers = self._writer.add_inequalities(steps.CLIQUES, np.diff(start), labels)
+        self._clique_rows = rows[: len(self._multipliers)]
+        # A slot with no row has a single partner, or lies on an edge whose φ is 0.
+        pairs = np.array(state.entries[1:3])[:, state.energy.entries > -np.inf]
+        self._partner = np.arange(state.slot_start[-1])
+        self._partner[pairs] = pairs[::-1]
+        self._factor_entries = self._find_factor_entries()
+
+    def _find_factor_entries(self) -> tuple[Ints, Ints, Floats]:
+        """Where a factor's rows meet its labels: the rows, the slots of φ and the coefficients."""
+        state, (rows, columns, values) = self._writer.state, self._program.entries()
+        n, sizes = len(state.label_node), np.diff(state.factor_start)
+        is_used = (rows >= self._factor_rows[0]) & (columns < n)
+        factor = np.searchsorted(self._factor_rows, rows[is_used], side="right") - 1
+        keys = np.arange(len(sizes)).repeat(sizes) * n + state.slot_label[state.slot_start[-1] :]
+        order = keys.argsort()
+        slots = order[keys[order].searchsorted(factor * n + columns[is_used])]
+        return rows[is_used], state.slot_start[-1] + slots, values[is_used]
+
+    def solve(self) -> Floats | None:
+        """φ for the labels that are left now."""
+        state, highs = self._writer.state, self._highs
+        changed, self._is_live = np.flatnonzero(state.is_live != self._is_live), state.is_live
+        highs.changeColsBounds(len(changed), changed, 0.0 * changed, 1.0 * self._is_live[changed])
+        self.value, solution = self._run(np.inf), highs.getSolution()
+        self._shares = np.array(solution.col_value[: len(self._is_live)])
+        if not solution.dual_valid:
+            return None
+        dual = np.append(solution.row_dual, 0) / self._scale
+        rows, slots, values = self._factor_entries
+        phi = np.bincount(slots, -values * dual[rows], len(state.phi)).astype(float)
+        own = dual[self._program.slot_rows]
+        phi[: len(own)] = np.where(self._program.slot_rows >= 0, own, -own[self._partner])
+        phi[self._multipliers] = np.maximum(-dual[self._clique_rows], 0)
+        return phi
+
+    def _run(self, n_iterations: float) -> float:
+        highs, budget = self._highs, self._writer.budget
+        while True:
+            highs.setOptionValue("simplex_iteration_limit", int(min(n_iterations, _ITERATIONS)))
+            run_in_this_thread(highs)
+            info, n_iterations = highs.getInfo(), n_iterations - _ITERATIONS
+            budget.spent += (3e4 + 1.5 * self.size) * (40 + max(info.simplex_iteration_count, 0))
+            is_paused = highs.getModelStatus().name == "kIterationLimit"
+            if not is_paused or n_iterations <= 0 or budget.stop_reason:
+                return float(info.objective_function_value)
+
+    def learn(self, choice: Choice, side: int, value: float) -> None:
+        """Side 1 takes the label, and side 0 removes it."""
+        gain = max(min(value, _SCALED_LOSS) - choice.value, 0.0)
+        self._gains[side, choice.label] += gain / abs(side - choice.share)
+        self._n_trials[side, choice.label] += 1
+
+    def choose(self) -> Choice | None:
+        """A fractional label, by pseudo-costs that start from strong branching."""
+        state, shares, highs = self._writer.state, self._shares, self._highs
+        labels = np.flatnonzero(np.abs(shares - 0.5) < 0.5 - _FRACTIONAL)
+        labels = labels[state.is_live[labels] & (state.n_live[state.label_node[labels]] > 1)]
+        if not len(labels):
+            return None
+        ranked, basis = labels[np.argsort(-self._merit(labels))[:_PROMISING]], highs.getBasis()
+        for label in ranked[self._n_trials[:, ranked].min(axis=0) == 0][:_MOST_TRIED]:
+            choice = Choice(label, shares[label], self.value)
+            for side in 0, 1:
+                highs.changeColBounds(label, side, side)
+                self.learn(choice, side, self._run(_TRIAL_ITERATIONS))
+                highs.changeColBounds(label, 0, 1)
+                highs.setBasis(basis)
+        label = labels[self._merit(labels).argmax()]
+        return Choice(int(label), shares[label], self.value)
+
+    def _merit(self, labels: Ints) -> Floats:
+        """A label that has not been tried is thought to gain in step with its node's scores."""
+        mean = (self._gains.sum(axis=1) + 1) / (self._n_trials.sum(axis=1) + 1)
+        trials, shares = self._n_trials[:, labels], self._shares[labels]
+        guessed = mean[:, None] * self._stakes[labels]
+        rates = np.where(trials > 0, self._gains[:, labels] / np.maximum(trials, 1), guessed)
+        return (rates * [shares, 1 - shares] + 1e-3 * (_SCALED_LOSS - self.value)).prod(axis=0)
+
+
+def _left(state: ProofState) -> Layout:
+    given, m = normalised(state.problem.layout), len(state.edges)
+    pool = np.full(len(state.pair_scores), -np.inf)
+    pool[state.entries.places] = state.entries.scores
+    unary = np.where(state.is_live, given.unary, -np.inf)
+    tables = np.arange(m, dtype=np.int32), np.ones(m), state.pair_start, pool
+    return Layout(given.graph, given.label_start, given.slot_start, unary, *tables)

@@ -1,0 +1,97 @@
+"""Writes a proof. A checker takes each step first, so a fault in the solvers can only make the
+proof fail, and the search reads the checker's state."""
+
+import io
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from maxsum.core.arrays import Floats, Ints
+from maxsum.core.packed import PackedProblem
+from maxsum.core.proofs import steps
+from maxsum.core.proofs.checker import LARGEST_PHI, Checker
+from maxsum.inference.runtime.budget import Budget
+
+MOST_PROOF_BYTES = 1 << 30
+
+
+class ProofWriter:
+    def __init__(self, problem: PackedProblem, target: float, budget: Budget) -> None:
+        self.checker, self.budget, self.file = Checker(problem, target), budget, io.BytesIO()
+        self.state = self.checker.state
+        self.file.write(steps.header(target))
+
+    @property
+    def gap(self) -> float:
+        total = self.state.energy.total
+        return total - self.checker.target if total > -np.inf else -np.inf
+
+    @property
+    def is_over(self) -> bool:
+        """A leaf above the target has shown the claim to be false, or a limit is reached."""
+        is_refuted = self.checker.bound > self.checker.target
+        return is_refuted or bool(self.budget.stop_reason) or self.file.tell() > MOST_PROOF_BYTES
+
+    @property
+    def is_open(self) -> bool:
+        """Whether this branch is worth more work."""
+        return self.gap > 0 and not self.is_over
+
+    @property
+    def step_work(self) -> float:
+        state = self.state
+        return 2e5 + 30 * state.n_entries + 40 * len(state.phi) + 1e5 * len(state.problem.factors)
+
+    def take(self, kind: int, numbers: Any = (), values: Any = ()) -> None:
+        self._check(kind, numbers, values)
+        self.file.write(steps.encoded(kind, numbers, values))
+
+    def _check(self, kind: int, numbers: Any, values: Any = ()) -> None:
+        self.checker.take(steps.ProofStep(kind, np.asarray(numbers, np.int64), np.asarray(values)))
+        self.budget.spent += self.step_work
+
+    def attempt(self, kind: int, numbers: Any) -> None:
+        """A group or inequalities, which the proof does without if the checker has no room."""
+        with suppress(steps.FalseProof):
+            self.take(kind, numbers)
+
+    def add_inequalities(self, kind: int, sizes: Ints, members: Ints) -> Ints:
+        """Returns the places of their multipliers in φ, if they were added."""
+        first = len(self.state.phi)
+        self.attempt(kind, np.concatenate([[len(sizes)], sizes, members]))
+        return np.arange(first, len(self.state.phi))
+
+    def set_phi(self, phi: Floats) -> None:
+        if len(slots := np.flatnonzero(phi != self.state.phi)):
+            self.take(steps.PHI, slots, phi[slots])
+
+    def offer_phi(self, phi: Floats | None) -> bool:
+        """It is taken, and the problem reduced, only if it lowers the energy."""
+        state = self.state
+        if phi is None or not (np.abs(phi) <= LARGEST_PHI).all():
+            return False
+        slots = np.flatnonzero(phi != state.phi)
+        before, old = state.energy.total, state.phi[slots]
+        self._check(steps.PHI, slots, phi[slots])
+        if not state.energy.total < before:
+            state.set_phi(slots, old)
+            return False
+        self.file.write(steps.encoded(steps.PHI, slots, phi[slots]))
+        self.reduce()
+        return True
+
+    def reduce(self, rivals: Any = ()) -> bool:
+        """Returns whether a label went. A step that removes nothing is not written."""
+        state = self.state
+        n_labels, n_entries = state.is_live.sum(), state.n_entries
+        if self.gap > 0:
+            self._check(steps.REDUCE, rivals)
+        if (has_fewer := bool(state.is_live.sum() < n_labels)) or state.n_entries < n_entries:
+            self.file.write(steps.encoded(steps.REDUCE, rivals))
+        return has_fewer
+
+    def close(self, order: Any = (), bound: float | None = None) -> None:
+        """`bound` is `leaf_bound`'s for that order."""
+        self.file.write(steps.encoded(steps.CLOSE, order))
+        self.checker.close(self.state.energy.total if bound is None else bound)
