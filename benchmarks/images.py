@@ -90,7 +90,8 @@ def binary_cuts():
 
 
 def expansion(name, costs, term, penalty):
-    table = (term.weight * penalty(np.arange(16)[:, None] - np.arange(16))).astype(np.int32)
+    labels = np.arange(costs.shape[2])
+    table = (term.weight * penalty(labels[:, None] - labels)).astype(np.int32)
     theirs = partial(gco.cut_grid_graph_simple, costs, table, n_iter=-1, connect=4)
     (result, seconds), (labels, peer) = race(partial(solve, costs, term, "expansion"), theirs, 3)
     values = [

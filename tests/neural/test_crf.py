@@ -219,6 +219,13 @@ def test_bad_input_is_named(layer, change, message):
         layer(constraints="bio")(**given)
 
 
+@pytest.mark.parametrize(("tags", "position"), [([2, 0, 1, 2], 0), ([1, 0, 1, 2], 3)])
+def test_the_kernels_say_where_the_tags_break_a_constraint(tags, position):
+    crf, mask = CRF(["O", "B-X", "I-X"], constraints="bio"), torch.tensor([[1, 1, 0, 1]]).bool()
+    with pytest.raises(ms.InputError, match=f"example 0: .* at position {position}"):
+        crf(torch.zeros(1, 4, 3), torch.tensor([tags]), mask)
+
+
 def test_a_chain_with_no_labelling_says_so(layer):
     crf, emissions = layer(constraints="bio"), torch.tensor([[[1.0, 0, 0], [0, 0, 1]]]).log()
     assert crf.log_partition(emissions).item() == -torch.inf

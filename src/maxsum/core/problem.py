@@ -121,6 +121,8 @@ class Problem:
         """
         if not isinstance(evidence, Mapping):
             raise InputError(f"evidence must map nodes to labels, not be {type(evidence).__name__}")
+        if any(isinstance(own, str) for pair in evidence.items() for own in pair):
+            raise InputError("evidence takes numbers: find a name in node_names or label_names")
         nodes, labels = as_integers(list(evidence.items()), "evidence").reshape(-1, 2).T
         own, n = self._packed, self.n_variables
         if (i := first_true((nodes < 0) | (nodes >= n))) is not None:

@@ -80,7 +80,7 @@ def bound_constraints(
         own = meaning[factor.nodes]
         is_same = own.shape[1] == len(labels.names) and (own == np.arange(own.shape[1])).all()
         constraints += [
-            Constraint(part, learned, f"{what} {j}")
+            Constraint(part, learned, f"{what} {j} ({type(statement).__name__})")
             for part in ([factor] if is_same else factor.relabelled(own))
         ]
     return constraints

@@ -16,7 +16,8 @@ except ImportError as error:
 
 _PATIENCE = 600  # seconds to wait for a cluster to have a worker
 _GRACE = 2.0  # seconds for which a new worker is kept, so that a shard can reach it
-_POLL_SECONDS = 0.1
+# Dask warns of a task that is still running when its cluster closes.
+_POLL_SECONDS = 0.01
 
 
 def workers_of(client: Client) -> list[str]:

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from maxsum.core.arrays import first_true
+from maxsum.core.arrays import Flags, first_true
 from maxsum.core.errors import InputError, NoLabellingError, located
 from maxsum.torch import tensors
 from maxsum.torch.autograd import differentiable
 from maxsum.torch.chains import kernels, plain
-from maxsum.torch.semiring import is_allowed, soft_max
+from maxsum.torch.semiring import FORBIDDEN, is_allowed, soft_max
 from maxsum.torch.tensors import as_array, as_tensors, insist, uses_kernels, working_type
 
 _FORBIDDEN_TAGS = "the tags break a constraint, or have a score of -inf"
@@ -111,8 +111,21 @@ def _evaluate(
         costs *= allowed @ as_array(class_weight) / allowed.sum(axis=2).clip(min=1)
     values, *gradients = kernels.evaluate(host, allowed, costs, smoothing, is_summed)
     if tags is not None and (i := first_true(~np.isfinite(values))) is not None:
-        raise InputError(f"example {i}: {_FORBIDDEN_TAGS}")
+        raise InputError(f"example {i}: {_FORBIDDEN_TAGS}, at {_dead_end(host, allowed, i)}")
     return as_tensors(emissions, dtype, np.array(values.sum()) if is_summed else values, *gradients)
+
+
+def _dead_end(host: kernels.ChainScores, allowed: Flags, i: int) -> str:
+    """Where the tags of this example can go no further."""
+    moves, k = host.table > FORBIDDEN / 2, host.table.shape[1]
+    reached = moves[k]
+    for position in np.flatnonzero(host.mask[i]):
+        if not (
+            taken := reached & allowed[i, position] & (host.emissions[i, position] > FORBIDDEN)
+        ).any():
+            return f"position {position}"
+        reached = moves[:k][taken].any(axis=0)
+    return "the end"
 
 
 def _decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) -> Tensor:
