@@ -16,6 +16,7 @@ from tampering import STYLES, draw_instance, proving_by, tamper
 
 import maxsum as ms
 from maxsum.core.proofs import leaves, steps
+from maxsum.inference import certify
 from maxsum.inference.relaxation import dual
 from maxsum.inference.runtime import incumbent, run
 from maxsum.inference.search import engine, hbfs, tactics
@@ -146,6 +147,44 @@ def test_a_sudoku_and_its_lack_of_another_answer_are_certified(seed):
     assert (proved.status, ms.verify(other, proved).verdict) == ("infeasible", "proved")
 
 
+def knapsack(n, largest):
+    weights = np.random.default_rng(0).integers(1, largest, n)
+    limit = ms.Linear(None, np.c_[0 * weights, weights], at_most=weights.sum() // 2)
+    values = np.random.default_rng(1).integers(1, 1000, n)
+    return ms.Problem(ms.Graph(n), np.c_[0 * values, values], factors=[limit])
+
+
+@pytest.mark.parametrize(("n", "largest"), [(11, 1000), (25, 1000), (30, 10**7)])
+def test_a_knapsack_is_certified(n, largest):
+    problem = knapsack(n, largest)
+    assert ms.verify(problem, ms.certify(problem, ms.solve(problem)))
+
+
+@pytest.mark.parametrize("cost", [1, 1e9, 2e13, 1e15])
+def test_verify_agrees_with_certify_at_any_size_of_whole_costs(cost):
+    problem = ms.Problem.from_costs(TRIANGLE.graph, np.zeros((3, 2)), cost * np.eye(2))
+    assert ms.verify(problem, ms.certify(problem, ms.solve(problem)))
+
+
+@pytest.mark.parametrize("cost", [1, 1e12])
+@pytest.mark.parametrize("status", ["feasible", "unknown"])
+def test_a_bound_that_is_one_too_low_is_rejected(cost, status):
+    problem = ms.Problem.from_costs(TRIANGLE.graph, [[0, 0], [0, 0], [1, 0]], cost * np.eye(2))
+    labels = np.array([0, 1, 0]) if status == "feasible" else None
+    proved = ms.certify(problem, ms.solve(problem))
+    claim = replace(proved, status=status, labels=labels, score=-cost - 1)
+    assert ms.verify(problem, claim).verdict == "score only"
+    assert ms.verify(problem, replace(claim, bound=-cost - 1)).verdict == "rejected"
+
+
+def test_a_table_of_large_scores_does_not_hide_the_least_score():
+    tables = [ms.Table([0, 1], [[0, -1], [0, 0]]), ms.Table([0], [1e17, 1e17])]
+    problem = ms.Problem(ms.Graph(2), [[0, -np.inf], [-np.inf, 0]], factors=tables)
+    nothing = replace(ms.solve(problem), status="infeasible", labels=None, phi=None)
+    assert ms.certify(problem, nothing).status == "unknown"
+    assert not ms.verify(problem, replace(nothing, proof=HEAD + step("C")))
+
+
 def test_a_file_bound_can_make_a_problem_infeasible(tmp_path):
     edges = "".join(f"2 {u} {v} 0 2\n0 0 1\n1 1 1\n" for u, v in [(0, 1), (1, 2), (0, 2)])
     (path := tmp_path / "p.wcsp").write_text(f"p 4 2 4 2\n2 2 2 2\n{edges}1 3 1 0\n")
@@ -184,6 +223,7 @@ def test_a_proof_written_from_the_manual_is_accepted():
         (HEAD + step("C", 0, 1, 2) + step("R"), "at step 2, it goes on"),
         (HEAD + step("C", 0, 0), "listed twice"),
         (HEAD + step("S", 3, 0), "does not exist"),
+        (HEAD + step("S", 0, 2), "label does not exist"),
         (HEAD + step("S", 0, 0, 1), "no label on one side"),
         (HEAD + step("D", 0, 1, 2), "need not all differ"),
         (HEAD + step("S", 0, 0) + step("K", 1, 2, 0, 2), "within a first branch"),
@@ -247,3 +287,15 @@ def test_the_command_reports_only_what_the_proof_shows(maxsum, tmp_path):
     assert json.loads((tmp_path / "r.json").read_text())["status"] == "feasible"
     code, out, _ = maxsum("verify", "h.LG", "r.json", "--certificate", "p")
     assert (code, "the bound holds" in out) == (0, True)
+
+
+def test_ctrl_c_while_proving_keeps_the_solvers_result(maxsum, monkeypatch, tmp_path):
+    def interrupt(*given):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(certify, "prepare_root", interrupt)
+    ms.write(TRIANGLE, tmp_path / "t.uai")
+    _, _, messages = maxsum("solve", "t.uai", "-o", "r.json", "--certificate", "p")
+    assert "p was not written" in messages
+    assert json.loads((tmp_path / "r.json").read_text())["labels"]
+    assert not (tmp_path / "p").exists()

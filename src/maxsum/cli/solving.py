@@ -56,6 +56,10 @@ def solve(
         if str(certificate) == "-" or (output and certificate.resolve() == output.resolve()):
             raise InputError("the certificate needs a file of its own")
     problem = read(file, evidence=evidence)
+    if certificate:
+        from maxsum.inference.certify import require_provable
+
+        require_provable(packed(problem))
     labels = _starting_labels(problem, start) if start else None
     with live_line(partial(_progress, problem)) as callback:
         result = solve_problem(problem, start=labels, callback=callback, **options)
@@ -76,7 +80,13 @@ def _certified(problem: Problem, result: Result, path: Path, options: dict[str, 
     from maxsum.inference.certify import certify
 
     limits = {name: options[name] for name in ("time_limit", "work_limit")}
-    proved = certify(problem, result, **limits)
+    try:
+        proved = None if result.stop_reason == "interrupted" else certify(problem, result, **limits)
+    except KeyboardInterrupt:
+        proved = None
+    if proved is None:
+        say(f"{path} was not written: interrupted. The result is the solver's word")
+        return replace(result, stop_reason="interrupted")
     with replacing(path) as file:
         file.write(proved.proof or b"")
     if result.stop_reason == "proved" and proved.status != result.status:
@@ -223,6 +233,8 @@ def _check(problem: Problem, answer: Answer, proof: BinaryIO | None = None) -> R
         seconds=0.0,
     )
     report = check(problem, result, proof)
+    if report.verdict == "rejected" and claims_the_best:
+        return Report("rejected", f"these labels are not shown to be the best: {report.reason}")
     if report.verdict == "rejected" or answer.labels is None:
         return report
     name, value = next(iter(_figures(problem, score, math.inf).items()))

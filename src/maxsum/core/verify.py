@@ -14,6 +14,7 @@ from maxsum.core.errors import InputError
 from maxsum.core.packed import PackedProblem, split_phi
 from maxsum.core.problem import Problem, packed
 from maxsum.core.proofs.checker import proved_bound
+from maxsum.core.proofs.factors import factor_bound, hidden_size, raised
 from maxsum.core.proofs.steps import FalseProof
 from maxsum.core.result import Result
 
@@ -74,11 +75,10 @@ def check(problem: Problem, result: Result, proof: BinaryIO | None) -> Report:
         if result.status == "infeasible":
             return Report("proved", "a node or an edge forbids all of its entries")
         return Report("rejected" if has_labels else "score only", "no labelling is allowed")
-    top, top_size, loss, size, ceiling, lowest, whole = totals
+    top, _, loss, size, ceiling, lowest, whole = totals
     has_claim = result.phi is not None or proof is not None
-    evidence, bound = (
-        ("phi", "the energy under phi") if proof is None else ("the proof", "the proof's bound")
-    )
+    evidence = "phi" if proof is None else "the proof"
+    bound = "the energy under phi" if proof is None else "the proof's bound"
     if proof is not None:
         try:
             ceiling = proved_bound(given, proof)
@@ -87,8 +87,10 @@ def check(problem: Problem, result: Result, proof: BinaryIO | None) -> Report:
 
     word = "HiGHS's word" if result.method == "milp" else "the solver's word"
     if not has_labels:
+        if result.status != "infeasible" and has_claim:
+            return _check_bound(given, result, totals._replace(ceiling=ceiling), evidence)
         if result.status != "infeasible":
-            return Report("score only", "the result has no labelling and claims nothing")
+            return Report("score only", f"the result has no labelling, and its bound is {word}")
         if ceiling < lowest * (1 + 1e-9):
             return Report("proved", f"{bound} is below any allowed labelling's score")
         if top + ceiling <= cutoff:
@@ -113,9 +115,26 @@ def check(problem: Problem, result: Result, proof: BinaryIO | None) -> Report:
         return Report("proved", f"{bound} meets the labelling's score")
     if not has_claim:
         return Report("score only", f"the score is right; the bound rests on {word}")
-    least = top + ceiling * (1 + 1e-9) - 16 * EPSILON * top_size
-    if result.status == "optimal" or result.bound < (np.floor(least) if whole else least):
-        return Report("rejected", f"{evidence} proves only the bound {top + ceiling}")
+    return _check_bound(given, result, totals._replace(ceiling=ceiling), evidence)
+
+
+def _check_bound(given: PackedProblem, result: Result, totals: "Totals", evidence: str) -> Report:
+    """For a result whose status is not proved."""
+    top, ceiling = totals.top, totals.ceiling
+    verdict: Literal["score only", "rejected"] | None = None
+    loosest = top + ceiling * (1 + 1e-9) - 16 * EPSILON * totals.top_size
+    if totals.is_whole:
+        ceiling, loosest = np.floor(ceiling), np.floor(loosest)
+        # A solver pads the energy less, and so may round it down further.
+        if result.bound < top + ceiling and totals.top_size - ceiling < 2.0**46:
+            verdict = "score only" if evidence == "phi" else "rejected"
+    if result.status == "optimal" or not result.bound >= loosest:
+        verdict = "rejected"
+    if verdict:
+        shown = f"a cost of {0 - (top + ceiling)} or more" if given.origin.has_costs else None
+        return Report(verdict, f"{evidence} proves only {shown or f'the bound {top + ceiling}'}")
+    if result.status == "unknown":
+        return Report("score only", "the bound is right, and there is no labelling")
     return Report("score only", "the score and the bound are right; optimality is not claimed")
 
 
@@ -161,9 +180,10 @@ def totals_of(
     for factor, places, moved in zip(given.factors, given.factor_labels, vectors, strict=True):
         (least, peak), entry = factor.extent, factor.score(labels[factor.nodes])
         top, top_size = top + peak, top_size + abs(peak)
-        loss, size, lowest = loss + peak - entry, size + abs(entry), lowest + least - peak
-        padded = moved + len(factor.nodes) * EPSILON * np.abs(moved)
-        ceiling += factor.peak_among(padded, given.layout.unary[places] > -np.inf) - peak
+        loss, lowest = loss + (peak - entry), lowest + (least - peak)
+        size += abs(entry) + hidden_size(factor)
+        is_allowed = given.layout.unary[places] > -np.inf
+        ceiling += factor_bound(factor, np.where(is_allowed, raised(factor, moved), -np.inf))
         whole &= factor.is_whole
 
     return Totals(top, top_size, loss, size, ceiling, lowest, whole)

@@ -70,7 +70,7 @@ def _from_json(data: bytes, name: str) -> Answer:
     if status not in get_args(Status):
         raise InputError(f'{name}: "status" must be one of {get_args(Status)}, not {status!r:.60}')
     if status in ("infeasible", "unknown"):
-        return Answer(None, status)
+        return Answer(None, status, bound=_number(fields, "bound", name))
     if not isinstance(labels, list) or not all(map(_is_whole, labels)):
         raise InputError(f'{name}: "labels" must be a list of integers')
     score, bound, cost = (_number(fields, key, name) for key in ("score", "bound", "cost"))

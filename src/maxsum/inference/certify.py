@@ -39,7 +39,8 @@ def certify(
     Args:
         problem: The problem that was solved.
         result: What `solve` returned for it, or any `Result` with the labels to prove best.
-        time_limit: In seconds, compiling aside.
+        time_limit: In seconds, compiling aside. A few passes over all pairs of labels are made
+            whatever it is.
         work_limit: In counted units of about a nanosecond. If neither limit is given, it is about
             twenty seconds' worth.
     """
@@ -47,8 +48,7 @@ def certify(
     budget = Budget(time_limit, work_limit).set_default(_DEFAULT_WORK)
     if not isinstance(result, Result):
         raise InputError(f"result must be a maxsum.Result, not {type(result).__name__}")
-    if (size := n_pairs(given)) > MOST_PAIRS:
-        raise InputError(f"a proof takes {MOST_PAIRS:,} pairs of labels, not {size:,}")
+    require_provable(given)
     labels = None if result.labels is None else given.complete(result.labels)[: problem.n_variables]
     score = -math.inf if labels is None else checked_score(problem, labels)
     if labels is not None and score == -math.inf:
@@ -81,6 +81,11 @@ def certify(
     )
 
 
+def require_provable(problem: PackedProblem) -> None:
+    if (size := n_pairs(problem)) > MOST_PAIRS:
+        raise InputError(f"a proof takes {MOST_PAIRS:,} pairs of labels at most, not {size:,}")
+
+
 def _prove(
     problem: PackedProblem, target: float, budget: Budget, labels: Ints | None, phi: Floats | None
 ) -> ProofWriter:
@@ -100,8 +105,10 @@ def _prove(
 
 def _target(totals: Totals, has_labels: bool, cutoff: float) -> float:
     """The highest bound, below the sum of the maxima, that `verify` takes for a proof."""
+    if has_labels and totals.counts_whole_points:
+        return min(0.999 - totals.loss, math.nextafter(1 - totals.loss, -math.inf))
     if has_labels:
-        return -totals.loss + (0.999 if totals.counts_whole_points else 0.75 * totals.tolerance)
+        return 0.75 * totals.tolerance - totals.loss
     at_cutoff = cutoff - totals.top - 4 * EPSILON * (abs(cutoff) + totals.top_size)
     return max(totals.lowest * 1.001 - 1e-3, at_cutoff)
 

@@ -170,7 +170,7 @@ def test_a_fit_that_goes_on_keeps_the_choice(goes_on, tmp_path):
 @pytest.mark.filterwarnings("ignore:Label not")  # of a column that is never on
 def test_many_labels_beat_logistic_regression():
     X, y = make_multilabel_classification(700, 100, n_classes=30, length=100, random_state=0)
-    models = ms.MultiLabelClassifier(), OneVsRestClassifier(LogisticRegression(solver="liblinear"))
+    models = ms.MultiLabelClassifier(), OneVsRestClassifier(LogisticRegression(max_iter=1000))
     ours, theirs = (
         f1_score(y[500:], model.fit(X[:500], y[:500]).predict(X[500:]), average="micro")
         for model in models

@@ -20,6 +20,11 @@ class Distinct(Factor):
         return -self.penalty * repeats if repeats else 0.0
 
     def peak(self, phi: list[Floats]) -> float:
+        gains, columns = self.assignment(phi)
+        return -np.inf if columns is None else float(gains[np.arange(len(phi)), columns].sum())
+
+    def assignment(self, phi: list[Floats]) -> tuple[Floats, Ints | None]:
+        """What each node gains from each column, and the best column of each, if all have one."""
         from scipy.optimize import linear_sum_assignment
 
         n, k = len(phi), self.counts.max()
@@ -28,9 +33,9 @@ class Distinct(Factor):
         for i, vector in enumerate(phi):
             gains[i, : len(vector)], gains[i, k + i] = vector, vector.max() - self.penalty
         try:
-            return float(gains[linear_sum_assignment(gains, maximize=True)].sum())
+            return gains, linear_sum_assignment(gains, maximize=True)[1]
         except ValueError:  # SciPy's word for "infeasible"
-            return -np.inf
+            return gains, None
 
     def as_sums(self) -> list[Sum]:
         """The same scores, as "at most once" for each label."""

@@ -12,7 +12,7 @@ from maxsum.core.system.caching import cached_property
 
 # Doubles must hold every sum exactly.
 LARGEST_SUM = 2**52
-_MOST_ARCS, _NARROW_LAYER = 1 << 20, 64
+MOST_ARCS, _NARROW_LAYER = 1 << 20, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class Sum(Factor):
 
     def peak(self, phi: list[Floats]) -> float:
         """Where the partial sums are too many, this is only an upper bound."""
-        layers = self.trellis(_MOST_ARCS)
+        layers = self.trellis(MOST_ARCS)
         return float(sum(map(np.max, phi))) if layers is None else best_path(layers, phi)
 
     def trellis(self, most_arcs: float) -> list[Layer] | None:

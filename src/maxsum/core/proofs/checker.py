@@ -106,7 +106,7 @@ class Checker:
     def _split(self, v: int, kept: Ints) -> None:
         state = self.state
         live = np.flatnonzero(state.is_live[state.label_start[v] : state.label_start[v + 1]])
-        is_kept = np.isin(live, kept)
+        is_kept = np.isin(live, _distinct(kept, state.counts[v], "label"))
         if is_kept.all() or not is_kept.any():
             raise FalseProof(f"a split leaves node {v} no label on one side")
         self._open.append((state.n_entries, state.label_start[v] + live[is_kept]))
@@ -120,6 +120,7 @@ class Checker:
         is_within = np.isin(state.edges[:, 0], nodes) & np.isin(state.edges[:, 1], nodes)
         number = state.slot_label - state.label_start[state.label_node[state.slot_label]]
         may_agree = is_within[state.slot_edge[first]] & (number[first] == number[second])
+        may_agree &= state.energy.entries > -np.inf
         if 2 * is_within.sum() < len(nodes) * (len(nodes) - 1) or may_agree.any():
             raise FalseProof("the nodes of a group need not all differ")
         self.groups, self._room = [*self.groups, nodes], self._room - len(nodes)

@@ -10,6 +10,7 @@ import numpy as np
 
 from maxsum.core.arrays import EPSILON, Flags, Floats, Ints, ranges, starts_of
 from maxsum.core.packed import PackedProblem
+from maxsum.core.proofs.factors import factor_bound, raised
 from maxsum.core.system.caching import cached_property
 
 _LIVE = np.iinfo(np.int64).max
@@ -154,9 +155,9 @@ class ProofState:
 
     def factor_phi(self, i: int) -> Floats:
         """Raised for rounding, and -inf at the labels that are removed."""
-        slots, arity = slice(*self.factor_start[i : i + 2]), len(self.problem.factors[i].nodes)
-        raised = self.phi[slots] + 2 * (arity + 1) * EPSILON * np.abs(self.phi[slots])
-        return np.where(self._removed_at[self.slot_label[slots]] == _LIVE, raised, -np.inf)
+        slots = slice(*self.factor_start[i : i + 2])
+        is_live = self._removed_at[self.slot_label[slots]] == _LIVE
+        return np.where(is_live, raised(self.problem.factors[i], self.phi[slots]), -np.inf)
 
     def _measure_loads(self) -> Floats | None:
         """What the inequalities add to each label and pair."""
@@ -183,11 +184,9 @@ class ProofState:
         np.maximum.at(slots, first, entries)
         np.maximum.at(slots, second, entries)
         at_nodes = np.maximum.reduceat(nodes, self.label_start[:-1])
-        at_edges, at_factors = np.maximum.reduceat(slots, self.slot_start[:-1:2]), []
+        at_edges = np.maximum.reduceat(slots, self.slot_start[:-1:2])
         factors = self.problem.factors if at_nodes.min(initial=0) > -np.inf else ()
-        for i, factor in enumerate(factors):
-            own = self.factor_phi(i)
-            at_factors.append(factor.peak_among(own, own > -np.inf) - factor.extent[1])
+        at_factors = [factor_bound(own, self.factor_phi(i)) for i, own in enumerate(factors)]
         constants = self.inequalities.constants * self.multipliers
         peaks = np.concatenate([at_nodes, at_edges, at_factors, constants])
         if peaks.min(initial=0) == -np.inf:

@@ -24,7 +24,7 @@ _FRACTIONAL = 1e-6
 _MOST_TRIED, _PROMISING, _TRIAL_ITERATIONS = 6, 18, 30
 
 
-class Choice(NamedTuple):
+class BranchingLabel(NamedTuple):
     """A label to branch on, with its share and the relaxation's value before that."""
 
     label: int
@@ -108,13 +108,13 @@ class DualProgram:
             if not is_paused or n_iterations <= 0 or budget.stop_reason:
                 return float(info.objective_function_value)
 
-    def learn(self, choice: Choice, side: int, value: float) -> None:
+    def learn(self, choice: BranchingLabel, side: int, value: float) -> None:
         """Side 1 takes the label, and side 0 removes it."""
         gain = max(min(value, _SCALED_LOSS) - choice.value, 0.0)
         self._gains[side, choice.label] += gain / abs(side - choice.share)
         self._n_trials[side, choice.label] += 1
 
-    def choose(self) -> Choice | None:
+    def choose(self) -> BranchingLabel | None:
         """A fractional label, by pseudo-costs that start from strong branching."""
         state, shares, highs = self._writer.state, self._shares, self._highs
         labels = np.flatnonzero(np.abs(shares - 0.5) < 0.5 - _FRACTIONAL)
@@ -123,14 +123,14 @@ class DualProgram:
             return None
         ranked, basis = labels[np.argsort(-self._merit(labels))[:_PROMISING]], highs.getBasis()
         for label in ranked[self._n_trials[:, ranked].min(axis=0) == 0][:_MOST_TRIED]:
-            choice = Choice(label, shares[label], self.value)
+            choice = BranchingLabel(label, shares[label], self.value)
             for side in 0, 1:
                 highs.changeColBounds(label, side, side)
                 self.learn(choice, side, self._run(_TRIAL_ITERATIONS))
                 highs.changeColBounds(label, 0, 1)
                 highs.setBasis(basis)
         label = labels[self._merit(labels).argmax()]
-        return Choice(int(label), shares[label], self.value)
+        return BranchingLabel(int(label), shares[label], self.value)
 
     def _merit(self, labels: Ints) -> Floats:
         """A label that has not been tried is thought to gain in step with its node's scores."""

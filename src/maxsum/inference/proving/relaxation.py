@@ -3,11 +3,13 @@
 import numpy as np
 
 from maxsum.core.arrays import Floats, starts_of
+from maxsum.core.errors import InputError
 from maxsum.core.layout import Layout, zero_phi
 from maxsum.core.packed import PackedProblem, split_phi
 from maxsum.core.problem import as_problem
 from maxsum.core.proofs.state import ProofState
 from maxsum.inference.messages.trws import sweep_buffers_for, sweep_work, trws_sweep
+from maxsum.inference.proving.writer import ProofWriter
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.solve import solve_within
 
@@ -37,8 +39,9 @@ def _plus(state: ProofState, on_remaining: Floats) -> Floats:
     return phi
 
 
-def by_sweeps(state: ProofState, gap: float, budget: Budget) -> Floats | None:
+def by_sweeps(writer: ProofWriter) -> Floats | None:
     """From TRW-S. `None` if it gains next to nothing."""
+    state, gap, budget = writer.state, writer.gap, writer.budget
     layout, bound = remaining(state), 0.0
     phi, buffers = zero_phi(layout), sweep_buffers_for(layout)
     for _ in range(_MOST_SWEEPS):
@@ -52,15 +55,20 @@ def by_sweeps(state: ProofState, gap: float, budget: Budget) -> Floats | None:
     return _plus(state, phi)
 
 
-def by_dual(state: ProofState, work: float, budget: Budget) -> Floats | None:
+def by_dual(writer: ProofWriter, work: float) -> Floats | None:
     """The same from `solve(method="dual")`, which gets past TRW-S's stalls, and takes factors."""
+    state, budget, given = writer.state, writer.budget, writer.state.problem
+    if not writer.has_dual:
+        return None
     own = Budget(max(budget.seconds_left, 0), max(min(work, budget.work_left), 0))
-    given = state.problem
     if given.factors:
         problem = given.with_unary(np.where(state.is_live, given.layout.unary, -np.inf))
     else:
         problem = PackedProblem(given.graph, remaining(state))
-    found = solve_within(as_problem(problem), "dual", own).phi
+    try:
+        found = solve_within(as_problem(problem), "dual", own).phi
+    except InputError:  # a factor is too wide to encode
+        found, writer.has_dual = None, False
     budget.spent += own.spent + 1e6
     if found is None:
         return None

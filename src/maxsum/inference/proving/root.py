@@ -58,7 +58,7 @@ def prepare_root(writer: ProofWriter, labels: Ints | None) -> DualProgram | None
         if (best := leaf).work <= affordable and close_by_elimination(writer, leaf):
             break
         if not has_stalled:
-            writer.offer_phi(by_dual(writer.state, effort, writer.budget))
+            writer.offer_phi(by_dual(writer, effort))
             _drop_dominated(writer, labels)
             has_stalled = writer.gap > (1 - _LEAST_GAIN) * before
         is_wide = leaf.work > _WIDE or not leaf.is_exact

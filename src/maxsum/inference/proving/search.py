@@ -7,7 +7,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.proofs import steps
 from maxsum.inference.proving.leaves import Leaf, close_by_elimination, plan_leaf
-from maxsum.inference.proving.lp import Choice, DualProgram
+from maxsum.inference.proving.lp import BranchingLabel, DualProgram
 from maxsum.inference.proving.relaxation import by_dual, by_sweeps
 from maxsum.inference.proving.writer import ProofWriter
 
@@ -21,10 +21,10 @@ _MANY_LABELS = 10
 _MOST_LEFT = 0.7
 
 
-class _Split(NamedTuple):
+class _OpenSplit(NamedTuple):
     phi: Floats
     node: int
-    choice: Choice | None
+    choice: BranchingLabel | None
 
 
 class ProofSearch:
@@ -32,9 +32,12 @@ class ProofSearch:
 
     def __init__(self, writer: ProofWriter, program: DualProgram | None) -> None:
         self._writer, self._state, self._program = writer, writer.state, program
-        self._splits: list[_Split] = []
+        self._splits: list[_OpenSplit] = []
         self._conflicts = np.ones(len(self._state.counts))
-        self._entered: tuple[Choice | None, int] = None, 0  # what led to this branch, and its side
+        self._entered: tuple[BranchingLabel | None, int] = (
+            None,
+            0,
+        )  # what led to this branch, and its side
 
     def finish(self) -> None:
         """At a limit, each open branch is closed with the bound that it has."""
@@ -81,9 +84,9 @@ class ProofSearch:
         while writer.is_open and writer.gap < _MOST_LEFT * before:
             before = writer.gap
             if state.problem.factors:
-                writer.offer_phi(by_dual(state, 10 * writer.step_work, writer.budget))
+                writer.offer_phi(by_dual(writer, 10 * writer.step_work))
             else:
-                writer.offer_phi(by_sweeps(state, before, writer.budget))
+                writer.offer_phi(by_sweeps(writer))
 
     def _split(self, leaf: Leaf, by_width: bool) -> None:
         state = self._state
@@ -94,7 +97,7 @@ class ProofSearch:
             merit = leaf.shares if by_width else (self._ties() * self._conflicts)[leaf.nodes]
             v = int(leaf.nodes[(merit / np.log(state.n_live[leaf.nodes] + 2)).argmax()])
             kept = self._choose_labels(v)
-        self._splits.append(_Split(state.phi.copy(), v, choice))
+        self._splits.append(_OpenSplit(state.phi.copy(), v, choice))
         self._entered = choice, 1
         self._writer.take(steps.SPLIT, [v, *kept])
 

@@ -21,6 +21,8 @@ class ProofWriter:
         self.checker, self.budget, self.file = Checker(problem, target), budget, io.BytesIO()
         self.state = self.checker.state
         self.file.write(steps.header(target))
+        self._factor_work = sum(5e4 + 2e4 * len(own.nodes) for own in problem.factors)
+        self.has_dual = True  # until the solver refuses the factors
 
     @property
     def gap(self) -> float:
@@ -41,7 +43,7 @@ class ProofWriter:
     @property
     def step_work(self) -> float:
         state = self.state
-        return 2e5 + 30 * state.n_entries + 40 * len(state.phi) + 1e5 * len(state.problem.factors)
+        return 2e5 + 30 * state.n_entries + 40 * len(state.phi) + self._factor_work
 
     def take(self, kind: int, numbers: Any = (), values: Any = ()) -> None:
         self._check(kind, numbers, values)
@@ -85,7 +87,7 @@ class ProofWriter:
         """Returns whether a label went. A step that removes nothing is not written."""
         state = self.state
         n_labels, n_entries = state.is_live.sum(), state.n_entries
-        if self.gap > 0:
+        if self.is_open:
             self._check(steps.REDUCE, rivals)
         if (has_fewer := bool(state.is_live.sum() < n_labels)) or state.n_entries < n_entries:
             self.file.write(steps.encoded(steps.REDUCE, rivals))
