@@ -100,7 +100,8 @@ def check(problem: Problem, result: Result, proof: BinaryIO | None) -> Report:
         return Report("score only", f"infeasibility rests on {word}")
     if loss == np.inf:
         return Report("rejected", "the labelling is forbidden")
-    score, gap = checked_score(problem, labels), ceiling + loss
+    # The sum of the maxima is a bound too, and has no padding.
+    score, gap = checked_score(problem, labels), min(ceiling, 0.0) + loss
     if score == -np.inf:
         return Report("rejected", "the labelling is forbidden: its total reaches the file's bound")
     allowed = totals.tolerance
