@@ -122,7 +122,9 @@ def check_sums(seed, case, overridden, tally):
         found = find_marginals(problem, Budget(None, limit), seen.append, largest)
         for each in [*seen, found]:
             truth.check(problem, each)
-        assert limit or found.is_exact, "not summed exactly"
+        # Conditioning on nearly every node can be dearer than bounds that meet.
+        has_met = route == "conditioning" and found.upper - found.lower < 1e-9
+        assert limit or found.is_exact or has_met, "not summed exactly"
         try:
             truth.check_samples(
                 ms.sample_labellings(problem, 500, random_state=seed, work_limit=limit)

@@ -123,7 +123,7 @@ def test_the_gradient_of_the_inequalities_is_their_slope(seed, monkeypatch):
 def test_what_is_called_separated_is(learner, seed):
     (factor,), scores = with_scores(seed)
     if learner == "ste" and isinstance(factor, ms.Automaton) and factor.penalty is not None:
-        with pytest.raises(ms.InputError, match="constraint 0 is an Automaton with a penalty"):
+        with pytest.raises(ms.InputError, match=r"constraint 0 \(Automaton\) has a penalty"):
             ms.MaxSumClassifier(APART, "ste", constraints=[factor]).fit([[0] * N], [[0, 1, 2, 0]])
         return
     X = np.random.default_rng(seed).normal(size=(5, N, K))

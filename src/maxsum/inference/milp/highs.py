@@ -84,7 +84,9 @@ class PausingSolver:
                 run_in_this_thread(self._highs)
                 self._read_the_end()
         finally:
-            self._highs.clearCallbacks()
+            # The callbacks hold this object, which holds HiGHS's memory.
+            self._highs.cbMipInterrupt.clear()
+            self._highs.cbMipImprovingSolution.clear()
             self.is_finished = True
             self._pauses.put(None)
 

@@ -28,7 +28,7 @@ def new_ste_factors(examples: Examples, first: int) -> SteFactors:
     constraints = examples.constraints
     for factor, _, name in (each for own in constraints.sets for each in own):
         if isinstance(factor, Regular) and factor.penalty < np.inf:
-            raise InputError(f'{name} is an Automaton with a penalty, which needs learner="margin"')
+            raise InputError(f'{name} has a penalty, which needs learner="margin"')
     chains = flattened(constraints, examples.batch.k, has_rows=False)[1]
     sizes = (chains.n_slots + chains.n_states)[constraints.set_of]
     return SteFactors(chains, constraints.set_of, first + starts_of(sizes))
