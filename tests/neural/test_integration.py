@@ -74,10 +74,12 @@ def test_the_layer_does_not_compile_for_each_length(draw, backend):
     assert len(graphs) <= 2
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="older exporters keep fake tensors")
+@pytest.mark.filterwarnings("ignore:Attempted to insert", "ignore:Node ")
 @pytest.mark.parametrize("backend", ["kernels", "torch"])
 def test_an_exported_model_trains(batch, backend):
     model = Model(backend)
-    exported = torch.export.export(model, batch).module()
+    exported = torch.export.export(model, batch, strict=False).module()
     torch.testing.assert_close(step(exported, *batch), step(model, *batch))
 
 
@@ -126,8 +128,10 @@ def by_safetensors(trained, fresh, folder):
 def by_distributed_checkpoint(trained, fresh, folder):
     import torch.distributed.checkpoint as checkpoint
 
-    checkpoint.save(trained.state_dict(), checkpoint_id=folder, no_dist=True)
-    checkpoint.load(state := fresh.state_dict(), checkpoint_id=folder, no_dist=True)
+    if torch.__version__ < "2.7":
+        pytest.skip("older versions may cut the state to the size of the fresh module's")
+    checkpoint.save(trained.state_dict(), checkpoint_id=folder)
+    checkpoint.load(state := fresh.state_dict(), checkpoint_id=folder)
     fresh.load_state_dict(state)
 
 
@@ -135,7 +139,7 @@ def by_copy(trained, fresh, folder):
     fresh.load_state_dict(copy.deepcopy(trained.state_dict()))
 
 
-@pytest.mark.filterwarnings("ignore:torch.distributed is")
+@pytest.mark.filterwarnings("ignore:torch.distributed is", "ignore:TypedStorage is")
 @pytest.mark.parametrize("carry", [by_safetensors, by_distributed_checkpoint, by_copy])
 def test_phi_survives_each_format(batch, tmp_path, carry):
     trained, fresh = Model(), Model()
@@ -177,6 +181,8 @@ class Decoder(Model):
 @pytest.mark.parametrize("dynamo", [True, False])
 def test_decode_runs_in_onnx_at_other_lengths(draw, batch, tmp_path, dynamo):
     runtime, _ = pytest.importorskip("onnxruntime"), pytest.importorskip("onnxscript")
+    if dynamo and torch.__version__ < "2.13":
+        pytest.skip("older exporters may have no translation of a scan")
     model, axes, path = Decoder().eval(), {0: "batch", 1: "length"}, tmp_path / "model.onnx"
     del model.loss
     shapes = {"dynamic_shapes" if dynamo else "dynamic_axes": {"x": axes, "mask": axes}}

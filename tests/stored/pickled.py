@@ -134,7 +134,7 @@ def of_loss_state(data):
     from maxsum.torch import MaxSumLoss
 
     module = MaxSumLoss(TRIANGLE, sweeps=1)
-    module.load_state_dict(torch.load(io.BytesIO(data)))
+    module.load_state_dict(torch.load(io.BytesIO(data), weights_only=True))
     return of_loss(module)
 
 

@@ -19,6 +19,8 @@ FILES = sorted(pickled.FOLDER.glob("*/*.pickle"))
 def test_a_stored_pickle_answers_as_it_did_and_can_be_pickled_again(file):
     if file.stem.startswith("torch"):
         pytest.importorskip("torch")
+    if file.stem == "scorer":
+        pytest.importorskip("sklearn", "1.9", "the pickle is of a class of a later scikit-learn")
     expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
     loaded = pickle.loads(file.read_bytes())
     for copy in pickle.loads(pickle.dumps(loaded)), loaded:

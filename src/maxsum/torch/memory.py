@@ -22,8 +22,8 @@ _MEMORIES: weakref.WeakValueDictionary[int, "Memory"] = weakref.WeakValueDiction
 
 
 def read_ids(ids: Any, size: int) -> list[Id]:
-    listed = ids.tolist() if isinstance(ids, torch.Tensor | np.ndarray) else ids
-    if not isinstance(listed, list | tuple | range) or len(listed) != size:
+    listed = ids.tolist() if isinstance(ids, (torch.Tensor, np.ndarray)) else ids
+    if not isinstance(listed, (list, tuple, range)) or len(listed) != size:
         raise InputError(f"ids must list one id for each of the {size} examples, not {ids!r:.60}")
     plain = [one.item() if isinstance(one, np.generic) else one for one in listed]
     for i, one in enumerate(plain):

@@ -133,11 +133,11 @@ class DaskShardGroup(ShardGroup[Shard]):
         for p, call in calls.items():
             message = _dumps(call)
             self.traffic += len(message)
-            # Dask raises RuntimeError if it already knows that the actor has gone.
+            # Dask raises if it already knows that the actor has gone: ValueError in old versions.
             try:
                 if self._members[p] is not None:
                     pending[p] = self._members[p].run(message, keep)
-            except RuntimeError:
+            except (RuntimeError, ValueError):
                 self._members[p] = None
         for p, reply in pending.items():
             try:

@@ -5,9 +5,12 @@ from torch import Tensor
 
 from maxsum.torch.chains.plain import origin
 
+# Before 2.7, PyTorch does not say, and exports the custom operator.
+_is_in_export = getattr(torch.compiler, "is_exporting", lambda: False)
+
 
 def is_exporting() -> bool:
-    return bool(torch.jit.is_tracing() or torch.compiler.is_exporting())  # type: ignore[attr-defined, no-untyped-call]
+    return bool(torch.jit.is_tracing() or _is_in_export())  # type: ignore[attr-defined, no-untyped-call]
 
 
 def viterbi(steps: Tensor, ends: Tensor) -> Tensor:

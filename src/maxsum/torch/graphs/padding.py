@@ -21,7 +21,7 @@ class Unpadded(NamedTuple):
 def unpad(graph: Any, nodes: Flags) -> Unpadded:
     """For a checked graph, or a list of them."""
     size, n = nodes.shape
-    if isinstance(graph, list | tuple):
+    if isinstance(graph, (list, tuple)):
         return _unpad_each(list(graph), nodes)
     if isinstance(graph, Graph):
         return _unpad_each([graph] * size, nodes)
