@@ -76,6 +76,7 @@ nav:
       - Commands: reference/commands.md
   - Benchmarks:
       - Method and data: benchmarks/index.md
+      - Unseen inputs: benchmarks/unseen.md
       - Solving: benchmarks/solving.md
       - Probabilities: benchmarks/probabilities.md
       - Images: benchmarks/images.md
