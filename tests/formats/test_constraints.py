@@ -102,6 +102,8 @@ def test_cnf_with_satlibs_ending_and_a_long_clause(read):
         ("a.cnf", "p cnf 2 1\n1 2\n", "the 0 that ends the last clause"),
         ("a.wcnf", "h 1 0\n0.5 2 0\n", "line 2: expected a clause's weight"),
         ("a.wcnf", f"{2**53 + 1} 1 0\n", "a double cannot hold"),
+        ("a.wcnf", "1e999 1 0\n", "a double cannot hold"),
+        ("a.cnf", "p cnf 2 1\n1 1e999 0\n", "line 2: expected a literal"),
         ("a.wcsp", "p 2 2 1 9\n2 2\n2 0 1 -1 sregular edit 1 1 1 0 1 0 0", "the measure edit"),
         ("a.wcsp", "p 2 2 1 9\n2 2\n2 0 1 -1 wregular 1 1 0 0 1 0 0 1\n0 0 1 0", "line 4.*a state"),
         ("a.wcsp", "p 2 2 1 9\n2 2\n2 0 1 -1 wamong lin 1 1", "but the file ends"),

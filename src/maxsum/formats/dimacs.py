@@ -42,9 +42,8 @@ def read_dimacs(tokens: Tokens, *, needs_header: bool) -> Contents:
     lengths = np.diff(heads) - 1 - is_weighted
     places = ranges(heads[:-1] + is_weighted, lengths)
     literals = tokens.values[places]
-    if (
-        i := first_true(~(np.abs(literals) <= (2**31 if n is None else n)) | (literals % 1 != 0))
-    ) is not None:
+    is_within = np.abs(literals) <= (2**31 if n is None else n)
+    if (i := first_true(~is_within | (literals != np.floor(literals)))) is not None:
         limits = "" if n is None else f" from -{n} to {n}"
         raise tokens.expected(places[i], f"a literal{limits}, or the 0 that ends a clause")
     if heads[-1] < len(tokens):
@@ -73,11 +72,10 @@ def _find_clauses(values: Floats, at: int, n_weights: int, heads: Ints) -> int:
 def _weights(tokens: Tokens, places: Ints, top: int | None) -> Floats:
     """With inf for a hard clause."""
     weights = tokens.values[places]
-    words = np.flatnonzero(np.isnan(weights))
+    words, is_long = np.flatnonzero(np.isnan(weights)), weights >= 2.0**53
     weights[words[np.array([text == b"h" for text in tokens.raw(places[words])], bool)]] = np.inf
     if (i := first_true(~(weights >= 0) | (weights != np.floor(weights)))) is not None:
         raise tokens.expected(places[i], "a clause's weight: a whole number of at least 0, or h")
-    is_long = (weights >= 2.0**53) & (weights < np.inf)
     for place, text in zip(places[is_long].tolist(), tokens.raw(places[is_long]), strict=True):
         if top is None or exact(text.decode()) < exact(tokens.text(4)):
             cause = "a double cannot hold a weight of 2^53 or more: divide them by a common factor"
