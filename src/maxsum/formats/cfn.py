@@ -10,10 +10,10 @@ import numpy as np
 from maxsum.core.arrays import Ints
 from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.origin import Names
-from maxsum.formats.arguments import CLOSERS, OPENERS, NamedArguments, describe
 from maxsum.formats.assembly import Contents
 from maxsum.formats.costs import DENSE, Bound, Listing, exact, read_costs
-from maxsum.formats.global_functions import GlobalFunctions
+from maxsum.formats.global_costs.arguments import CLOSERS, OPENERS, NamedArguments, describe
+from maxsum.formats.global_costs.readers import GlobalFunctions
 from maxsum.formats.nesting import check_brackets
 from maxsum.formats.scopes import check_domains, read_scopes
 from maxsum.formats.tokens import Tokens, unescaped

@@ -12,7 +12,7 @@ from maxsum.core.higher_order.base import Factor
 from maxsum.core.higher_order.tables import DenseTable, ListedTable
 from maxsum.core.problem import Problem, packed
 from maxsum.formats.costs import table_extremes
-from maxsum.formats.global_writers import GlobalFunction, global_functions
+from maxsum.formats.global_costs.writers import GlobalFunction, global_functions
 
 _MOST_TABULATED = 1 << 16
 

@@ -8,10 +8,10 @@ from maxsum.core.arrays import Floats, Ints, first_true
 from maxsum.core.errors import InputError
 from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.kernels.jit import kernel
-from maxsum.formats.arguments import Arguments, describe
 from maxsum.formats.assembly import Contents
 from maxsum.formats.costs import Bound, Listing, exact, read_costs
-from maxsum.formats.global_functions import GlobalFunctions
+from maxsum.formats.global_costs.arguments import Arguments, describe
+from maxsum.formats.global_costs.readers import GlobalFunctions
 from maxsum.formats.scopes import check_domains, read_scopes
 from maxsum.formats.tokens import Tokens
 

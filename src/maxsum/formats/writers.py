@@ -16,7 +16,7 @@ from maxsum.core.factors import MOST_ENTRIES, Factors, Sparse, check_size, too_l
 from maxsum.core.inputs.terms import LARGEST_SCORE
 from maxsum.core.origin import Origin
 from maxsum.formats.costs import all_scores, decimals_of, table_extremes
-from maxsum.formats.global_writers import GlobalFunction
+from maxsum.formats.global_costs.writers import GlobalFunction
 from maxsum.formats.listing import dense_table, lowest_total, shape_of, sparse_table, with_ranges
 from maxsum.formats.uai import LN10_HIGH, LN10_LOW
 

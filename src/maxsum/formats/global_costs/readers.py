@@ -16,7 +16,7 @@ from maxsum.core.higher_order.base import Factor
 from maxsum.core.higher_order.linear import LARGEST_SUM, Sum
 from maxsum.core.higher_order.regular import Regular
 from maxsum.core.higher_order.tables import DenseTable
-from maxsum.formats.arguments import Arguments
+from maxsum.formats.global_costs.arguments import Arguments
 
 # The power of the distance from the limits, for each of the measures of violation.
 _POWERS = {"hard": 0, "lin": 1, "var": 1, "quad": 2}

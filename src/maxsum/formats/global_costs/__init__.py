@@ -1,0 +1,1 @@
+"""The global cost functions of WCSP and CFN files."""
