@@ -5,7 +5,7 @@ from torch import Tensor
 
 from maxsum.torch.chains.plain import origin
 
-# Before 2.7, PyTorch does not say, and exports the custom operator.
+# PyTorch 2.4 has no such function.
 _is_in_export = getattr(torch.compiler, "is_exporting", lambda: False)
 
 

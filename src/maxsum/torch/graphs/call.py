@@ -58,7 +58,7 @@ def check_graph(graph: Any) -> None:
 
 def check_graphs(graph: Any, size: int, n: int) -> int:
     """Returns the most edges that an example has."""
-    if not isinstance(graph, (list, tuple)):
+    if not isinstance(graph, (list, tuple)):  # PyTorch 2.4 cannot compile a union of types
         check_graph(graph)
         if isinstance(graph, Graph) and graph._n_nodes != n:
             raise InputError(f"the graph has {graph._n_nodes} nodes, but unary has {n}")
@@ -98,6 +98,7 @@ def _graph(n: int, edges: bytes) -> Graph:
 def pack_pairwise(pairwise: Any, unary: Tensor, m: int) -> tuple[Tensor, int, float]:
     (size, _, k), distance, limit = unary.shape, TABLES, 1.0
     if isinstance(pairwise, _KINDS):
+        # PyTorch 2.7 cannot compile `==` between these classes.
         distance = [isinstance(pairwise, kind) for kind in _KINDS].index(True)
         weight, limit = pairwise.weight, float(getattr(pairwise, "limit", 1.0))
         pairwise = weight if isinstance(weight, Tensor) else unary.new_tensor(weight)
