@@ -1,4 +1,4 @@
-"""One contract for both back ends of `MaxSumLoss`: the plain one gives what the kernels give."""
+"""One contract for the back ends of `MaxSumLoss`: each gives what the CPU's kernels give."""
 
 import itertools
 
@@ -10,7 +10,7 @@ import maxsum as ms
 torch = pytest.importorskip("torch")
 from maxsum.torch import MaxSumLoss, threads  # noqa: E402
 
-BACKENDS = "kernels", "torch"
+BACKENDS = "kernels", "triton", "torch"
 N = 6
 TREE = ms.Graph(N, [(1, 0), (1, 2), (4, 1), (5, 4)])
 DENSE = ms.Graph(N, [*ms.Graph.complete(5).edges[::-1].tolist(), (5, 0), (2, 5), (1, 0)])
@@ -19,7 +19,11 @@ GRAPHS = {
     "tree": (TREE, 4),
     "dense": (DENSE, 13),
     "listed": ([DENSE, ms.Graph.complete(4), TREE], 13),
+    "forests": ([TREE, ms.Graph.chain(3), ms.Graph(2)], 4),
 }
+# The plain back end has code of its own only for forests.
+ON_FORESTS = [*itertools.product(["triton", "torch"], ["chain", "tree", "forests"])]
+ON_GRAPHS = [*ON_FORESTS, ("triton", "dense"), ("triton", "listed")]
 LABELS = torch.tensor([[0, 2, 1, 1, 0, 2], [2, -100, 0, 1, -1, 1], [1, 1, 2, 0, 0, 0]])
 MASK = torch.tensor([[1, 1, 1, 1, 1, 0], [1, 1, 1, 0, 1, 1], [1, 1, 1, 1, 1, 1]]).bool()
 
@@ -31,37 +35,103 @@ def answers(backend, scores, term=None, options=None, **given):
     return value, *torch.autograd.grad(value, scores, slope)
 
 
-@pytest.mark.parametrize("name", GRAPHS)
+def assert_agrees(backend, *given, **named):
+    torch.testing.assert_close(*(answers(own, *given, **named) for own in (backend, "kernels")))
+
+
+@pytest.mark.parametrize(("backend", "name"), ON_GRAPHS)
 @pytest.mark.parametrize("n_axes", [0, 1, 2])
-@pytest.mark.parametrize(("mask", "reduction"), [(None, "mean"), (MASK, "none"), (MASK, "sum")])
-@pytest.mark.parametrize("smoothing", [None, 0.7])
-def test_values_and_gradients_agree_sweep_for_sweep(draw, name, n_axes, mask, reduction, smoothing):
+@pytest.mark.parametrize(
+    ("mask", "reduction", "smoothing"),
+    [(None, "mean", None), (MASK, "none", None), (MASK, "sum", 0.7)],
+)
+def test_values_and_gradients_agree_sweep_for_sweep(
+    draw, backend, name, n_axes, mask, reduction, smoothing
+):
     graph, m = GRAPHS[name]
     scores = draw(3, N, 3), draw(*(3, m)[2 - n_axes :], 3, 3)
     options = {"smoothing": smoothing, "reduction": reduction, "sweeps": 2}
     given = {"graph": graph, "mask": mask, "node_weight": draw(3, N).detach().abs()}
-    torch.testing.assert_close(*(answers(own, scores, None, options, **given) for own in BACKENDS))
+    assert_agrees(backend, scores, None, options, **given)
 
 
-@pytest.mark.parametrize("name", ["chain", "tree"])
+@pytest.mark.parametrize(("backend", "name"), ON_FORESTS)
 @pytest.mark.parametrize("term", [None, ms.Potts])
-def test_the_hinge_agrees_on_forests(draw, name, term):
+def test_the_hinge_agrees_on_forests(draw, backend, name, term):
     graph, m = GRAPHS[name]
-    scores, options = (draw(3, N, 3), draw(m) if term else draw(m, 3, 3)), {"smoothing": 0}
-    found = (answers(own, scores, term, options, graph=graph, mask=MASK) for own in BACKENDS)
+    scores = draw(3, N, 3), draw(m) if term else draw(m, 3, 3)
+    assert_agrees(backend, scores, term, {"smoothing": 0}, graph=graph, mask=MASK)
+
+
+@pytest.mark.parametrize(("backend", "name"), ON_GRAPHS)
+@pytest.mark.parametrize("ban", [-1e9, -torch.inf])
+@pytest.mark.parametrize("dtype", [torch.float, torch.double])
+def test_forbidden_scores_agree(draw, backend, name, ban, dtype):
+    unary, table = draw(3, N, 4).detach().to(dtype), draw(4, 4).detach().to(dtype)
+    table[3], unary[0, 2, 0], unary[1, 1, 2] = ban, ban, ban
+    scores, given = (unary.requires_grad_(), table.requires_grad_()), {"graph": GRAPHS[name][0]}
+    found = (answers(own, scores, None, {"sweeps": 1}, **given) for own in (backend, "kernels"))
+    torch.testing.assert_close(*found, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["triton"])
+@pytest.mark.parametrize("term", [None, ms.Potts, ms.TruncatedLinear])
+def test_singles_agree_even_if_every_labelling_pays_a_huge_penalty(draw, backend, term):
+    """The table bans equal neighbours, but three labels cannot colour this graph."""
+    unary = draw(3, N, 3).detach().float()
+    unary[:, 0, 0] = unary[:, 1, 1] = -1e6
+    pairwise = torch.tensor(1e6) if term else draw(3, 3).detach().float() - 1e6 * torch.eye(3)
+    scores = unary.requires_grad_(), pairwise.requires_grad_()
+    assert_agrees(backend, scores, term, {"sweeps": 1}, graph=DENSE)
+
+
+@pytest.mark.parametrize("backend", ["triton"])
+def test_a_ban_travels_round_a_cycle_before_the_first_sweep(draw, backend):
+    """Neighbours must be equal, so node 0's ban on label 2 holds everywhere."""
+    unary, ring = (
+        draw(1, N, 3).detach(),
+        ms.Graph(N, [(0, 5), (5, 1), (1, 4), (4, 2), (2, 3), (3, 0)]),
+    )
+    unary[0, 0, 2], unary[0, 1:, 2] = -torch.inf, 9
+    found = [
+        MaxSumLoss(ring, sweeps=1, backend=own).marginals(unary, torch.eye(3).log())
+        for own in (backend, "kernels")
+    ]
+    torch.testing.assert_close(*found)
+    assert not found[0][..., 2].any()
+
+
+@pytest.mark.parametrize("backend", ["triton"])
+@pytest.mark.parametrize(("k", "term"), [(1, None), (1, ms.Potts), (70, None), (300, ms.Potts)])
+def test_a_hub_with_few_or_many_labels(draw, backend, monkeypatch, k, term):
+    from maxsum.torch.fused import plan
+
+    monkeypatch.setattr(plan, "_MOST_ENTRIES", 4)  # so that a hub takes its arcs in turns
+    hub = ms.Graph(N, [(2, 0), (1, 2), (2, 3), (4, 2), (2, 5), (3, 4)][: 5 + (k != 70)])
+    scores, found = (draw(2, N, k), draw(hub.n_edges) if term else draw(k, k)), []
+    for own in backend, "kernels":
+        loss = MaxSumLoss(hub, sweeps=1, backend=own)
+        value = loss(scores[0], term(scores[1]) if term else scores[1], LABELS[:2].clamp(max=k - 1))
+        found.append((value, *torch.autograd.grad(value, scores)))
     torch.testing.assert_close(*found)
 
 
-@pytest.mark.parametrize("name", GRAPHS)
-@pytest.mark.parametrize("ban", [-1e9, -torch.inf])
-def test_forbidden_scores_agree(draw, name, ban):
-    unary, table = draw(3, N, 4).detach(), draw(4, 4).detach()
-    table[3], unary[0, 2, 0], unary[1, 1, 2] = ban, ban, ban
-    scores, given = (unary.requires_grad_(), table.requires_grad_()), {"graph": GRAPHS[name][0]}
-    found = (
-        answers(own, scores, None, {"sweeps": 150, "smoothing": 1}, **given) for own in BACKENDS
-    )
-    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+@pytest.mark.parametrize("backend", ["triton"])
+@pytest.mark.parametrize("term", [None, ms.Potts])
+def test_padding_is_never_read(draw, backend, term):
+    unary, pairwise = draw(3, N, 3).detach(), draw(3, 13, *[] if term else [3, 3]).detach()
+    unary[~MASK], unary[1, 4:], pairwise[1, 6:], pairwise[0, 10] = [torch.nan] * 4
+    scores, given = (unary.requires_grad_(), pairwise.requires_grad_()), GRAPHS["listed"][0]
+    assert_agrees(backend, scores, term, {"sweeps": 1}, graph=given, mask=MASK)
+
+
+@pytest.mark.parametrize("backend", ["triton"])
+def test_phi_goes_from_one_back_end_to_another(draw, backend):
+    scores, loss = (draw(3, N, 3), draw(3, 3)), MaxSumLoss(DENSE, sweeps=1)
+    for sweeps, loss.backend in enumerate([backend, "kernels", backend], 1):
+        value = loss(*scores, LABELS, ids=["a", 1, 2])
+        torch.testing.assert_close(value, MaxSumLoss(DENSE, sweeps=sweeps)(*scores, LABELS))
+        loss.load_state_dict(loss.state_dict())
 
 
 TERMS = {
@@ -73,15 +143,20 @@ TERMS = {
 }
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("name", TERMS)
-@pytest.mark.parametrize("shape", [(), (13,), (3, 13)])
+@pytest.mark.parametrize(
+    ("backend", "name", "shape"),
+    [
+        *itertools.product(["kernels"], TERMS, [(), (13,), (3, 13)]),
+        *zip(itertools.repeat("triton"), TERMS, itertools.cycle([(3, 13), (), (13,)])),
+    ],
+)
 def test_a_distance_penalty_equals_its_table(draw, backend, name, shape):
     (term, power, limit), labels = TERMS[name], torch.arange(23.0).double()
     profile = ((labels[:, None] - labels).abs() ** power).clamp(max=limit)
     scores = draw(3, N, 23), (draw(*shape) / 4).detach().requires_grad_()
-    expected = answers("kernels", scores, lambda w: -w[..., None, None] * profile, graph=DENSE)
-    torch.testing.assert_close(answers(backend, scores, term, graph=DENSE), expected)
+    options = {"sweeps": 3 if backend == "kernels" else 1, "graph": DENSE}
+    expected = answers("kernels", scores, lambda w: -w[..., None, None] * profile, options)
+    torch.testing.assert_close(answers(backend, scores, term, options), expected)
 
 
 CONSTRAINTS = {
@@ -108,72 +183,44 @@ def hinges(loss, unary, table):
 
 
 @pytest.mark.parametrize("name", CONSTRAINTS)
-def test_constraints_settle_at_the_same_bound_on_the_hinge(draw, name):
-    scores, values = (draw(3, N, 3) + torch.tensor([0, 2, 0]), draw(3, 3)), []
-    for backend in BACKENDS:
-        options = {"constraints": CONSTRAINTS[name], "sweeps": 150, "reduction": "none"}
-        values.append(answers(backend, scores, None, options))
-    torch.testing.assert_close(*values, rtol=0, atol=0.05)
-    torch.testing.assert_close(values[0][0], values[1][0], rtol=0, atol=0.01)
-    loss = MaxSumLoss(**options)
-    assert (values[1][0].detach().numpy() >= np.array([*hinges(loss, *scores)]))[[0, 2]].all()
-    assert not torch.allclose(
-        values[1][0], answers("torch", scores, None, {"reduction": "none"})[0]
-    )
+def test_constraints_settle_at_a_bound_on_the_hinge(draw, name):
+    scores = draw(3, N, 3) + torch.tensor([0, 2, 0]), draw(3, 3)
+    options = {"constraints": CONSTRAINTS[name], "sweeps": 150, "reduction": "none"}
+    found, loss = answers("kernels", scores, None, options), MaxSumLoss(**options)
+    later = answers("kernels", scores, None, options | {"sweeps": 301})
+    torch.testing.assert_close(found, later, rtol=0, atol=0.05)
+    torch.testing.assert_close(found[0], later[0], rtol=0, atol=0.01)
+    assert (found[0].detach().numpy() >= np.array([*hinges(loss, *scores)]))[[0, 2]].all()
+    assert not torch.allclose(found[0], answers("kernels", scores, None, {"reduction": "none"})[0])
     for problem, labels in zip(loss.problems(*scores), loss.decode(*scores), strict=True):
         assert problem.score(labels) == pytest.approx(ms.solve(problem).score)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-class TestEither:
-    def test_ids_carry_phi_from_call_to_call(self, draw, backend):
-        scores, options = (
-            (draw(3, N, 3), draw(3, 3)),
-            {"constraints": CONSTRAINTS["count"], "backend": backend},
-        )
-        for extra in options, {"backend": backend}:
-            loss = MaxSumLoss(DENSE, sweeps=1, **extra)
-            values = [loss(*scores, LABELS, ids=["a", 1, 2]).item() for _ in range(30)]
-            assert values[0] == loss(*scores, LABELS).item() != values[1]
-            assert values[-1] == pytest.approx(
-                MaxSumLoss(DENSE, sweeps=30, **extra)(*scores, LABELS).item(), abs=0.02
-            )
+def test_ids_carry_the_factors_phi_too(draw):
+    scores, constraints = (draw(3, N, 3), draw(3, 3)), CONSTRAINTS["count"]
+    loss = MaxSumLoss(DENSE, sweeps=1, constraints=constraints)
+    values = [loss(*scores, LABELS, ids=["a", 1, 2]).item() for _ in range(30)]
+    assert values[0] == loss(*scores, LABELS).item() != values[1]
+    settled = MaxSumLoss(DENSE, sweeps=30, constraints=constraints)(*scores, LABELS)
+    assert values[-1] == pytest.approx(settled.item(), abs=0.02)
 
-    @pytest.mark.parametrize("term", [None, ms.Potts])
-    def test_second_derivatives_are_right_on_forests(self, draw, backend, term):
-        loss, scores = (
-            MaxSumLoss(TREE, backend=backend),
-            (draw(3, N, 3), draw(4) if term else draw(3, 3)),
-        )
-        assert torch.autograd.gradgradcheck(
-            lambda u, p: loss(u, term(p) if term else p, LABELS, mask=MASK), scores
-        )
 
-    def test_the_degree_does_not_set_the_temperature(self, backend):
-        def per_node(n, **options):
-            loss = MaxSumLoss(ms.Graph.complete(n), margin=0, sweeps=20, backend=backend, **options)
-            return loss(torch.zeros(1, n, 2), torch.zeros(2, 2), torch.zeros(1, n)).item() / n
+def test_the_degree_does_not_set_the_temperature():
+    def per_node(n, **options):
+        loss = MaxSumLoss(ms.Graph.complete(n), margin=0, sweeps=20, **options)
+        return loss(torch.zeros(1, n, 2), torch.zeros(2, 2), torch.zeros(1, n)).item() / n
 
-        assert per_node(30) < 2 * per_node(4)
-        assert per_node(30, smoothing=0.3) > 5 * per_node(4, smoothing=0.3)
+    assert per_node(30) < 2 * per_node(4)
+    assert per_node(30, smoothing=0.3) > 5 * per_node(4, smoothing=0.3)
 
-    @pytest.mark.parametrize(
-        ("change", "message"),
-        [
-            ({"labels": LABELS + 1}, "from 0 to 2"),
-            ({"mask": MASK * 2}, "true or false"),
-            ({"unary": torch.full((3, N, 3), torch.nan)}, "finite or -inf"),
-            ({"pairwise": torch.eye(3).log()}, "forbid"),
-            ({"pairwise": ms.Potts(torch.inf)}, "finite"),
-            ({"pairwise": ms.Potts(torch.ones(2))}, "weight must be one number"),
-            ({"node_weight": -torch.ones(3, N)}, "at least 0"),
-        ],
-    )
-    def test_bad_values_are_refused(self, draw, backend, change, message):
-        given = {"unary": draw(3, N, 3), "pairwise": draw(3, 3), "labels": LABELS} | change
-        with pytest.raises(ms.InputError, match=message):
-            MaxSumLoss(backend=backend)(**given)
 
+def test_triton_refuses_constraints_by_name():
+    with pytest.raises(ms.InputError, match='"triton" takes no constraints'):
+        MaxSumLoss(constraints=CONSTRAINTS["count"], backend="triton")
+
+
+@pytest.mark.parametrize("backend", ["kernels", "torch"])
+class TestConstraints:
     def test_labels_that_break_a_constraint_are_refused(self, draw, backend):
         loss = MaxSumLoss(constraints=[ms.Count(None, 0, at_most=1)], backend=backend)
         with pytest.raises(ms.InputError, match="constraint"):
@@ -191,6 +238,45 @@ class TestEither:
         loss = MaxSumLoss(sweeps=150, constraints=[ms.Count(None, 0, at_least=5)], backend=backend)
         (slope,) = torch.autograd.grad(loss(unary, table, [[1, 0, 0, 0, 0, 0]]), unary)
         assert abs(slope[..., 0].sum()) < 0.02
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+class TestEach:
+    def test_ids_carry_phi_from_call_to_call(self, draw, backend):
+        scores, loss = (draw(3, N, 3), draw(3, 3)), MaxSumLoss(DENSE, sweeps=1, backend=backend)
+        values = [loss(*scores, LABELS, ids=["a", 1, 2]).item() for _ in range(2)]
+        assert values[0] == loss(*scores, LABELS).item() != values[1]
+        assert values[1] == pytest.approx(MaxSumLoss(DENSE, sweeps=2)(*scores, LABELS).item())
+
+    @pytest.mark.parametrize("term", [None, ms.Potts])
+    def test_second_derivatives_are_right_on_forests(self, draw, backend, term):
+        loss, scores = (
+            MaxSumLoss(TREE, backend=backend),
+            (draw(3, N, 3), draw(4) if term else draw(3, 3)),
+        )
+        assert torch.autograd.gradgradcheck(
+            lambda u, p: loss(u, term(p) if term else p, LABELS, mask=MASK),
+            scores,
+            fast_mode=backend == "triton",
+            nondet_tol=1e-12,
+        )
+
+    @pytest.mark.parametrize(
+        ("change", "message"),
+        [
+            ({"labels": LABELS + 1}, "from 0 to 2"),
+            ({"mask": MASK * 2}, "true or false"),
+            ({"unary": torch.full((3, N, 3), torch.nan)}, "finite or -inf"),
+            ({"pairwise": torch.eye(3).log()}, "forbid"),
+            ({"pairwise": ms.Potts(torch.inf)}, "finite"),
+            ({"pairwise": ms.Potts(torch.ones(2))}, "weight must be one number"),
+            ({"node_weight": -torch.ones(3, N)}, "at least 0"),
+        ],
+    )
+    def test_bad_values_are_refused(self, draw, backend, change, message):
+        given = {"unary": draw(3, N, 3), "pairwise": draw(3, 3), "labels": LABELS} | change
+        with pytest.raises(ms.InputError, match=message):
+            MaxSumLoss(backend=backend)(**given)
 
     def test_a_label_that_is_ruled_out_gets_no_gradient_on_any_edge(self, backend):
         unary, tables = torch.zeros(1, 4, 2), torch.zeros(4, 2, 2)

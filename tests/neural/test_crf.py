@@ -19,13 +19,15 @@ TAGS = torch.tensor(
 )
 
 
-@pytest.fixture(params=["kernels", "torch", "paired"])
+@pytest.fixture(params=["kernels", "triton", "torch", "paired"])
 def layer(request, draw, monkeypatch):
     """Off the CPU, steps are multiplied in pairs."""
     monkeypatch.setattr(plain, "is_paired", lambda steps: request.param == "paired")
 
     def make(labels=NAMES, **options):
-        crf = CRF(labels, backend="kernels" if request.param == "kernels" else "torch", **options)
+        crf = CRF(
+            labels, backend="torch" if request.param == "paired" else request.param, **options
+        )
         state = {name: draw(*own.shape) for name, own in crf.state_dict().items()}
         crf.double().load_state_dict(state)
         return crf
@@ -112,10 +114,11 @@ def test_first_and_second_derivatives(layer, draw, options):
         given = emissions, TAGS[:2, :5], MASK[:2, :5]
         return torch.func.functional_call(crf, dict(zip(names, values, strict=True)), given)
 
-    assert torch.autograd.gradcheck(loss, (emissions, *crf.parameters()))
-    assert torch.autograd.gradgradcheck(loss, (emissions, *crf.parameters()))
-    assert torch.autograd.gradgradcheck(crf.log_partition, emissions)
-    assert torch.autograd.gradcheck(crf.marginals, emissions)
+    mode = {"fast_mode": crf.backend == "triton", "nondet_tol": 1e-12}
+    assert torch.autograd.gradcheck(loss, (emissions, *crf.parameters()), **mode)
+    assert torch.autograd.gradgradcheck(loss, (emissions, *crf.parameters()), **mode)
+    assert torch.autograd.gradgradcheck(crf.log_partition, emissions, **mode)
+    assert torch.autograd.gradcheck(crf.marginals, emissions, **mode)
 
 
 def test_it_loads_and_equals_pytorch_crf(layer, draw):
@@ -146,6 +149,24 @@ def test_a_penalty_on_every_label_costs_no_precision(layer, monkeypatch):
     assert crf(emissions, torch.tensor([[0, -100, 0]])).item() == pytest.approx(4.253856)
     assert crf.marginals(emissions)[0, 0, 1].item() == pytest.approx(0.880797)
     assert crf.decode_top(emissions, 1)[0][0, 0, ::2].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("backend", ["triton"])
+@pytest.mark.parametrize("k", [1, 21, 130])
+@pytest.mark.parametrize("penalty", [0, -1e9])
+def test_singles_give_what_doubles_do_even_if_every_labelling_pays(draw, backend, k, penalty):
+    crf, emissions, found = CRF(k), draw(2, 7, k).float(), []
+    crf.transitions.data = draw(k, k).detach().float()
+    crf.transitions.data[0] += penalty
+    emissions = emissions.masked_fill(
+        (torch.arange(7) == 1)[:, None] & (torch.arange(k) > 0), -torch.inf
+    )
+    tags = torch.tensor([[0, 0, -1, k // 2, k - 1, -1, 0]] * 2)
+    for crf.backend in "kernels", backend:
+        value = crf(emissions, tags, MASK[:2])
+        slopes = torch.autograd.grad(value, [emissions, *crf.parameters()])
+        found.append((value, *slopes, crf.decode(emissions, MASK[:2])))
+    torch.testing.assert_close(*found)
 
 
 def test_unsigned_tags_are_not_taken_for_unknown(layer, draw):

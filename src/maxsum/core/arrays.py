@@ -21,10 +21,28 @@ _CACHE_LINE = 64
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
 
+def on_host(values: Any) -> Any:
+    """A PyTorch tensor as an array, whatever its device, and likewise those in a list.
+
+    NumPy would refuse one that is on a GPU, asks for a gradient, or holds `bfloat16`.
+    """
+    if (torch := sys.modules.get("torch")) is None:
+        return values
+    if isinstance(values, torch.Tensor):
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+    if not isinstance(values, list | tuple):
+        return values
+    if not any(issubclass(kind, torch.Tensor) for kind in set(map(type, values))):
+        return values
+    # A tensor that is listed several times stays one array.
+    arrays = {key: on_host(item) for key, item in {id(item): item for item in values}.items()}
+    return [arrays[id(item)] for item in values]
+
+
 def as_floats(values: Any, what: str) -> Floats:
     """Copy `values` into a C-ordered array of doubles."""
     try:
-        array = np.asarray(values)
+        array = np.asarray(on_host(values))
         if array.dtype.kind in "biufO":
             return np.array(array, dtype=np.float64, order="C")
         cause = f"its type is {array.dtype}"

@@ -136,13 +136,17 @@ class Graph:
         return self._n_nodes == other._n_nodes and np.array_equal(self._edges, other._edges)
 
     def __hash__(self) -> int:
-        return hash((self._n_nodes, self._edges.tobytes()))
+        return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._n_nodes, self._edges)
 
     def __repr__(self) -> str:
         return f"Graph({self.n_nodes} nodes, {self.n_edges} edges)"
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self._n_nodes, self._edges.tobytes()))
 
     @cached_property
     def _adjacency(self) -> Adjacency:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from maxsum.core.arrays import Flags, Floats, Ints, as_floats, as_integers
+from maxsum.core.arrays import Flags, Floats, Ints, as_floats, as_integers, on_host
 from maxsum.core.distances import Distance, Potts
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.graph import Graph
@@ -111,7 +111,7 @@ def label_image(
         _blame_pixel(costs, inside)
         raise
     if scribbles is not None:
-        if getattr(scribbles, "dtype", None) == np.bool_:
+        if getattr(on_host(scribbles), "dtype", None) == np.bool_:
             raise InputError("scribbles must hold labels, and -1 at the free pixels, not booleans")
         marks = _as_labels(scribbles, costs.shape, "scribbles")
         if marks.size and marks.min() >= 0:

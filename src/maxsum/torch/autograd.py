@@ -60,6 +60,26 @@ def differentiable(
     return losses
 
 
+def by_autograd(losses_of: Callable[..., Tensor], *arguments: Any) -> Evaluated:
+    """A back end, from losses in plain PyTorch."""
+    device = "cpu" if arguments[0].is_meta else arguments[0].device.type
+    # This turns autograd on again, even inside an operator. It needs tensors of its own.
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(device, enabled=False):
+        copies = [own.detach().clone() if isinstance(own, Tensor) else own for own in arguments]
+        scores = [own.requires_grad_() for own in copies[:2]]
+        found = losses_of(*copies)
+        d_nodes, d_edges = torch.autograd.grad(found.sum(), scores, materialize_grads=True)
+    return found.detach(), d_nodes.contiguous(), d_edges.contiguous()
+
+
+def new_operator(name: str, function: Callable[..., Any], schema: str | None = None) -> Any:
+    """`torch.compile` is told to leave it out of its CUDA graphs. A back end may copy to the CPU,
+    and keeps plans and φ from call to call, which a replay would pass over."""
+    tag = getattr(torch.Tag, "cudagraph_unsafe", None)  # from PyTorch 2.8
+    options: dict[str, Any] = {} if tag is None else {"tags": (tag,)}
+    return torch.library.custom_op(name, function, mutates_args=(), schema=schema, **options)
+
+
 def _scaled(gradient: Tensor, slope: Tensor, scores: Tensor) -> Tensor:
     """It is rounded last, or a gradient scaler could not save small half floats."""
     if slope.ndim:

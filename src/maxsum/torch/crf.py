@@ -14,6 +14,7 @@ from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.constraints import read_forbidden
 from maxsum.learning.inputs.samples import read_weights
 from maxsum.torch import tensors
+from maxsum.torch.backends import Backend, check_backend, loops_on_host
 from maxsum.torch.chains import export, operators, plain
 from maxsum.torch.semiring import is_allowed
 from maxsum.torch.tensors import insist, per_node
@@ -36,8 +37,8 @@ class CRF(torch.nn.Module):
         smoothing: The temperature at which the loss softens its maxima.
         class_weight: A weight for each label, as a list or `{label: weight}`. It is a factor on
             the margin, or with no margin, on that position's log p(label | the labels before).
-        backend: "kernels", which run on the CPU, or "torch", which stays on the scores' device.
-            "auto" takes the kernels for CPU tensors.
+        backend: "kernels" run on the CPU, "triton" on an NVIDIA GPU, and "torch" is plain PyTorch
+            on the scores' device. "auto" takes the quicker of the first two.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class CRF(torch.nn.Module):
         margin: float = 0.0,
         smoothing: float = 1.0,
         class_weight: Mapping[Any, float] | Sequence[float] | Tensor | None = None,
-        backend: Literal["auto", "kernels", "torch"] = "auto",
+        backend: Backend = "auto",
     ) -> None:
         super().__init__()
         names = _names(labels)
@@ -132,10 +133,16 @@ class CRF(torch.nn.Module):
         Labels are -1 where `mask` is false. So are those of a rank that does not exist, whose
         score is -inf.
         """
-        own, table, mask, offsets = self._plain(emissions, mask)
+        own, table, mask, offsets = self._plain(
+            emissions, mask, loops_on_host(self.backend, emissions)
+        )
         dtype = tensors.working_type(emissions, self.transitions)
         labels, scores = plain.ranked(*plain.steps_of(own, table, mask), as_count(k, "k", 1))
-        return torch.where(mask[:, None], labels, -1), (scores + offsets[:, None]).to(dtype)
+        labels, scores = (
+            torch.where(mask[:, None], labels, -1),
+            (scores + offsets[:, None]).to(dtype),
+        )
+        return labels.to(emissions.device), scores.to(emissions.device)
 
     def log_partition(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """log Z of each example of `emissions`, over the positions where `mask` is true."""
@@ -145,15 +152,19 @@ class CRF(torch.nn.Module):
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """The probability of each label, in the shape of `emissions`, with 0 where `mask` is false.
 
-        They are differentiable. Under `no_grad` the kernels find them, which is faster.
+        They are differentiable. On the CPU they are found faster under `no_grad`.
         """
-        if torch.is_grad_enabled():
-            found, log_z = plain.marginals(*self._plain(emissions, mask)[:3])
-        else:
+        if not torch.is_grad_enabled():
             table, mask = self._table(emissions), per_node(mask, "mask", emissions)
             log_z, found = operators.gradient(emissions, table, mask, self.backend)
-        insist(is_allowed(log_z), operators.NO_LABELLING, NoLabellingError)
-        return found.to(tensors.working_type(emissions, self.transitions))
+        elif not torch.compiler.is_compiling() and operators.is_fused(self.backend, emissions):
+            table, mask = self._table(emissions), per_node(mask, "mask", emissions)
+            log_z, found = operators.differentiable_gradient(emissions, table, mask, self.backend)
+        else:
+            is_moved = operators.prefers_host(self.backend, emissions)
+            found, log_z = plain.marginals(*self._plain(emissions, mask, is_moved)[:3])
+        insist(is_allowed(log_z), tensors.NO_LABELLING, NoLabellingError)
+        return found.to(tensors.working_type(emissions, self.transitions)).to(emissions.device)
 
     def sample(
         self,
@@ -168,18 +179,19 @@ class CRF(torch.nn.Module):
         Labels are -1 where `mask` is false. The random numbers come from `generator`, if given.
         """
         with torch.no_grad():
-            emissions, table, mask, _ = self._plain(emissions, mask)
-            steps, ends = plain.steps_of(emissions, table, mask)
+            is_moved = generator is None and loops_on_host(self.backend, emissions)
+            own, table, mask, _ = self._plain(emissions, mask, is_moved)
+            steps, ends = plain.steps_of(own, table, mask)
             labels, log_z = plain.sampled(steps, ends, as_count(n, "n"), generator)
-        insist(is_allowed(log_z), operators.NO_LABELLING, NoLabellingError)
-        return torch.where(mask[:, None], labels, -1)
+        insist(is_allowed(log_z), tensors.NO_LABELLING, NoLabellingError)
+        return torch.where(mask[:, None], labels, -1).to(emissions.device)
 
     def extra_repr(self) -> str:
         return f"{len(self._names)} labels, margin={self.margin}, smoothing={self.smoothing}"
 
-    def _plain(self, emissions: Tensor, mask: Tensor | None) -> tuple[Tensor, ...]:
-        table = self._table(emissions)
-        return operators.on_device(emissions, table, per_node(mask, "mask", emissions))
+    def _plain(self, emissions: Tensor, mask: Tensor | None, is_moved: bool) -> tuple[Tensor, ...]:
+        table, mask = self._table(emissions), per_node(mask, "mask", emissions)
+        return operators.on_device(emissions.cpu() if is_moved else emissions, table, mask)
 
     def _table(self, emissions: Tensor) -> Tensor:
         """The parameters under the constraints, once the emissions and options are checked."""
@@ -197,12 +209,12 @@ class CRF(torch.nn.Module):
         return (
             table
             if self._bans is None
-            else table.masked_fill(self._bans.to(table.device), -torch.inf)
+            else table.masked_fill_(self._bans.to(table.device), -torch.inf)
         )
 
     def _check_options(self) -> None:
         tensors.check_temperatures(self)
-        tensors.check_backend(self.backend)
+        check_backend(self.backend)
         if self._class_weight is not None and not (self.margin or self.smoothing):
             raise InputError("class_weight needs a margin or a smoothing above 0")
 

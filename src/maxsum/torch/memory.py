@@ -5,6 +5,7 @@ import json
 import secrets
 import weakref
 import zlib
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ def read_ids(ids: Any, size: int) -> list[Id]:
     return plain
 
 
+@lru_cache(maxsize=256)
 def checksum(graph: Graph, constraints: str) -> int:
     return zlib.crc32(graph.edges.tobytes() + constraints.encode())
 
@@ -64,7 +66,7 @@ class Memory:
         for one, mark, parts in examples:
             # A forest has no φ to keep, and an overflow must not outlive its batch.
             if (phi := torch.cat(parts, 1).flatten()).numel():
-                self._kept[one] = mark, phi.nan_to_num_(0.0, 0.0, 0.0)
+                self._kept[one] = mark, _in_place(self._kept.get(one), phi.nan_to_num_(0, 0, 0))
 
     def state(self, notes: dict[str, Any]) -> Tensor:
         """Bytes, since most formats hold only tensors: a line of JSON, and then each φ."""
@@ -110,6 +112,14 @@ class Memory:
             one: (mark, torch.tensor(phi, device="cpu"))
             for one, (mark, phi) in state["_kept"].items()
         }
+
+
+def _in_place(kept: tuple[int, Tensor] | None, phi: Tensor) -> Tensor:
+    """A CUDA graph reads φ where it lay when it was recorded, so it must be written there too."""
+    old = None if kept is None or kept[1].is_inference() else kept[1]
+    if old is None or (old.shape, old.dtype, old.device) != (phi.shape, phi.dtype, phi.device):
+        return phi
+    return old.copy_(phi)
 
 
 def memory_of(handle: int) -> Memory:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,22 +14,19 @@ from maxsum.core.graph import Graph
 from maxsum.core.problem import Problem
 from maxsum.core.system.threads import count_threads
 from maxsum.inference.runtime.budget import check_limit
-from maxsum.learning.decoding.query import Query
 from maxsum.learning.inputs.factors import count_learned, require_statements
 from maxsum.learning.inputs.statement_json import to_json
 from maxsum.learning.learners.margin import SMOOTHING
 from maxsum.torch import tensors
-from maxsum.torch.graphs import operator
+from maxsum.torch.backends import Backend, check_backend
+from maxsum.torch.graphs import decoding, operator
 from maxsum.torch.graphs.call import (
     LossCall,
     check_graph,
     check_graphs,
     pack_graphs,
     pack_pairwise,
-    term_of,
 )
-from maxsum.torch.graphs.kernels import constraints_of
-from maxsum.torch.graphs.outputs import Outputs
 from maxsum.torch.memory import Memory
 from maxsum.torch.tensors import per_node
 
@@ -57,8 +53,9 @@ class MaxSumLoss(torch.nn.Module):
             gradient is that of the value once φ has converged, which on a forest takes only one.
         reduction: "mean" or "sum" over the examples, or "none".
         constraints: Factors such as `Count` and `AllDifferent`, which hold for every example.
-        backend: "kernels", which run on the CPU, or "torch", which stays on the scores' device.
-            "auto" takes the kernels for CPU tensors.
+        backend: "kernels" run on the CPU, and "triton" on an NVIDIA GPU. "auto" takes whichever
+            is quicker. "torch" is plain PyTorch on forests, and elsewhere keeps to the scores'
+            device if Triton can.
 
     The options, but for `constraints`, are attributes, and may be changed between calls.
     """
@@ -76,7 +73,7 @@ class MaxSumLoss(torch.nn.Module):
         sweeps: int = 3,
         reduction: Literal["mean", "sum", "none"] = "mean",
         constraints: Sequence[Any] = (),
-        backend: Literal["auto", "kernels", "torch"] = "auto",
+        backend: Backend = "auto",
     ) -> None:
         super().__init__()
         self.graph, self.margin, self.backend = graph, margin, backend
@@ -125,46 +122,29 @@ class MaxSumLoss(torch.nn.Module):
                 was left, and is kept again unless the module is in evaluation mode.
             node_weight: (batch, n) factors on `margin`.
         """
-        self._check_options()
-        graph, (values, distance, limit), mask = self._read(unary, pairwise, graph, mask)
+        call = self._read(unary, pairwise, graph, mask)
         if labels is None or (node_weight is not None and not self.margin):
             raise InputError(
                 "the loss needs labels"
                 if labels is None
                 else "node_weight scales the margin, so it needs a margin above 0"
             )
+        values = call.pairwise
         if self.reduction == "none":
             # Backward may weigh each example differently, so each needs a gradient of its own.
             values = values.expand(unary.shape[0], *values.shape[1:])
         if torch.compiler.is_compiling() and not (ids is None or isinstance(ids, Tensor)):
             ids = torch.tensor(ids, device="cpu")
-        edges, sizes, is_listed = pack_graphs(graph)
-        call = LossCall(
-            unary=unary,
-            pairwise=values,
-            labels=per_node(labels, "labels", unary),
-            mask=mask,
-            node_weight=per_node(node_weight, "node_weight", unary),
-            ids=ids,
-            edges=edges,
-            sizes=sizes,
-            is_listed=is_listed,
-            distance=distance,
-            limit=limit,
-            constraints=self._constraints,
-            margin=float(self.margin),
-            smoothing=float(self.smoothing),
-            is_per_node=self._has_default_smoothing and not self._has_old_phi,
-            sweeps=int(self.sweeps),
-            is_summed=self.reduction != "none",
-            backend=self.backend,
-            memory=self._memory.handle,
-            keeps=self.training,
+        given = (
+            per_node(labels, "labels", unary),
+            call.mask,
+            per_node(node_weight, "node_weight", unary),
         )
+        arguments = unary, values, *given, ids, *call[6:]
         # Callers may change their tensors before backward, or have made them in inference mode.
         is_copied = torch.is_grad_enabled()
         losses = operator.losses(
-            *[own.clone() if is_copied and isinstance(own, Tensor) else own for own in call]
+            *[own.clone() if is_copied and isinstance(own, Tensor) else own for own in arguments]
         )
         return losses / unary.shape[0] if self.reduction == "mean" else losses
 
@@ -181,23 +161,38 @@ class MaxSumLoss(torch.nn.Module):
         """The best labels, (batch, n), with -1 at padding.
 
         `unary`, `pairwise`, `graph` and `mask` are as in `forward`. A forest is solved by the
-        Viterbi algorithm, and an example with cycles by `solve`. `UnprovedWarning` says if any was
-        not proved optimal, and `NoLabellingError` names an example for which no allowed labelling
-        was found.
+        Viterbi algorithm, and an example with cycles by `solve`. On a GPU, TRW-S comes first, and
+        `solve` gets only the examples that it leaves open. `UnprovedWarning` says if any was not
+        proved optimal, and `NoLabellingError` names an example for which no allowed labelling was
+        found.
 
         Args:
-            work_limit: As in `solve`, for each example. `None` gives a repeatable default.
+            work_limit: As in `solve`, for each example. `None` gives a repeatable default,
+                under which TRW-S may stop within 0.1% of a large example's least cost.
             n_jobs: Threads, or -1 for all the cores that the process may use.
         """
         check_limit(work_limit, "work_limit")
-        outputs, query = self._query(unary, pairwise, graph, mask)
-        allowed, query.ruled_out = outputs.consistent(np.ones(outputs.unary.shape, bool))
-        query.batch = outputs.batch._replace(allowed=allowed)
-        query.work_limit, query.n_threads = work_limit, count_threads(n_jobs)
-        labels = np.full(outputs.is_real.shape, -1, np.int64)
-        labels[outputs.is_real] = query.labels(outputs.w)
-        query.warn_if_unproved(bounds="Solving `problems`")
-        return torch.from_numpy(labels).to(unary.device)
+        call = self._question(unary, pairwise, graph, mask)
+        return decoding.decode(call, work_limit, count_threads(n_jobs))
+
+    def marginals(
+        self,
+        unary: Tensor,
+        pairwise: Tensor | Distance,
+        *,
+        graph: _Graphs = None,
+        mask: Tensor | None = None,
+    ) -> Tensor:
+        """Each label's probability, in the shape of `unary`, with 0 at padding. It has no gradient.
+
+        `unary`, `pairwise`, `graph` and `mask` are as in `forward`. On a forest these are the exact
+        marginals of p(y) ∝ exp(f(y) / `smoothing`). With cycles or constraints they are the
+        estimates of `sweeps` sweeps, which the loss with no margin has in its gradient.
+        """
+        call = self._question(unary, pairwise, graph, mask)
+        if not self.smoothing:
+            raise InputError("marginals need a smoothing above 0: for the best labels, call decode")
+        return operator.marginals(call)
 
     def problems(
         self,
@@ -211,7 +206,7 @@ class MaxSumLoss(torch.nn.Module):
 
         `unary`, `pairwise`, `graph` and `mask` are as in `forward`.
         """
-        outputs, query = self._query(unary, pairwise, graph, mask)
+        outputs, query = decoding.query_of(self._read(unary, pairwise, graph, mask))
         return query.each(outputs.w, lambda problem, _: problem)
 
     def forget(self) -> None:
@@ -230,30 +225,52 @@ class MaxSumLoss(torch.nn.Module):
         options = "margin", "smoothing", "sweeps", "reduction"
         return ", ".join([repr(self.graph), *(f"{o}={getattr(self, o)!r}" for o in options)])
 
-    def _read(
-        self, unary: Tensor, pairwise: Any, graph: _Graphs, mask: Any
-    ) -> tuple[Any, tuple[Tensor, int, float], Tensor | None]:
+    def _read(self, unary: Tensor, pairwise: Any, graph: _Graphs, mask: Any) -> LossCall:
+        """All of a call but its labels."""
+        self._check_options()
         tensors.check_nodes(unary, "unary")
         given = self.graph if graph is None else graph
         if self._has_listed_nodes and mask is not None:
             raise InputError("a constraint that lists its nodes takes no mask: give nodes=None")
         m = check_graphs(given, unary.shape[0], unary.shape[1])
-        return given, pack_pairwise(pairwise, unary, m), per_node(mask, "mask", unary)
+        values, distance, limit = pack_pairwise(pairwise, unary, m)
+        edges, sizes, is_listed = pack_graphs(given)
+        return LossCall(
+            unary=unary,
+            pairwise=values,
+            labels=None,
+            mask=per_node(mask, "mask", unary),
+            node_weight=None,
+            ids=None,
+            edges=edges,
+            sizes=sizes,
+            is_listed=is_listed,
+            distance=distance,
+            limit=limit,
+            constraints=self._constraints,
+            margin=float(self.margin),
+            smoothing=float(self.smoothing),
+            is_per_node=self._has_default_smoothing and not self._has_old_phi,
+            sweeps=int(self.sweeps),
+            is_summed=self.reduction != "none",
+            backend=self.backend,
+            memory=self._memory.handle,
+            keeps=self.training,
+        )
 
-    def _query(
-        self, unary: Tensor, pairwise: Any, graph: _Graphs, mask: Any
-    ) -> tuple[Outputs, Query]:
-        graph, (values, distance, limit), mask = self._read(unary, pairwise, graph, mask)
-        outputs = Outputs(unary, values, term_of(distance, limit), graph, mask)
-        constraints = constraints_of(outputs, self._constraints)
-        return outputs, Query(outputs.batch, outputs.graphs, None, 1, constraints=constraints)
+    def _question(self, unary: Tensor, pairwise: Any, graph: _Graphs, mask: Any) -> LossCall:
+        """A call that has no gradient."""
+        call = self._read(unary, pairwise, graph, mask)
+        return LossCall(unary.detach(), call.pairwise.detach(), *call[2:])
 
     def _check_options(self) -> None:
         check_graph(self.graph)
         as_count(self.sweeps, "sweeps", least=1)
         tensors.check_temperatures(self)
-        tensors.check_backend(self.backend)
+        check_backend(self.backend)
         if self.reduction not in _REDUCTIONS:
             raise InputError(f"reduction must be one of {_REDUCTIONS}, not {self.reduction!r}")
         if self._constraints and not self.smoothing:
             raise InputError("constraints need a smoothing above 0")
+        if self._constraints and self.backend == "triton":
+            raise InputError('backend="triton" takes no constraints: "auto" runs them on the CPU')

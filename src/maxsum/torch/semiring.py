@@ -4,6 +4,8 @@ from torch import Tensor
 
 # Stands in for -inf. Singles can add up a hundred million of it.
 FORBIDDEN = -1e30
+# Anything lower counts as forbidden.
+LEAST_SCORE = FORBIDDEN / 1e4
 
 
 def finite(scores: Tensor) -> Tensor:
@@ -11,7 +13,7 @@ def finite(scores: Tensor) -> Tensor:
 
 
 def is_allowed(scores: Tensor) -> Tensor:
-    return scores > FORBIDDEN / 1e4
+    return scores > LEAST_SCORE
 
 
 def soft_max(scores: Tensor, dim: int) -> Tensor:

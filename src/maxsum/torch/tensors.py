@@ -14,7 +14,8 @@ from maxsum.torch.semiring import is_allowed
 # Ours, and the `ignore_index` of PyTorch's losses.
 UNLABELLED = -1, -100
 SCORE_RULE = "a score must be finite or -inf"
-_BACKENDS = "auto", "kernels", "torch"
+FORBIDDEN_LABELS = "the labels break a constraint, or a score of -inf forbids them"
+NO_LABELLING = "no allowed labelling exists"
 
 
 def as_array(values: Tensor) -> Floats:
@@ -61,15 +62,6 @@ def levelled(scores: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor]:
     return scores - tops, tops.sum((1, 2))
 
 
-def check_backend(backend: Any) -> None:
-    if backend not in _BACKENDS:
-        raise InputError(f"backend must be one of {_BACKENDS}, not {backend!r}")
-
-
-def uses_kernels(backend: str, scores: Tensor) -> bool:
-    return backend == "kernels" or (backend == "auto" and scores.device.type == "cpu")
-
-
 def check_temperatures(module: Any) -> None:
     for name in ("margin", "smoothing"):
         value = getattr(module, name)
@@ -77,9 +69,13 @@ def check_temperatures(module: Any) -> None:
             raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
 
 
+def is_readable(values: Tensor) -> bool:
+    return values.is_cpu and not torch.compiler.is_compiling()
+
+
 def insist(is_fit: Tensor, rule: str, kind: type[Exception] = InputError) -> None:
     """Off the CPU, this is checked on the device and fails later, so that nothing waits for it."""
-    if not is_fit.is_cpu or torch.compiler.is_compiling():
+    if not is_readable(is_fit):
         torch._assert_async(is_fit.all(), rule)
     elif not is_fit.all():
         raise kind(f"{rule}: see {(~is_fit).nonzero()[0].tolist()}")
@@ -109,10 +105,9 @@ def label_rule(k: int) -> str:
 def as_flags(mask: Tensor | None, scores: Tensor) -> Tensor:
     if mask is None:
         return torch.ones(scores.shape[:2], dtype=torch.bool, device=scores.device)
-    mask = mask.to(scores.device)
     if mask.dtype != torch.bool:
         insist((mask == 0) | (mask == 1), "mask must be true or false")
-    return mask != 0
+    return mask.to(scores.device, torch.bool)
 
 
 def per_node(values: Any, what: str, scores: Tensor) -> Any:

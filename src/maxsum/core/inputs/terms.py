@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, as_floats, piece_at, starts_of
+from maxsum.core.arrays import Floats, Ints, as_floats, on_host, piece_at, starts_of
 from maxsum.core.distances import Distance, Potts, penalty_of, table_by_distance
 from maxsum.core.errors import InputError
 from maxsum.core.fields import Field
@@ -25,7 +25,7 @@ _LEAST_FIELD_LABELS, _FEW_LABELS = 1 << 15, 64
 
 def with_masked_forbidden(scores: Any, sign: float) -> Any:
     """NumPy would drop the mask of an array, or of each array in a list. `sign` is -1 for costs."""
-    if type(scores) is np.ndarray or "numpy.ma" not in sys.modules:
+    if type(scores := on_host(scores)) is np.ndarray or "numpy.ma" not in sys.modules:
         return scores
     if isinstance(scores, np.ma.MaskedArray):
         return np.where(scores.mask, -sign * np.inf, scores.data)

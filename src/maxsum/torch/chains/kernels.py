@@ -19,7 +19,7 @@ from maxsum.inference.messages.sum_product import (
 from maxsum.inference.messages.trws import SweepBuffers, decode, new_sweep_buffers, trws_sweep
 from maxsum.learning.batch.gradient import add_labelling
 from maxsum.learning.batch.pairs import TablePairs, sum_product_buffers_for
-from maxsum.torch.semiring import FORBIDDEN
+from maxsum.torch.semiring import FORBIDDEN, LEAST_SCORE
 from maxsum.torch.threads import in_parts
 
 
@@ -134,7 +134,7 @@ def _has_labels(layout: Layout, k: int) -> bool:
 
 @inline
 def _finite_or_not(score: float) -> float:
-    return score if score > FORBIDDEN / 1e4 else -np.inf
+    return score if score > LEAST_SCORE else -np.inf
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The layer's loss and decoding, by either back end, and as custom operators."""
+"""The layer's loss and decoding, by any back end, and as custom operators."""
 
 import numpy as np
 import torch
@@ -7,13 +7,21 @@ from torch import Tensor
 from maxsum.core.arrays import Flags, first_true
 from maxsum.core.errors import InputError, NoLabellingError, located
 from maxsum.torch import tensors
-from maxsum.torch.autograd import differentiable
+from maxsum.torch.autograd import by_autograd, differentiable, new_operator
+from maxsum.torch.backends import loops_on_host, may_fuse, should_fuse
 from maxsum.torch.chains import kernels, plain
 from maxsum.torch.semiring import FORBIDDEN, is_allowed, soft_max
-from maxsum.torch.tensors import as_array, as_tensors, insist, uses_kernels, working_type
+from maxsum.torch.tensors import (
+    FORBIDDEN_LABELS,
+    NO_LABELLING,
+    as_array,
+    as_tensors,
+    insist,
+    working_type,
+)
 
-_FORBIDDEN_TAGS = "the tags break a constraint, or have a score of -inf"
-NO_LABELLING = "no allowed labelling exists"
+# Seconds for a position on an H100, forwards and backwards at once, and for each of its terms.
+_STEP, _TERM = 3e-7, 1e-10
 
 
 def on_device(
@@ -29,6 +37,28 @@ def on_device(
         flags,
         offsets,
     )
+
+
+def _is_plain(backend: str, emissions: Tensor) -> bool:
+    return backend == "torch" or (backend == "auto" and emissions.is_meta)
+
+
+def is_fused(backend: str, emissions: Tensor, is_decoding: bool = False) -> bool:
+    """Decoding takes two steps for one message, and the loss one step for two."""
+    if backend == "torch" or not may_fuse(backend, emissions):
+        return False
+    (_, n, k), n_steps = emissions.shape, 1 + is_decoding
+    seconds = n * (n_steps * _STEP + k * k * _TERM)
+    return should_fuse(backend, emissions, seconds, (3 - n_steps) * n, k * k)
+
+
+def prefers_host(backend: str, emissions: Tensor) -> bool:
+    """For the plain recursions, which need no loop if they can multiply their steps in pairs."""
+    return loops_on_host(backend, emissions) and not plain.is_paired(emissions)
+
+
+def _flags(mask: Tensor | None, emissions: Tensor) -> Tensor | None:
+    return None if mask is None else tensors.as_flags(mask, emissions)
 
 
 def _on_host(emissions: Tensor, table: Tensor, mask: Tensor | None) -> kernels.ChainScores:
@@ -70,7 +100,7 @@ def _plain_losses(
     else:
         free, held = plain.losses(emissions, table, mask, allowed, margin * weights, smoothing)
         found = free - held
-    insist(is_allowed(held), _FORBIDDEN_TAGS)
+    insist(is_allowed(held), FORBIDDEN_LABELS)
     return (found.sum() if is_summed else found).to(dtype)
 
 
@@ -87,18 +117,24 @@ def _evaluate(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Without `tags`, log Z."""
     dtype, k = working_type(emissions, table), emissions.shape[2]
-    if not (uses_kernels(backend, emissions) and smoothing and (margin or class_weight is None)):
+    # No kernel weighs the likelihood's terms, and those of the CPU have no hinge.
+    has_kernel = bool(margin or class_weight is None)
+    if has_kernel and is_fused(backend, emissions):
+        from maxsum.torch.fused import chains, scores
+
+        truth = None if tags is None else scores.Truth(tags, margin, None, class_weight)
+        return chains.evaluate(
+            emissions, table, _flags(mask, emissions), truth, smoothing, is_summed
+        )
+    if _is_plain(backend, emissions) or not (has_kernel and smoothing):
+        device = "cpu" if prefers_host(backend, emissions) else emissions.device
         shape = table.shape if is_summed else (len(emissions), *table.shape)
-        scores = emissions.to(dtype), table.to(emissions.device, dtype).expand(shape)
-        # This turns autograd on again, even inside an operator. It needs tensors of its own.
-        with torch.inference_mode(False), torch.enable_grad():
-            nodes, edges = (own.detach().clone().requires_grad_() for own in scores)
-            mask, tags = (None if own is None else own.clone() for own in (mask, tags))
-            found = _plain_losses(
-                nodes, edges, mask, tags, class_weight, margin, smoothing, backend, is_summed
-            )
-            d_emissions, d_table = torch.autograd.grad(found.sum(), (nodes, edges))
-        return found.detach(), d_emissions.contiguous(), d_table.contiguous()
+        given = emissions.to(device, dtype), table.to(device, dtype).expand(shape), mask, tags
+        options = class_weight, margin, smoothing, backend, is_summed
+        value, *slopes = (
+            own.to(emissions.device) for own in by_autograd(_plain_losses, *given, *options)
+        )
+        return value, slopes[0], slopes[1]
     host = _on_host(emissions, table, mask)
     allowed, costs = np.empty((0, 0, k), bool), np.full(host.mask.shape, margin)
     if tags is not None and tags.ndim == 3:
@@ -111,7 +147,7 @@ def _evaluate(
         costs *= allowed @ as_array(class_weight) / allowed.sum(axis=2).clip(min=1)
     values, *gradients = kernels.evaluate(host, allowed, costs, smoothing, is_summed)
     if tags is not None and (i := first_true(~np.isfinite(values))) is not None:
-        raise InputError(f"example {i}: {_FORBIDDEN_TAGS}, at {_dead_end(host, allowed, i)}")
+        raise InputError(f"example {i}: {FORBIDDEN_LABELS}, at {_dead_end(host, allowed, i)}")
     return as_tensors(emissions, dtype, np.array(values.sum()) if is_summed else values, *gradients)
 
 
@@ -129,7 +165,11 @@ def _dead_end(host: kernels.ChainScores, allowed: Flags, i: int) -> str:
 
 
 def _decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) -> Tensor:
-    if uses_kernels(backend, emissions):
+    if is_fused(backend, emissions, is_decoding=True):
+        from maxsum.torch.fused import chains
+
+        return chains.decode(emissions, table, _flags(mask, emissions))
+    if not _is_plain(backend, emissions):
         labels, scores = kernels.best_labels(_on_host(emissions, table, mask))
         if (i := first_true(scores == -np.inf)) is not None:
             raise located(i, NO_LABELLING, NoLabellingError)
@@ -148,12 +188,22 @@ def gradient(
     return evaluate(emissions, table, mask, None, None, 0.0, 1.0, backend, False)[:2]
 
 
+def differentiable_gradient(
+    emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str
+) -> tuple[Tensor, Tensor]:
+    """As `gradient`. The plain back end runs only if that is differentiated in its turn."""
+    scores = emissions.to(working_type(emissions, table))
+    scores = scores if scores.requires_grad else scores.detach().requires_grad_()
+    log_z = losses(scores, table, mask, None, None, 0.0, 1.0, backend, False)
+    return log_z, torch.autograd.grad(log_z.sum(), scores, create_graph=True)[0]
+
+
 def decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) -> Tensor:
     return (_DECODE if torch.compiler.is_compiling() else _decode)(emissions, table, mask, backend)
 
 
-_LOSS = torch.library.custom_op("maxsum::chain_loss", _evaluate, mutates_args=())
-_DECODE = torch.library.custom_op("maxsum::chain_decode", _decode, mutates_args=())
+_LOSS = new_operator("maxsum::chain_loss", _evaluate)
+_DECODE = new_operator("maxsum::chain_decode", _decode)
 losses = differentiable(_LOSS, _evaluate, _plain_losses)
 
 

@@ -37,7 +37,9 @@ def origin(ends: Tensor) -> Tensor:
 
 
 def is_paired(steps: Tensor) -> bool:
-    return not steps.is_cpu and steps.numel() * steps.shape[3] <= _MOST_PAIRED_TERMS
+    """Of the steps, or of their emissions."""
+    size, n, k = steps.shape[:3]
+    return not steps.is_cpu and size * n * k**3 <= _MOST_PAIRED_TERMS
 
 
 def _paired(steps: Tensor, reduce: Reduce) -> Tensor:

@@ -22,7 +22,8 @@ from maxsum.learning.batch.constraints import Constraint
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.factors import LabelNames, bound_constraints
 from maxsum.learning.inputs.statement_json import from_json
-from maxsum.torch.tensors import check_scores
+from maxsum.torch.graphs.padding import chain
+from maxsum.torch.tensors import check_scores, working_type
 
 _KINDS = Potts, TruncatedLinear, TruncatedQuadratic
 TABLES = -1
@@ -31,11 +32,11 @@ TABLES = -1
 class LossCall(NamedTuple):
     unary: Tensor
     pairwise: Tensor  # (batch or 1, edges or 1), and then (k, k) unless it weighs a distance
-    labels: Tensor
+    labels: Tensor | None  # without them, the first gradient is the marginals
     mask: Tensor | None
     node_weight: Tensor | None
     ids: Any
-    edges: Tensor | None  # of all the graphs, end to end; `None` for a chain
+    edges: Any  # the graphs; for an operator, their edges end to end, or `None` for a chain
     sizes: list[int]  # the nodes and the edges of each graph
     is_listed: bool  # whether each example has a graph of its own
     distance: int  # its place in `_KINDS`, or `TABLES`
@@ -73,21 +74,29 @@ def check_graphs(graph: Any, size: int, n: int) -> int:
     return max([len(own._edges) for own in graph])
 
 
-def pack_graphs(graph: Any) -> tuple[Tensor | None, list[int], bool]:
+def pack_graphs(graph: Any) -> tuple[Any, list[int], bool]:
     if isinstance(graph, str):
         return None, [0, 0], False
     graphs = [graph] if isinstance(graph, Graph) else graph
+    if not torch.compiler.is_compiling():
+        return tuple(graphs) if graphs is graph else graph, [], graphs is graph
     edges = torch.cat([torch.from_numpy(own._edges) for own in graphs])
     return edges, [x for own in graphs for x in (own._n_nodes, len(own._edges))], graphs is graph
 
 
 def graphs_of(call: LossCall) -> Any:
-    """The inverse of `pack_graphs`. Equal graphs are one object, with one index."""
-    if call.edges is None:
-        return "chain"
+    """The inverse of `pack_graphs`."""
+    if not isinstance(call.edges, Tensor):
+        return call.edges or "chain"
     parts = np.split(call.edges.numpy(), np.cumsum(call.sizes[1:-1:2], dtype=int))
     graphs = [_graph(n, edges.tobytes()) for n, edges in zip(call.sizes[::2], parts, strict=True)]
-    return graphs if call.is_listed else graphs[0]
+    return tuple(graphs) if call.is_listed else graphs[0]
+
+
+def distinct_graphs(call: LossCall) -> tuple[Graph, ...]:
+    """One for each example, or one for all."""
+    given = graphs_of(call)
+    return given if call.is_listed else (chain(call.unary.shape[1]) if given == "chain" else given,)
 
 
 @lru_cache(maxsize=256)
@@ -101,7 +110,10 @@ def pack_pairwise(pairwise: Any, unary: Tensor, m: int) -> tuple[Tensor, int, fl
         # PyTorch 2.7 cannot compile `==` between these classes.
         distance = [isinstance(pairwise, kind) for kind in _KINDS].index(True)
         weight, limit = pairwise.weight, float(getattr(pairwise, "limit", 1.0))
-        pairwise = weight if isinstance(weight, Tensor) else unary.new_tensor(weight)
+        if isinstance(weight, (int, float)):  # filled in on the device, which a copy would stall
+            weight = unary.new_full((), weight, dtype=working_type(unary))
+        is_tensor = isinstance(weight, Tensor)
+        pairwise = weight if is_tensor else unary.new_tensor(weight, dtype=working_type(unary))
     check_scores(pairwise, "pairwise")
     tail, shape = (k, k) if distance == TABLES else (), tuple(pairwise.shape)
     n_axes = len(shape) - len(tail)

@@ -1,5 +1,7 @@
 """The `margin` learner's loss on a whole batch, by its kernels."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,12 +30,14 @@ from maxsum.learning.learners.margin_loss import (
 )
 from maxsum.torch.chains import kernels as chains
 from maxsum.torch.graphs.call import LossCall, constraints_on, graphs_of, term_of
-from maxsum.torch.graphs.factors import DAMPING
-from maxsum.torch.graphs.labels import read_examples
+from maxsum.torch.graphs.labels import any_examples, read_examples
 from maxsum.torch.graphs.outputs import Outputs
 from maxsum.torch.memory import Id, checksum, memory_of
 from maxsum.torch.tensors import allowed_on_host, as_array, as_tensors, real_nodes, working_type
 from maxsum.torch.threads import in_parts
+
+# Where edges tie the nodes, a row's whole step overshoots, and φ would swing for ever.
+_DAMPING = 0.4
 
 
 def constraints_of(outputs: Outputs, text: str) -> SampleConstraints:
@@ -52,13 +56,20 @@ def evaluate(call: LossCall, names: list[Id] | None) -> tuple[Tensor, Tensor, Te
     outputs = Outputs(call.unary, call.pairwise, term, graphs_of(call), call.mask)
     if not call.smoothing and (i := first_true(~is_forest(outputs.batch))) is not None:
         raise InputError(f"example {i} has a cycle, so smoothing must be more than 0")
-    examples = read_examples(outputs, call.labels, call.margin, call.node_weight)
+    if call.labels is None:
+        examples = any_examples(outputs)
+    else:
+        examples = read_examples(outputs, call.labels, call.margin, call.node_weight)
     targets, factors = new_targets(examples), None
     if constraints := constraints_of(outputs, call.constraints):
         known = examples.labels, examples.completions, examples.batch.node_start
-        examples = examples._replace(constraints=with_true_labels(constraints, *known, 0))
+        if call.labels is None:
+            constraints = replace(constraints, paid=np.zeros((len(call.unary), 1)))
+        else:
+            constraints = with_true_labels(constraints, *known, 0)
+        examples = examples._replace(constraints=constraints)
         factors = new_factor_targets(examples, targets.is_partial, IN_MEMORY)._replace(
-            damping=DAMPING
+            damping=_DAMPING
         )
     # Under constraints each sweep is a visit of its own, since a visit moves the factors once.
     targets = targets._replace(sweeps=1 if factors else call.sweeps)
@@ -77,7 +88,12 @@ def evaluate(call: LossCall, names: list[Id] | None) -> tuple[Tensor, Tensor, Te
     memory.keep(kept if call.keeps else [])
     losses = np.array(losses.sum()) if call.is_summed else losses
     dtype = working_type(call.unary, call.pairwise)
-    return as_tensors(call.unary, dtype, losses, *outputs.padded(gradient))
+    d_unary, d_pairwise = outputs.padded(gradient)
+    if call.labels is None:
+        # The gradient is the marginals, less 1 at the labels that stood in for the true ones.
+        d_unary[..., 0] += outputs.is_real
+        d_unary.clip(0, 1, out=d_unary)
+    return as_tensors(call.unary, dtype, losses, d_unary, d_pairwise)
 
 
 def _as_chains(call: LossCall) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -87,6 +103,8 @@ def _as_chains(call: LossCall) -> tuple[Tensor, Tensor, Tensor] | None:
         call.is_summed and call.smoothing and not call.constraints and call.node_weight is None
     )
     if call.edges is not None or not is_plain or call.pairwise.shape[:-2] != (1, 1):
+        return None
+    if call.labels is None:
         return None
     unary, k = np.ascontiguousarray(as_array(call.unary)), call.unary.shape[2]
     table, mask = np.zeros((k + 2, k)), real_nodes(call.mask, unary.shape[:2])

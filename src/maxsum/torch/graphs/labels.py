@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Ints, first_true
-from maxsum.core.errors import InputError
+from maxsum.core.errors import InputError, NoLabellingError, located
 from maxsum.learning.batch.examples import Examples, new_examples
 from maxsum.torch.graphs.outputs import Outputs
-from maxsum.torch.tensors import as_array, labels_on_host, require
+from maxsum.torch.tensors import NO_LABELLING, as_array, labels_on_host, require
 
 
 def read_examples(outputs: Outputs, labels: Any, margin: float, node_weight: Any) -> Examples:
@@ -33,6 +33,15 @@ def read_examples(outputs: Outputs, labels: Any, margin: float, node_weight: Any
     if failed is not None:
         raise InputError(f"example {failed}: no allowed labelling agrees with its labels")
     return new_examples(batch, truth, costs, completions=completions)
+
+
+def any_examples(outputs: Outputs) -> Examples:
+    """For the marginals, which need no labels: label 0 stands in for them, with no margin."""
+    allowed, failed = outputs.consistent(np.ones(outputs.unary.shape, bool))
+    if failed is not None:
+        raise located(failed, NO_LABELLING, NoLabellingError)
+    zeros = np.zeros(len(outputs.unary))
+    return new_examples(outputs.batch._replace(allowed=allowed), zeros.astype(np.int64), zeros)
 
 
 def _check_allowed(outputs: Outputs, truth: Ints) -> None:

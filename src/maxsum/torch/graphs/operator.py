@@ -1,49 +1,67 @@
-"""The loss by either back end, and as a custom operator."""
+"""The loss by any back end, and as a custom operator."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from maxsum.core.distances import unit_table
-from maxsum.torch.autograd import differentiable
-from maxsum.torch.graphs import kernels
-from maxsum.torch.graphs.call import TABLES, LossCall, penalty
-from maxsum.torch.graphs.plain import PlainLoss
+from maxsum.core.errors import InputError
+from maxsum.torch.autograd import Evaluated, by_autograd, differentiable, new_operator
+from maxsum.torch.backends import may_fuse, should_fuse
+from maxsum.torch.graphs import kernels, plain
+from maxsum.torch.graphs.call import LossCall
 from maxsum.torch.memory import read_ids
-from maxsum.torch.tensors import uses_kernels, working_type
+from maxsum.torch.tensors import working_type
 
-_SCHEMA = """(Tensor unary, Tensor pairwise, Tensor labels, Tensor? mask, Tensor? node_weight,
+_SCHEMA = """(Tensor unary, Tensor pairwise, Tensor? labels, Tensor? mask, Tensor? node_weight,
 Tensor? ids, Tensor? edges, SymInt[] sizes, bool is_listed, int distance, float limit,
 str constraints, float margin, float smoothing, bool is_per_node, SymInt sweeps, bool is_summed,
 str backend, SymInt memory, bool keeps) -> (Tensor, Tensor, Tensor)""".replace("\n", " ")
 
 
-def _evaluate(*arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
+def fused_plan(call: LossCall) -> Any:
+    """The plan of Triton's sweeps, or `None` if the call is for the CPU's kernels."""
+    if not may_fuse(call.backend, call.unary) or call.constraints or not call.unary.shape[1]:
+        return None
+    from maxsum.torch.fused.graphs import plan_of
+
+    plan, k = plan_of(call), call.unary.shape[2]
+    n_sweeps, terms = 2 * call.sweeps if plan.has_cycles else 2, k * k if call.distance else k
+    estimates = n_sweeps * plan.seconds, n_sweeps * plan.ends.shape[1], terms
+    return plan if should_fuse(call.backend, call.unary, *estimates) else None
+
+
+def _evaluate(*arguments: Any) -> Evaluated:
     call = LossCall._make(arguments)
     names = None if call.ids is None else read_ids(call.ids, len(call.unary))
-    if uses_kernels(call.backend, call.unary) or not call.unary.shape[1]:
+    if call.unary.is_meta:
+        return _shapes(*call)
+    if call.backend == "torch" and call.labels is not None and plain.is_forests(call):
+        scores = (own.to(call.unary.device, working_type(*call[:2])) for own in call[:2])
+        return by_autograd(_plain_losses, *scores, *call[2:])
+    if (plan := fused_plan(call)) is None:
         return kernels.evaluate(call, names)
-    with torch.autocast("cpu" if call.unary.is_meta else call.unary.device.type, enabled=False):
-        return PlainLoss(call).evaluate(names)
+    if plan.has_cycles and not call.smoothing:
+        raise InputError("a graph has a cycle, so smoothing must be more than 0")
+    from maxsum.torch.fused import graphs
+
+    return graphs.evaluate(call, plan, names)
 
 
 def _plain_losses(*arguments: Any) -> Tensor:
-    call = LossCall._make(arguments)
-    if (distances := penalty(call)) is not None:
-        # PyTorch's cumulative sums have no finite second derivative at a forbidden label.
-        k = len(distances.profile)
-        unit = call.pairwise.new_tensor(unit_table(distances).reshape(k, k))
-        call = call._replace(pairwise=call.pairwise[..., None, None] * unit, distance=TABLES)
-    return PlainLoss(call).differentiable_losses()
+    return plain.losses(LossCall._make(arguments))
 
 
-_LOSS = torch.library.custom_op("maxsum::graph_loss", _evaluate, mutates_args=(), schema=_SCHEMA)
-losses = differentiable(_LOSS, _evaluate, _plain_losses)
+def marginals(call: LossCall) -> Tensor:
+    return (_LOSS if torch.compiler.is_compiling() else _evaluate)(*call)[1]
 
 
-@_LOSS.register_fake
-def _(*arguments: Any) -> tuple[Tensor, ...]:
+def _shapes(*arguments: Any) -> Any:
     call = LossCall._make(arguments)
     shapes = () if call.is_summed else call.unary.shape[:1], call.unary.shape, call.pairwise.shape
     return tuple(call.unary.new_empty(own, dtype=working_type(*call[:2])) for own in shapes)
+
+
+_LOSS = new_operator("maxsum::graph_loss", _evaluate, _SCHEMA)
+_LOSS.register_fake(_shapes)
+losses = differentiable(_LOSS, _evaluate, _plain_losses)

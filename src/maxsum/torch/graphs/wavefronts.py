@@ -1,90 +1,77 @@
 """A sweep's order, as wavefronts: sets of nodes whose earlier neighbours are all done.
 
-No two nodes of a wavefront are neighbours, so updating them together gives what the kernels get
-one node at a time.
+No two nodes of a wavefront are neighbours, so updating them together gives what the CPU's kernels
+get one node at a time.
 """
 
-from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from maxsum.core.adjacency import Adjacency
-from maxsum.core.arrays import Ints, starts_of
+from maxsum.core.arrays import Flags, Ints, starts_of
 from maxsum.core.graph import Graph
 from maxsum.core.kernels.jit import kernel
 
 
-class Arcs(NamedTuple):
-    """Those at a wavefront's nodes that lead to earlier nodes, or those that lead to later."""
+class Wavefronts(NamedTuple):
+    """Of one graph, or of several that are swept side by side, each padded to m edges.
 
-    arcs: Tensor
-    rows: Tensor  # the place of each one's node in the wavefront
-    edges: Tensor
-    others: Tensor  # the arc at the other end
-    neighbours: Tensor
-    n_first: int  # so many come first, which are at their edge's first node
+    Attributes:
+        places: (nodes, 6), wavefront by wavefront: a node's graph and its number there; where its
+            arcs start, turn from earlier neighbours to later ones, and end; and 1 in a forest.
+        start: (wavefronts + 1,) of their places.
+        arcs: (arcs, 2): each one's number in its graph, and the neighbour that it leads to.
+        ends: (graphs, m, 2), which are 0 at padding.
+        is_backward: (graphs, m): whether an edge's second node is swept before its first.
+    """
 
-
-class Wavefront(NamedTuple):
-    nodes: Tensor
-    earlier: Arcs
-    later: Arcs
-
-
-class SweepOrder(NamedTuple):
-    """Of one graph, or of several that lie end to end, each padded to n nodes and m edges."""
-
-    fronts: list[Wavefront]
-    ends: Tensor  # (edges, 2); those of padding are 0
-    is_earlier: Tensor  # (edges, 2) which end comes first in a sweep
-    is_edge: Tensor
-    is_node: Tensor
-    is_forest: Tensor  # (graphs,)
+    places: Ints
+    start: Ints
+    arcs: Ints
+    ends: Ints
+    is_backward: Flags
 
 
-@lru_cache(maxsize=64)
-@torch.inference_mode(False)
-def sweep_order(graphs: tuple[Graph, ...], n: int, m: int, device: torch.device) -> SweepOrder:
-    level, ends = np.full(len(graphs) * n, -1), np.zeros((len(graphs) * m, 2), np.int64)
-    for i, graph in enumerate(graphs):
-        _find_levels(graph._adjacency, level[i * n :])
-        ends[i * m :][: graph.n_edges] = graph.edges + i * n
-    is_edge, n_levels = ends[:, 0] != ends[:, 1], level.max(initial=-1) + 1
-    nodes = np.argsort(level, kind="stable")[np.count_nonzero(level < 0) :]
-    node_start, row = starts_of(np.bincount(level[nodes])), np.zeros(len(level), np.int64)
-    row[nodes] = np.arange(len(nodes)) - node_start[level[nodes]]
-
-    arcs, at = np.flatnonzero(is_edge.repeat(2)), ends.ravel()
-    is_earlier = level[ends] < level[ends[:, ::-1]]
-    keys = 4 * level[at[arcs]] + 2 * is_earlier.ravel()[arcs] + arcs % 2
-    arcs, start = (
-        arcs[np.argsort(keys, kind="stable")],
-        starts_of(np.bincount(keys, minlength=4 * n_levels)).tolist(),
+def wavefronts_of(graphs: tuple[Graph, ...]) -> Wavefronts:
+    n_nodes, n_edges = np.array([(graph.n_nodes, graph.n_edges) for graph in graphs]).T
+    found = Wavefronts(
+        np.empty((n_nodes.sum(), 6), np.int32),
+        np.empty(n_nodes.sum(), np.int64),
+        np.empty((2 * n_edges.sum(), 2), np.int32),
+        np.zeros((len(graphs), n_edges.max(), 2), np.int32),
+        np.zeros((len(graphs), n_edges.max()), bool),
     )
-    columns = torch.from_numpy(
-        np.stack([arcs, row[at[arcs]], arcs >> 1, arcs ^ 1, at[arcs ^ 1]])
-    ).to(device)
-    sides = [
-        Arcs._make([*columns[:, start[i] : start[i + 2]], start[i + 1] - start[i]])
-        for i in range(0, 4 * n_levels, 2)
-    ]
-    on_device = torch.from_numpy(nodes).to(device)
-    fronts = [
-        Wavefront(on_device[first:last], sides[2 * i], sides[2 * i + 1])
-        for i, (first, last) in enumerate(pairwise(node_start.tolist()))
-    ]
-    is_forest = np.array([graph._adjacency.is_forest for graph in graphs])
-    arrays = ends, is_earlier, is_edge, level >= 0, is_forest
-    return SweepOrder(fronts, *(torch.from_numpy(own).to(device) for own in arrays))
+    firsts = starts_of(n_nodes).tolist(), starts_of(2 * n_edges).tolist()
+    for i, (graph, first_node, first_arc) in enumerate(zip(graphs, *firsts, strict=False)):
+        _describe(graph._adjacency, i, first_node, first_arc, *found)
+    levels = found.start
+    return found._replace(
+        places=found.places[np.argsort(levels, kind="stable")], start=starts_of(np.bincount(levels))
+    )
 
 
 @kernel
-def _find_levels(graph: Adjacency, level: Ints) -> None:
+def _describe(
+    graph: Adjacency,
+    number: int,
+    first_node: int,
+    first_arc: int,
+    places: Ints,
+    levels: Ints,
+    arcs: Ints,
+    ends: Ints,
+    is_backward: Flags,
+) -> None:
     for v in graph.order:
-        level[v] = 0
-        for arc in graph.arcs[graph.start[v] : graph.split[v]]:
-            level[v] = max(level[v], level[graph.ends[arc ^ 1]] + 1)
+        place, level = first_node + v, 0
+        for i in range(graph.start[v], graph.start[v + 1]):
+            arc = graph.arcs[i]
+            arcs[first_arc + i, 0], arcs[first_arc + i, 1] = arc, graph.ends[arc ^ 1]
+            ends[number, arc >> 1, arc & 1] = v
+            if i < graph.split[v]:
+                is_backward[number, arc >> 1] = arc & 1 == 0
+                level = max(level, levels[first_node + graph.ends[arc ^ 1]] + 1)
+        levels[place], places[place, 0], places[place, 1] = level, number, v
+        places[place, 2], places[place, 3] = first_arc + graph.start[v], first_arc + graph.split[v]
+        places[place, 4], places[place, 5] = first_arc + graph.start[v + 1], graph.is_forest

@@ -1,0 +1,69 @@
+"""Which back end takes a call. "auto" takes Triton's where it is quicker than a copy to the CPU."""
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Literal, get_args
+
+import torch
+from torch import Tensor
+
+from maxsum.core.errors import InputError
+
+Backend = Literal["auto", "kernels", "triton", "torch"]
+_BACKENDS = get_args(Backend)
+_OLDEST_TRITON, _OLDEST_GPU = (3, 6), (8, 0)
+# In seconds, on the CPU of a machine with an H100: what a call takes beyond one on the GPU, a
+# score's way there and back, a message, and each of its terms.
+_CALL, _COPY, _MESSAGE, _TERM = 3e-4, 4e-9, 6e-8, 2.7e-10
+# An operation on fewer numbers than this takes longer to launch than to do on the CPU.
+_LEAST_LAUNCHED = 4096
+
+
+def check_backend(backend: Any) -> None:
+    if backend not in _BACKENDS:
+        raise InputError(f"backend must be one of {_BACKENDS}, not {backend!r}")
+
+
+def may_fuse(backend: str, scores: Tensor) -> bool:
+    """Whether Triton's kernels may be used. Asked for by name, they must be."""
+    if backend == "kernels" or (backend != "triton" and not scores.is_cuda):
+        return False
+    if (obstacle := _obstacle(scores.device)) and backend == "triton":
+        raise InputError(f'backend="triton" needs {obstacle}')
+    return not obstacle
+
+
+@cache
+def _obstacle(device: torch.device) -> str:
+    triton = find_spec("triton") and import_module("triton")
+    if not triton or tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST_TRITON:
+        return "Triton 3.6 or later, which comes with PyTorch's CUDA builds from 2.10"
+    if device.type == "cpu" and triton.knobs.runtime.interpret:
+        return ""
+    if device.type != "cuda" or torch.version.hip:
+        return f"scores on an NVIDIA GPU, or on the CPU under TRITON_INTERPRET=1, not on {device}"
+    is_old = torch.cuda.get_device_capability(device) < _OLDEST_GPU
+    return "a GPU of compute capability 8.0 or later" if is_old else ""
+
+
+def is_captured(scores: Tensor) -> bool:
+    """Whether a CUDA graph is being recorded, in which nothing may go to the host."""
+    return scores.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+def should_fuse(backend: str, scores: Tensor, seconds: float, n_messages: int, terms: int) -> bool:
+    """A GPU takes a step at a time, so the CPU wins on a few long chains or deep graphs.
+
+    `seconds` is Triton's time, and each example has `n_messages` of so many `terms`.
+    """
+    turns = -(-len(scores) // torch.get_num_threads())
+    on_host = _CALL + scores.numel() * _COPY + turns * n_messages * (_MESSAGE + terms * _TERM)
+    return backend != "auto" or seconds <= on_host or is_captured(scores)
+
+
+def loops_on_host(backend: str, scores: Tensor) -> bool:
+    """Whether a loop of plain operations, a few for each position, is quicker on the CPU."""
+    if backend != "auto" or scores.is_meta or torch.compiler.is_compiling() or is_captured(scores):
+        return False
+    return len(scores) * scores.shape[2] ** 2 < _LEAST_LAUNCHED
