@@ -1,4 +1,4 @@
-"""The PyTorch layers on a GPU: their tests, and then their times beside the CPU's and pytorch-crf's.
+"""The PyTorch layers on a GPU: their tests, then their times beside the CPU and pytorch-crf.
 
 A time is the median wall time of a step, from Python, with the GPU idle before and after.
 """
@@ -63,8 +63,10 @@ def megabytes(step):
     return (torch.cuda.max_memory_allocated() - before) / 1e6
 
 
-def launches(step):
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+def count_launches(step):
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True
+    ) as profile:
         step()
         torch.cuda.synchronize()
     return sum(event.device_type.name == "CUDA" for event in profile.events())
@@ -133,22 +135,22 @@ def verdict(measured, target):
 
 
 def chains():
-    row("CRF", "ms", "target", "MB", "launches", "copied to the CPU", "pytorch-crf", "error")
+    row("CRF", "ms", "target", "MB", "copied to the CPU", "pytorch-crf", "error")
     for shape, target in CHAINS.items():
         ours, copied, peer = (chain_step(*shape, own) for own in ("auto", "kernels", None))
         taken, error = milliseconds(ours), difference(ours(), copied())
-        sizes, others = (megabytes(ours), launches(ours)), map(milliseconds, (copied, peer))
-        row(" × ".join(map(str, shape)), taken, verdict(taken, target), *sizes, *others, error)
+        others = megabytes(ours), milliseconds(copied), milliseconds(peer)
+        row(" × ".join(map(str, shape)), taken, verdict(taken, target), *others, error)
 
 
 def graphs():
-    row("MaxSumLoss", "ms", "target", "MB", "launches", "copied to the CPU", "error")
+    row("MaxSumLoss", "ms", "target", "MB", "copied to the CPU", "error")
     for name, (*job, target) in GRAPHS.items():
         (ours, prepare), (copied, _) = graph_step(*job), graph_step(*job, "kernels")
         taken, given = milliseconds(ours, prepare=prepare), prepare()
-        sizes = megabytes(partial(ours, *given)), launches(partial(ours, *given))
-        others = milliseconds(copied, prepare=prepare), difference(ours(*given), copied(*given))
-        row(name, taken, verdict(taken, target), *sizes, *others)
+        error = difference(ours(*given), copied(*given))
+        others = megabytes(partial(ours, *given)), milliseconds(copied, prepare=prepare), error
+        row(name, taken, verdict(taken, target), *others)
 
 
 def images(side=512, k=21):
@@ -197,6 +199,12 @@ def crossings():
             [CRF(shape[2], backend=own) for own in backends],
         )
         row("decode", *(milliseconds(partial(own.cuda().decode, emissions), 0.1) for own in layers))
+    for size, side in (1, 16), (16, 32), (4, 128):
+        unary, grid = torch.randn(size, side * side, 8).cuda(), ms.Graph.grid(side, side)
+        decoders = (
+            partial(MaxSumLoss(grid, backend=own).decode, unary, ms.Potts(0.5)) for own in backends
+        )
+        row(f"decode {size} grids of {side}²", *(milliseconds(own, 0.1) for own in decoders))
     hubs = ms.Graph(20_000, [(v, RANDOM.integers(min(v, 3))) for v in [*range(1, 20_000)] * 2])
     points = ms.Graph.nearest_neighbours(RANDOM.random((20_000, 2)), 8)
     jobs = {
@@ -215,6 +223,18 @@ def crossings():
         row(name, *(milliseconds(step, 0.1, prepare) for step, prepare in steps))
 
 
+def launches():
+    """Last, since the profiler slows every launch after it."""
+    row("a step", "launches", "target")
+    for shape in CHAINS:
+        (step := chain_step(*shape))()
+        row(" × ".join(map(str, shape)), count := count_launches(step), verdict(count, 19))
+    for name, (*job, _) in GRAPHS.items():
+        step, prepare = graph_step(*job)
+        step(*prepare())
+        row(name, count_launches(partial(step, *prepare())), "")
+
+
 def tests():
     subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "tests/neural"],
@@ -224,7 +244,7 @@ def tests():
 
 
 if __name__ == "__main__":
-    parts = {own.__name__: own for own in (tests, chains, graphs, decoding, crossings)}
+    parts = {own.__name__: own for own in (tests, chains, graphs, decoding, crossings, launches)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     names = parser.parse_args().only

@@ -45,7 +45,7 @@ def triton_backend(request, monkeypatch):
         for method in {"forward", "decode", "marginals", "log_partition"} & vars(kind).keys():
             monkeypatch.setattr(kind, method, moved(getattr(kind, method), name))
     # A device-side assertion would end the process, so faults are raised as on the CPU.
-    monkeypatch.setattr(faults._conclude, "debug", False)
+    monkeypatch.setitem(faults.ASSERTING, "debug", False)
     monkeypatch.setattr(tensors, "is_readable", lambda _: not torch.compiler.is_compiling())
 
 

@@ -22,11 +22,14 @@ def differentiable(
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Evaluated) -> None:
         ctx.mark_non_differentiable(*output[1:])
+        ctx.set_materialize_grads(False)
         # All are saved, so that PyTorch notices if one is changed before a second derivative.
         ctx.save_for_backward(*output[1:], *(own for own in inputs if isinstance(own, Tensor)))
         ctx.rest = inputs[2:]
 
-    def backward(ctx: Any, slope: Tensor, *_: Any) -> tuple[Any, ...]:
+    def backward(ctx: Any, slope: Tensor | None, *_: Any) -> tuple[Any, ...]:
+        if slope is None:
+            return (None,) * (2 + len(ctx.rest))
         d_nodes, d_edges, nodes, edges = ctx.saved_tensors[:4]
         found = _scaled(d_nodes, slope, nodes), _scaled(d_edges, slope, edges)
         if torch.is_grad_enabled():

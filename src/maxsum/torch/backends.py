@@ -63,7 +63,8 @@ def should_fuse(backend: str, scores: Tensor, seconds: float, n_messages: int, t
 
 
 def loops_on_host(backend: str, scores: Tensor) -> bool:
-    """Whether a loop of plain operations, a few for each position, is quicker on the CPU."""
-    if backend != "auto" or scores.is_meta or torch.compiler.is_compiling() or is_captured(scores):
+    """Whether a loop of plain operations, a few for each position, goes to the CPU."""
+    if scores.is_meta or torch.compiler.is_compiling() or is_captured(scores):
         return False
-    return len(scores) * scores.shape[2] ** 2 < _LEAST_LAUNCHED
+    is_narrow = len(scores) * scores.shape[2] ** 2 < _LEAST_LAUNCHED
+    return backend == "kernels" or (backend == "auto" and is_narrow)

@@ -54,7 +54,9 @@ def is_fused(backend: str, emissions: Tensor, is_decoding: bool = False) -> bool
 
 def prefers_host(backend: str, emissions: Tensor) -> bool:
     """For the plain recursions, which need no loop if they can multiply their steps in pairs."""
-    return loops_on_host(backend, emissions) and not plain.is_paired(emissions)
+    return loops_on_host(backend, emissions) and (
+        backend == "kernels" or not plain.is_paired(emissions)
+    )
 
 
 def _flags(mask: Tensor | None, emissions: Tensor) -> Tensor | None:

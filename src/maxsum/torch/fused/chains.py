@@ -3,12 +3,14 @@
 import torch
 from torch import Tensor
 
+from maxsum.torch.autograd import Evaluated
 from maxsum.torch.fused import scans
-from maxsum.torch.fused.faults import conclude
+from maxsum.torch.fused.faults import ASSERTING, conclude, raise_faults
 from maxsum.torch.fused.scores import Scores, Truth, launching, power_of_two, read_scores
+from maxsum.torch.fused.tables import differentiate_tables, edges_in_a_part
 
-# The most entries of a table that one program holds, and enough programs to fill a large GPU.
-_MOST_ENTRIES, _PROGRAMS = 128 * 128, 2048
+# The most labels whose table a program holds. Of a larger one it takes so many entries at a time.
+_MOST_HELD, _BLOCK = 128, 8192
 
 
 def evaluate(
@@ -18,7 +20,7 @@ def evaluate(
     truth: Truth | None,
     smoothing: float,
     is_summed: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> Evaluated:
     """The losses, or without `truth` log Z, and both gradients."""
     with launching(emissions):
         scores = read_scores(emissions, table, mask, truth, smoothing or 1.0)
@@ -26,18 +28,16 @@ def evaluate(
             # Where each side has only its best labelling, the smoothed loss is the hinge.
             scores.hold_to(_best_labels(scores)[0])
         vectors, norms, bounds = _scan(scores, smoothing or 1.0, None)
-        d_emissions, d_tables = _differentiate(scores, vectors, norms, smoothing or 1.0)
         if truth is None:
             bounds += scores.tops.sum(1)
-        losses = conclude(bounds, scores.flags, scores.k, d_tables.dtype, is_summed, True)
-    return losses, d_emissions, d_tables.sum((0, 1) if is_summed else 1)
+        return _differentiate(scores, vectors, norms, bounds, smoothing or 1.0, is_summed)
 
 
 def decode(emissions: Tensor, table: Tensor, mask: Tensor | None) -> Tensor:
     with launching(emissions):
         scores = read_scores(emissions, table, mask, None, 1.0)
         labels, best = _best_labels(scores)
-        conclude(best, scores.flags, scores.k, best.dtype, True, False)
+        conclude(best, scores.flags, scores.k, best.dtype, True)
     return labels[0]
 
 
@@ -51,7 +51,7 @@ def _scan(scores: Scores, smoothing: float, labels: Tensor | None) -> tuple[Tens
     shapes = (n_ways, sides, size, n, width), (n_ways, sides, size, n), (sides, size)
     vectors, norms, bounds = map(scores.nodes.new_empty, shapes)
     K = power_of_two(width)
-    block = max(min(K, _MOST_ENTRIES // K), 1)
+    block = K if K <= _MOST_HELD else max(_BLOCK // K, 1)
     scans.scan[(sides * size, n_ways)](
         scores.nodes,
         scores.is_real,
@@ -68,45 +68,37 @@ def _scan(scores: Scores, smoothing: float, labels: Tensor | None) -> tuple[Tens
         width,
         K,
         block,
-        num_warps=_scan_warps(K * block),
+        num_warps=_scan_warps(K),
     )
     return vectors, norms, bounds
 
 
-def _scan_warps(entries: int) -> int:
-    return min(max(entries // 256, 1), 16)
+def _scan_warps(K: int) -> int:
+    return min(max(K * K // 256, 1) if K <= _MOST_HELD else K // 64, 16)
 
 
 def _differentiate(
-    scores: Scores, vectors: Tensor, norms: Tensor, smoothing: float
-) -> tuple[Tensor, Tensor]:
-    """The table's gradient is in parts, (batch, parts, k + 2, k), to be added in a fixed order."""
+    scores: Scores,
+    vectors: Tensor,
+    norms: Tensor,
+    bounds: Tensor,
+    smoothing: float,
+    is_summed: bool,
+) -> Evaluated:
     (sides, size, n, width), k = scores.nodes.shape, scores.k
-    K = power_of_two(width)
-    block = min(K, 64)
-    n_blocks = -(-k // block)
-    # With many labels the parts are long, or they would take more memory than the scans.
-    span = max(n * size * n_blocks**2 // _PROGRAMS, k * n_blocks // 8, 2)
+    K, span = power_of_two(width), edges_in_a_part(size, n, k)
     n_spans = -(-n // span)
-    d_emissions, d_tables = map(scores.edges.new_empty, [(size, n, k), (size, n_spans, k + 2, k)])
-    scans.differentiate[(size * n_spans, n_blocks, n_blocks)](
-        scores.nodes,
-        scores.is_real,
-        scores.edges,
-        scores.flags,
-        vectors,
-        norms,
-        d_emissions,
-        d_tables,
-        size,
-        n,
-        span,
-        smoothing,
-        sides,
-        k,
-        width,
-        K,
-        block,
-        num_warps=1 if K <= 32 else 4,
+    shapes = () if is_summed else size, (size, n, k), (size, n_spans, k + 2, k)
+    losses, d_emissions, parts = map(scores.edges.new_empty, shapes)
+    scans.differentiate_nodes[(size * n_spans,)](
+        *(scores.nodes, scores.is_real, vectors, norms, d_emissions, parts),
+        *(bounds, scores.flags, losses),
+        *(size, n, span, smoothing, is_summed),
+        *(sides, k, width, K, max(256 // K, 4)),
+        num_warps=min(max(K // 32, 4), 16),
+        **ASSERTING,
     )
-    return d_emissions, d_tables
+    raise_faults(scores.flags, k)
+    # The edge into a position has the forward vector before it, and the position's backward one.
+    differentiate_tables(scores, (vectors, -1, sides * size * n, 1), norms, smoothing, parts, span)
+    return losses, d_emissions, parts.sum((0, 1) if is_summed else 1)

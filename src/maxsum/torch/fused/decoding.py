@@ -16,8 +16,8 @@ from maxsum.torch.graphs.call import LossCall, penalty
 
 # A gap of this share of the score is the rounding of doubles.
 _ROUNDING = 2.0**-46
-# Sweeps go on while the last few have closed a tenth of some gap.
-_PATIENCE, _PROGRESS, _MOST_SWEEPS, _CAPTURED_SWEEPS = 4, 0.9, 200, 10
+# Sweeps go on while the later half of them has closed a tenth of some gap.
+_LEAST_SWEEPS, _PROGRESS, _CAPTURED_SWEEPS = 6, 0.9, 10
 
 
 class Decoded(NamedTuple):
@@ -26,7 +26,7 @@ class Decoded(NamedTuple):
     is_open: Flags  # whether its gap is more than the share that was asked for
 
 
-def decode(call: LossCall, plan: Plan, share: float) -> Decoded:
+def decode(call: LossCall, plan: Plan, share: float, most_sweeps: int) -> Decoded:
     """Sweep until each gap is at most `share` of the labelling's cost, or has stopped closing.
 
     The cost is how far the score lies below the sum of every node's and every edge's maximum. Only
@@ -37,7 +37,7 @@ def decode(call: LossCall, plan: Plan, share: float) -> Decoded:
         scores, history = sweeps.scores, []
         if is_captured(call.unary):
             labels, bound, _ = sweeps.maximise(_CAPTURED_SWEEPS if plan.has_cycles else 1)
-            faults.conclude(bound, scores.flags, scores.k, bound.dtype, True, False)
+            faults.conclude(bound, scores.flags, scores.k, bound.dtype, True)
             gaps = np.full(len(call.unary), np.inf if plan.has_cycles else 0.0)
             return Decoded(labels[0], gaps, np.zeros(len(gaps), bool))
         best, bound, top = (own[0] for own in sweeps.maximise(1))
@@ -50,9 +50,12 @@ def decode(call: LossCall, plan: Plan, share: float) -> Decoded:
             gaps[is_found & (gaps <= _ROUNDING * abs(score))] = 0.0
             is_open = gaps > share * np.where(is_found, cost, 0.0).clip(min=0)
             history.append(gaps)
-            before = history[-1 - _PATIENCE] if len(history) > _PATIENCE else None
-            is_closing = is_open if before is None else is_open & (gaps < _PROGRESS * before)
-            if not (plan.has_cycles and is_closing.any()) or len(history) == _MOST_SWEEPS:
+            is_closing = gaps < _PROGRESS * history[len(history) // 2 - 1]
+            is_closing |= len(history) < _LEAST_SWEEPS
+            if (
+                not (plan.has_cycles and (is_open & is_closing).any())
+                or len(history) == most_sweeps
+            ):
                 return Decoded(best, gaps, is_open)
             labels, bound, found = (own[0] for own in sweeps.maximise(1))
             best, top = torch.where((found > top)[:, None], labels, best), top.maximum(found)

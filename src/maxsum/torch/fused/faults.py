@@ -22,6 +22,8 @@ _RULES = (
 # Places among the flags: one for each rule, and then two facts that are no faults.
 NODES, PAIRS, LABELS, SETS, WEIGHTS, HELD, FREE, WIDE, BANS = map(tl.constexpr, range(9))
 N_FLAGS = 9
+# The options of a launch that keeps its assertions.
+ASSERTING = {"debug": True, "sanitize_overflow": False}
 _MESSAGES = tl.constexpr(
     tuple(
         f'maxsum: {rule.format(last="k - 1")}. backend="kernels" names the place' for rule in _RULES
@@ -34,29 +36,26 @@ def note(Flags: tl.tensor, place: tl.constexpr, is_so: tl.tensor) -> None:
     tl.store(Flags + place + tl.zeros(is_so.shape, tl.int32), 1, is_so)
 
 
-def conclude(
-    bounds: Tensor, flags: Tensor, k: int, dtype: torch.dtype, is_summed: bool, may_be_empty: bool
-) -> Tensor:
-    """The free side's bounds, (sides, batch), less the held side's, if no rule was broken.
-
-    On a GPU a fault is a device-side assertion, so that nothing waits for the answer.
-    `may_be_empty` lets an example have no allowed labelling.
-    """
+def conclude(bounds: Tensor, flags: Tensor, k: int, dtype: torch.dtype, is_summed: bool) -> Tensor:
+    """The free side's bounds, (sides, batch), less the held side's, if no rule was broken."""
     sides, size = bounds.shape
     losses = bounds.new_empty(() if is_summed else size, dtype=dtype)
-    _conclude[(1,)](
-        bounds, flags, losses, size, sides, is_summed, may_be_empty, sanitize_overflow=False
-    )
+    conclude_in_kernel[(1,)](bounds, flags, losses, size, sides, is_summed, False, **ASSERTING)
+    raise_faults(flags, k)
+    return losses
+
+
+def raise_faults(flags: Tensor, k: int) -> None:
+    """Only on the CPU. On a GPU a fault is a device-side assertion, so that nothing waits."""
     if tensors.is_readable(flags):
         for rule, is_broken in zip(_RULES, flags.tolist(), strict=False):
             if is_broken:
                 kind = NoLabellingError if rule is NO_LABELLING else InputError
                 raise kind(rule.format(last=k - 1))
-    return losses
 
 
-@triton.jit(debug=True, do_not_specialize=["size"])
-def _conclude(
+@triton.jit(do_not_specialize=["size"])
+def conclude_in_kernel(
     Bounds: tl.tensor,
     Flags: tl.tensor,
     Losses: tl.tensor,
@@ -65,6 +64,7 @@ def _conclude(
     IS_SUMMED: tl.constexpr,
     MAY_BE_EMPTY: tl.constexpr,
 ) -> None:
+    """`MAY_BE_EMPTY` lets an example have no allowed labelling."""
     first, total = 0, tl.zeros([256], tl.float64)
     while first < size:
         example = first + tl.arange(0, 256)

@@ -10,15 +10,19 @@ import torch
 from torch import Tensor
 
 from maxsum.torch.autograd import Evaluated
-from maxsum.torch.fused import edges, faults, sweeps
+from maxsum.torch.fused import faults, sweeps
+from maxsum.torch.fused.consistency import make_arc_consistent
 from maxsum.torch.fused.plan import Plan, plan_for
 from maxsum.torch.fused.scores import WIDEST, Truth, launching, power_of_two, read_scores
+from maxsum.torch.fused.tables import differentiate_tables, edges_in_a_part
 from maxsum.torch.graphs.call import TABLES, LossCall, distinct_graphs, penalty
 from maxsum.torch.memory import Id, Named, checksum, memory_of
 from maxsum.torch.tensors import as_flags
 
 # Enough programs to fill a large GPU.
-_PROGRAMS = 4096
+_PROGRAMS = 1024
+# With more, too few programs run at once to hide each other's waits.
+_REGISTERS = 128
 
 
 def plan_of(call: LossCall) -> Plan:
@@ -56,7 +60,7 @@ class Sweeps:
         self._labels = k, width, power_of_two(width)
         if plan.has_cycles and call.distance == TABLES:
             n_arcs, N = 2 * sides * size * m, max(1024 // self._labels[2], 1)
-            edges.make_arc_consistent[(min(-(-n_arcs // N), _PROGRAMS // 4),)](
+            make_arc_consistent[(min(-(-n_arcs // N), _PROGRAMS),)](
                 *self._inputs(),
                 plan.ends,
                 self._counters[-1],
@@ -121,6 +125,7 @@ class Sweeps:
             *self._labels,
             *plan.shape,
             num_warps=plan.n_warps,
+            maxnreg=_REGISTERS,
         )
         self._turn += 1
 
@@ -155,7 +160,7 @@ class Sweeps:
         for left in range(2 * call.sweeps - 1 if self._plan.has_cycles else 1, -1, -1):
             self._sweep(terms, temperatures, pulled, at_edges, is_last=not left)
         dtype = temperatures.dtype
-        losses = faults.conclude(terms.sum(2), scores.flags, k, dtype, call.is_summed, False)
+        losses = faults.conclude(terms.sum(2), scores.flags, k, dtype, call.is_summed)
         if pulled is not None:
             kept.copy_(pulled[..., :k])
             memory.keep(named)
@@ -185,21 +190,14 @@ class Sweeps:
         ]
 
     def _differentiate_tables(self, temperatures: Tensor, at_edges: Tensor) -> Tensor:
-        (_, size, m), shape, (k, width, K) = at_edges.shape, self._call.pairwise.shape, self._labels
-        block = min(K, 64)
-        n_blocks, (by_example, by_edge) = -(-k // block), self._strides
-        # A shared table's gradient comes in parts, which are long enough to take less room than φ.
-        n_edges = 1 if by_edge else max(size * m * n_blocks**2 // _PROGRAMS, k // 4, 2)
-        n_examples = size if by_edge and not by_example else 1
-        parts = temperatures.new_empty((size // n_examples, -(-m // n_edges), k, k))
-        edges.differentiate_tables[(parts.shape[:2].numel(), n_blocks, n_blocks)](
-            *self._inputs()[2:],
-            *(temperatures, self.phi, at_edges, parts),
-            *(size, m, by_example, by_edge, n_examples, n_edges),
-            *(k, width, block),
-            num_warps=1 if K <= 32 else 4,
+        (_, size, m), k, (by_example, by_edge) = at_edges.shape, self.scores.k, self._strides
+        n_edges = 1 if by_edge else edges_in_a_part(size, m, k)
+        shape = 1 if by_edge and not by_example else size, -(-m // n_edges), k, k
+        parts, sent = temperatures.new_empty(shape), (self.phi, 0, 1, 2)
+        differentiate_tables(
+            self.scores, sent, at_edges, temperatures, parts, n_edges, self._strides
         )
-        return parts.sum_to_size(shape)
+        return parts.sum_to_size(self._call.pairwise.shape)
 
 
 def evaluate(call: LossCall, plan: Plan, names: list[Id] | None) -> Evaluated:

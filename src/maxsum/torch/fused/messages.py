@@ -7,7 +7,7 @@ also gives the mean of its unit score for each label that receives, from which i
 import triton
 import triton.language as tl
 
-from maxsum.torch.fused.semiring import FORBIDDEN, or_zero
+from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, power
 
 # What an edge has: a table, or the power of a distance, which for Potts is 0.
 TABLE, POTTS = tl.constexpr(-1), tl.constexpr(0)
@@ -72,13 +72,13 @@ def _potts(sent: tl.tensor, b: tl.tensor, weight: tl.tensor, temperature: tl.ten
         found, means = tl.maximum(sent, moved), 0.0
     else:
         REAL: tl.constexpr = temperature.dtype
-        powers = tl.exp((others - or_zero(second)).to(REAL) * (1 / temperature))
+        powers = power((others - or_zero(second)).to(REAL), temperature)
         rest = tl.sum(powers, 2, keep_dims=True)
-        ratio = tl.exp((second - or_zero(top)).to(REAL) * (1 / temperature))
+        ratio = power((second - or_zero(top)).to(REAL), temperature)
         count = tl.where(b == best, rest, 1 + ratio * (rest - powers))
         found = tl.maximum(sent, moved)
         lead = (sent - or_zero(moved)).to(REAL)
-        lesser, stays = tl.exp(-tl.abs(lead) * (1 / temperature)), sent > moved
+        lesser, stays = power(-tl.abs(lead), temperature), sent > moved
         moves = tl.where(stays, count * lesser, count)
         total = moves + tl.where(stays, 1.0, lesser)
         found, means = found + temperature * tl.log(total), -moves / total
@@ -106,11 +106,9 @@ def _by_rows(
     if temperature is not None:
         REAL: tl.constexpr = temperature.dtype
         top, total, means = or_zero(top), tl.zeros(top.shape, REAL), tl.zeros(top.shape, REAL)
-        # A power of two is one instruction.
-        scale = 1.4426950408889634 / temperature
         for a in tl.range(k, loop_unroll_factor=UNROLLED):
             terms, units = _terms(Sent, has_edge, edge, a, b, TYPE, KIND, WIDTH)
-            powers = tl.exp2((terms - top).to(REAL) * scale)
+            powers = power((terms - top).to(REAL), temperature)
             total += powers
             if KIND != TABLE:
                 means += powers * units.to(REAL)

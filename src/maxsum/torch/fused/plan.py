@@ -19,7 +19,7 @@ _HAND_OVER, _ROUND, _TERM_IN_TURN, _TERM = 2e-6, 1e-6, 3e-8, 6e-13
 # A message under Potts costs as much as so many terms.
 _POTTS_TERMS = 12
 _MOST_ENTRIES, _MOST_WARPS = 4096, 4096
-_TILES_PER_FRONT, _ENTRIES, _PER_WARP, _AHEAD = 256, 512, 128, 4
+_TILES, _TILES_PER_GROUP, _ENTRIES, _PER_WARP, _AHEAD = 256, 64, 512, 128, 3
 # A CUDA graph holds only the addresses of a plan's tensors, so the cache may not drop these.
 _CAPTURED: list["Plan"] = []
 
@@ -72,8 +72,11 @@ def _plan(
     D, seconds = _arcs_at_a_time(fronts, chains, n_copies * K, K, _POTTS_TERMS if is_potts else k)
     typical = int(widths @ widths) // max(len(chains), 1)
     # The interpreter runs one program at a time, so few large tiles suit it.
-    lanes = power_of_two(typical * n_copies // (1 if device.type == "cpu" else _TILES_PER_FRONT))
-    lanes = max(min(lanes, 256 if device.type == "cpu" else _ENTRIES // (D * K)), 1)
+    lanes = max(typical // _TILES_PER_GROUP, min(typical * n_copies // _TILES, _ENTRIES // (D * K)))
+    lanes = min(typical * n_copies, 256) if device.type == "cpu" else lanes
+    lanes = min(
+        power_of_two(lanes), 256 if device.type == "cpu" else max(_MOST_ENTRIES // (D * K), 1)
+    )
     N = min(lanes, power_of_two(typical))
     n_groups, counts = -(-n_copies * N // lanes), -(-widths // N)
     n_warps = min(max(lanes * D * K // _PER_WARP, 1), 16)

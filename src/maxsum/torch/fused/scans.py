@@ -8,8 +8,10 @@ position has a norm of +inf, since no edge leads there.
 import triton
 import triton.language as tl
 
-from maxsum.torch.fused.faults import WIDE
-from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, pair_marginals, shares, soft_max
+from maxsum.torch.fused.faults import WIDE, conclude_in_kernel
+from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, power, shares, soft_max
+
+XS = tl.constexpr(1)
 
 
 @triton.jit(do_not_specialize=["size", "n"])
@@ -62,13 +64,13 @@ def _walk(
     """Returns the chain's soft maximum. A table of more than BLOCK rows is read at every step."""
     Nodes, Real, Tables, Vectors, Norms, way, n = given
     REAL: tl.constexpr = Tables.dtype.element_ty
-    a, b, stride = tl.arange(0, K), tl.arange(0, BLOCK), 1 - 2 * way
-    # It has a row for each label that receives.
-    Table, is_label = Tables + (1 - way) * (k + 1) * WIDTH, a < WIDTH
-    Rows = Table + b[:, None] * WIDTH + a[None, :]
+    a, stride = tl.arange(0, K), 1 - 2 * way
+    BySender, ByReceiver = Tables + way * (k + 1) * WIDTH, Tables + (1 - way) * (k + 1) * WIDTH
+    is_label = a < WIDTH
     if BLOCK == K:
-        table = tl.load(Rows, (b < k)[:, None] & is_label[None, :], 0.0).to(TYPE)
-    starts = tl.load(Tables + (way * (k + 1) + k) * WIDTH + a, is_label, 0.0).to(TYPE)
+        Rows = ByReceiver + a[:, None] * WIDTH + a[None, :]
+        table = tl.load(Rows, (a < k)[:, None] & is_label[None, :], 0.0).to(TYPE)
+    starts = tl.load(BySender + k * WIDTH + a, is_label, 0.0).to(TYPE)
     vector, total = tl.full([K], FORBIDDEN, TYPE), tl.zeros([], tl.float64)
     t, left, n_real = (way * (n - 1)).to(tl.int64), n, 0
     coming, is_coming = tl.load(Nodes + t * WIDTH + a, is_label, FORBIDDEN), tl.load(Real + t)
@@ -81,21 +83,46 @@ def _walk(
         if BLOCK == K:
             message = tl.reshape(soft_max(table + vector[None, :], 1, temperature, REAL), [K])
         else:
-            for first in range(0, k, BLOCK):
-                is_row = (first + b < k)[:, None]
-                table = tl.load(Rows + first * WIDTH, is_row & is_label[None, :], 0.0)
-                part = soft_max(table + vector[None, :], 1, temperature, REAL)
-                tl.store(Vectors + t * WIDTH + first + b[:, None], part, is_row)
             tl.debug_barrier()
-            message = tl.load(Vectors + t * WIDTH + a, a < k, 0.0).to(TYPE)
-            tl.debug_barrier()
+            Sent = Vectors + (t - tl.where(n_real > 0, stride, 0)) * WIDTH
+            message = _in_blocks(Sent, BySender, temperature, TYPE, k, WIDTH, K, BLOCK)
         vector = tl.where(is_real, tl.where(n_real > 0, message - norm, starts) + scores, vector)
         total += tl.where(is_real, norm, 0.0)
         tl.store(Vectors + t * WIDTH + a, vector, is_label)
         tl.store(Norms + t, tl.where(n_real > 0, norm, -FORBIDDEN))
         t, left, n_real = t + stride, left - 1, n_real + is_real.to(tl.int32)
-    ends = tl.load(Table + k * WIDTH + a, is_label, 0.0)
+    ends = tl.load(ByReceiver + k * WIDTH + a, is_label, 0.0)
     return tl.where(n_real > 0, total + tl.sum(soft_max(vector + ends, 0, temperature, REAL)), 0.0)
+
+
+@triton.jit
+def _in_blocks(
+    Sent: tl.tensor,
+    Table: tl.tensor,
+    temperature: tl.tensor,
+    TYPE: tl.constexpr,
+    k: tl.constexpr,
+    WIDTH: tl.constexpr,
+    K: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> tl.tensor:
+    """A message, by a running soft maximum over blocks of the labels that send. A thread keeps
+    to two of the labels that receive, so threads have nothing to exchange."""
+    REAL: tl.constexpr = Table.dtype.element_ty
+    a, b = tl.arange(0, BLOCK)[:, None], tl.max_contiguous(tl.arange(0, K), 2)[None, :]
+    top, total = tl.full([K], FORBIDDEN, TYPE), tl.zeros([K], REAL)
+    for first in tl.range(0, k, BLOCK, num_stages=XS):
+        is_row = first + a < k
+        rows = tl.load(Table + (first + a) * WIDTH + b, is_row & (b < WIDTH), 0.0)
+        terms = tl.load(Sent + first + a, is_row, FORBIDDEN).to(TYPE) + rows
+        old, top = top, tl.maximum(top, tl.max(terms, 0))
+        if temperature is not None:
+            level = or_zero(top)
+            total *= power((old - level).to(REAL), temperature)
+            total += tl.sum(power((terms - level[None, :]).to(REAL), temperature), 0)
+    if temperature is not None:
+        top += temperature * tl.log(total)
+    return top
 
 
 @triton.jit
@@ -122,62 +149,61 @@ def _trace_back(
 
 
 @triton.jit(do_not_specialize=["size", "n", "span"])
-def differentiate(
+def differentiate_nodes(
     Nodes: tl.tensor,
     Real: tl.tensor,
-    Tables: tl.tensor,
-    Flags: tl.tensor,
     Vectors: tl.tensor,
     Norms: tl.tensor,
     NodeSlopes: tl.tensor,
     TableSlopes: tl.tensor,
+    Bounds: tl.tensor,
+    Flags: tl.tensor,
+    Losses: tl.tensor,
     size: tl.int64,
     n: tl.tensor,
     span: tl.tensor,
     smoothing: tl.float64,
+    IS_SUMMED: tl.constexpr,
     SIDES: tl.constexpr,
     k: tl.constexpr,
     WIDTH: tl.constexpr,
     K: tl.constexpr,
-    BLOCK: tl.constexpr,
+    N: tl.constexpr,
 ) -> None:
-    """The free side's marginals less the held side's, from both scans.
+    """The free side's marginals less the held side's, over `span` positions of one example.
 
-    A program adds up one block of the table's gradient over `span` positions of one example.
+    Those of the chain's two ends go to the last rows of `TableSlopes`. Each forward norm becomes
+    the soft maximum of the edge into its position, which is +inf if there is none. The first program
+    also concludes the losses, which saves a launch.
     """
-    REAL: tl.constexpr = Tables.dtype.element_ty
+    REAL: tl.constexpr = NodeSlopes.dtype.element_ty
     program, n_spans = tl.program_id(0).to(tl.int64), (n + span - 1) // span
-    example, t, label = program // n_spans, program % n_spans * span, tl.arange(0, K)
-    a, b = (
-        tl.program_id(1) * BLOCK + tl.arange(0, BLOCK),
-        tl.program_id(2) * BLOCK + tl.arange(0, BLOCK),
-    )
-    is_pair = (a < k)[:, None] & (b < k)[None, :]
-    is_own = (label < k) & (tl.program_id(1) + tl.program_id(2) == 0)
-    table = tl.load(Tables + a[:, None] * WIDTH + b[None, :], is_pair, 0.0)
-    temperature, is_wide = tl.full([], smoothing, tl.float64).to(REAL), tl.load(Flags + WIDE) != 0
-    pairs, starts, ends = tl.zeros([BLOCK, BLOCK], REAL), tl.zeros([K], REAL), tl.zeros([K], REAL)
-    end, back = tl.minimum(t + span, n), SIDES * size * n
-    while t < end:
-        slopes = tl.zeros([K], REAL)
-        if tl.load(Real + example * n + t) != 0:
-            for side in tl.static_range(SIDES):
-                at = (side * size + example) * n + t
-                Forward, Backward = Vectors + at * WIDTH, Vectors + (back + at) * WIDTH
-                before = tl.load(Forward - WIDTH + a, (a < k) & (t > 0), FORBIDDEN)
-                after, norm = tl.load(Backward + b, b < k, FORBIDDEN), tl.load(Norms + at)
-                belief = tl.load(Forward + label, label < k, FORBIDDEN)
-                belief += tl.load(Backward + label, label < k, 0.0)
-                belief -= or_zero(tl.load(Nodes + at * WIDTH + label, label < k, 0.0))
-                mu, top = shares(belief, 0, temperature, REAL)
-                before -= or_zero(top) + norm
-                slopes += (1 - 2 * side) * mu
-                pairs += (1 - 2 * side) * pair_marginals(table, before, after, temperature, is_wide)
-            starts += tl.where(tl.load(Norms + example * n + t) == -FORBIDDEN, slopes, 0.0)
-            ends += tl.where(tl.load(Norms + back + example * n + t) == -FORBIDDEN, slopes, 0.0)
-        tl.store(NodeSlopes + (example * n + t) * k + label, slopes, is_own)
-        t += 1
-    TableSlopes += program * (k + 2) * k
-    tl.store(TableSlopes + a[:, None] * k + b[None, :], pairs, is_pair)
-    tl.store(TableSlopes + k * k + label, starts, is_own)
-    tl.store(TableSlopes + (k + 1) * k + label, ends, is_own)
+    if program == 0:
+        conclude_in_kernel(Bounds, Flags, Losses, size, SIDES, IS_SUMMED, True)
+    example, first, a = program // n_spans, program % n_spans * span, tl.arange(0, K)[None, :]
+    temperature, back = tl.full([], smoothing, tl.float64).to(REAL), SIDES * size * n
+    starts, ends, end = tl.zeros([N, K], REAL), tl.zeros([N, K], REAL), tl.minimum(first + span, n)
+    while first < end:
+        t, slopes = first + tl.arange(0, N)[:, None], tl.zeros([N, K], REAL)
+        is_real = tl.load(Real + example * n + t, t < end, 0) != 0
+        is_first = tl.load(Norms + example * n + t, is_real, 0.0) == -FORBIDDEN
+        is_last = tl.load(Norms + back + example * n + t, is_real, 0.0) == -FORBIDDEN
+        for side in tl.static_range(SIDES):
+            at, is_read = (side * size + example) * n + t, is_real & (a < WIDTH)
+            belief = tl.load(Vectors + at * WIDTH + a, is_read, FORBIDDEN)
+            belief += tl.load(Vectors + (back + at) * WIDTH + a, is_read, 0.0)
+            belief -= or_zero(tl.load(Nodes + at * WIDTH + a, is_read, 0.0))
+            mu, top = shares(belief, 1, temperature, REAL)
+            slopes += (1 - 2 * side) * mu
+            norm = tl.load(Norms + at, is_real, -FORBIDDEN)
+            tl.debug_barrier()
+            tl.store(Norms + at, or_zero(top) + norm, t < end)
+        tl.store(NodeSlopes + (example * n + t) * k + a, slopes, (t < end) & (a < k))
+        starts, ends = (
+            starts + tl.where(is_first, slopes, 0.0),
+            ends + tl.where(is_last, slopes, 0.0),
+        )
+        first += N
+    TableSlopes += (program * (k + 2) + k) * k + a
+    tl.store(TableSlopes, tl.sum(starts, 0, keep_dims=True), a < k)
+    tl.store(TableSlopes + k, tl.sum(ends, 0, keep_dims=True), a < k)

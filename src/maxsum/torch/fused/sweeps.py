@@ -206,7 +206,9 @@ def _pushed(phi: tl.tensor, share: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _wait(Counter: tl.tensor, count: tl.tensor) -> None:
-    seen = tl.atomic_add(Counter, 0, sem="acquire")
+    """Acquiring empties the cache that other programs are using, so it is done only once."""
+    seen = tl.atomic_add(Counter, 0, sem="relaxed")
     while seen < count:
-        seen = tl.atomic_add(Counter, 0, sem="acquire")
+        seen = tl.atomic_add(Counter, 0, sem="relaxed")
+    tl.atomic_add(Counter, 0, sem="acquire")
     tl.debug_barrier()

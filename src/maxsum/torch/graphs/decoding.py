@@ -15,6 +15,8 @@ from maxsum.torch.graphs.outputs import Outputs
 # The solver takes seconds on more node scores than this. So by default it is not asked for the
 # last thousandth of such an example's cost.
 _MOST_SOLVED_SCORES, _NEAR_ENOUGH = 1 << 17, 1e-3
+# Before the solver takes over, from a small example and from a large one.
+_MOST_SWEEPS = 12, 500
 
 
 def query_of(call: LossCall) -> tuple[Outputs, Query]:
@@ -32,8 +34,9 @@ def decode(call: LossCall, work_limit: float | None, n_threads: int) -> Tensor:
         return torch.from_numpy(found).to(call.unary.device)
     from maxsum.torch.fused import decoding
 
-    is_large = work_limit is None and n * k > _MOST_SOLVED_SCORES
-    labels, gaps, is_open = decoding.decode(call, plan, _NEAR_ENOUGH if is_large else 0.0)
+    is_large = n * k > _MOST_SOLVED_SCORES
+    share = _NEAR_ENOUGH if is_large and work_limit is None else 0.0
+    labels, gaps, is_open = decoding.decode(call, plan, share, _MOST_SWEEPS[is_large])
     if is_open.any():
         left = np.flatnonzero(is_open)
         rest = call if is_open.all() else _some(call, left)

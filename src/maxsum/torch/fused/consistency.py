@@ -1,11 +1,11 @@
-"""The kernels that take all the edges of a graph at once, before the sweeps and after them."""
+"""Arc consistency, which the sweeps need where a table forbids some pairs."""
 
 import triton
 import triton.language as tl
 
-from maxsum.torch.fused.faults import BANS, WIDE
+from maxsum.torch.fused.faults import BANS
 from maxsum.torch.fused.messages import TABLE, message
-from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, pair_marginals
+from maxsum.torch.fused.semiring import FORBIDDEN
 
 _SIZES = ["size", "n", "m", "n_graphs", "n_arcs", "by_example", "by_edge"]
 
@@ -66,49 +66,3 @@ def make_arc_consistent(
             tl.atomic_max(Counters + 2, turn + 1, tl.max(goes.to(tl.int32)) > 0, sem="relaxed")
             tl.debug_barrier()
             tl.atomic_add(Counters + 1, 1, sem="release")
-
-
-@triton.jit(do_not_specialize=["size", "m", "by_example", "by_edge", "n_examples", "n_edges"])
-def differentiate_tables(
-    Tables: tl.tensor,
-    Flags: tl.tensor,
-    Temperatures: tl.tensor,
-    Phi: tl.tensor,
-    AtEdges: tl.tensor,
-    Slopes: tl.tensor,
-    size: tl.int64,
-    m: tl.int64,
-    by_example: tl.int64,
-    by_edge: tl.int64,
-    n_examples: tl.tensor,
-    n_edges: tl.tensor,
-    k: tl.constexpr,
-    WIDTH: tl.constexpr,
-    BLOCK: tl.constexpr,
-) -> None:
-    """The free side's edge marginals less the held side's, after the last sweep.
-
-    A program adds up one block over `n_edges` edges in `n_examples` examples, which share a table.
-    """
-    program, n_parts = tl.program_id(0).to(tl.int64), (m + n_edges - 1) // n_edges
-    first_example, first_edge = program // n_parts * n_examples, program % n_parts * n_edges
-    a, b = (
-        tl.program_id(1) * BLOCK + tl.arange(0, BLOCK),
-        tl.program_id(2) * BLOCK + tl.arange(0, BLOCK),
-    )
-    Table = Tables + (first_example * by_example + first_edge * by_edge) * (2 * k * WIDTH)
-    is_pair, is_wide = (a < k)[:, None] & (b < k)[None, :], tl.load(Flags + WIDE) != 0
-    table = tl.load(Table + a[:, None] * WIDTH + b[None, :], is_pair, 0.0)
-    step, pairs = 0, tl.zeros_like(table)
-    while step < n_examples * tl.minimum(n_edges, m - first_edge):
-        example, edge = first_example + step % n_examples, first_edge + step // n_examples
-        temperature = tl.load(Temperatures + example)
-        for side in tl.static_range(2):
-            at = (side * size + example) * m + edge
-            # An edge that is not real has a soft maximum of +inf.
-            top = tl.load(AtEdges + at)
-            first = tl.load(Phi + 2 * at * WIDTH + a, a < k, FORBIDDEN) - or_zero(top)
-            second = tl.load(Phi + (2 * at + 1) * WIDTH + b, b < k, FORBIDDEN)
-            pairs += (1 - 2 * side) * pair_marginals(table, first, second, temperature, is_wide)
-        step += 1
-    tl.store(Slopes + (program * k + a[:, None]) * k + b[None, :], pairs, is_pair)
