@@ -112,3 +112,27 @@ os.wait() if os.fork() else print(ask(ms.Graph.chain(4)))
 def test_a_first_call_works_at_exit_and_in_a_fork(script, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     assert subprocess.check_output([sys.executable, "-c", script], timeout=120).strip() == b"True"
+
+
+SCATTERED = """
+import mmap, numpy as np, maxsum as ms
+from llvmlite.binding import JITLibraryBuilder as Builder
+
+def link(*arguments, link=Builder.link, kept=[]):
+    kept += [mmap.mmap(-1, 4096) for _ in range(3000)]
+    for _ in range(6):
+        kept.append(mmap.mmap(-1, 4 << 30, mmap.MAP_PRIVATE, 0))
+        kept += [mmap.mmap(-1, 4096) for _ in range(999)]
+    for page in kept[-300:-6000:-1000]:
+        page.close()
+    return link(*arguments)
+
+Builder.link = link
+print(ms.solve(ms.Problem(ms.Graph.chain(4), np.eye(4), 2 * np.eye(4))).score)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have another linker")
+def test_kernels_load_where_the_free_pages_are_gigabytes_apart():
+    ending = subprocess.run([sys.executable, "-c", SCATTERED], capture_output=True, text=True)
+    assert (ending.stdout, ending.stderr) == ("7.0\n", "")

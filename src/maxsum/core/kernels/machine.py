@@ -73,6 +73,9 @@ def load(objects: list[bytes], kinds: tuple[Kind, ...]) -> Callable[..., Any]:
 
 @cache
 def _linker() -> Any:
-    linker = binding.create_lljit_compiler(suppress_errors=True)
+    # JITLink keeps an object's sections together. The older linker maps each one wherever there is
+    # room, and aborts if huge mappings, such as CUDA's, put two of them 2 GB apart.
+    is_linux = "linux" in TARGET.triple
+    linker = binding.create_lljit_compiler(use_jit_link=is_linux, suppress_errors=True)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(linker))
     return linker
