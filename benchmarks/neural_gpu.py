@@ -56,6 +56,13 @@ def milliseconds(step, seconds=0.3, prepare=tuple):
     return 1000 * statistics.median(times)
 
 
+def replayed(step):
+    """As a CUDA graph, which leaves out Python's time."""
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        step()
+    return milliseconds(graph.replay, 0.1)
+
+
 def megabytes(step):
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -135,21 +142,26 @@ def verdict(measured, target):
 
 
 def chains():
-    row("CRF", "ms", "target", "MB", "copied to the CPU", "pytorch-crf", "error")
+    row("CRF", "ms", "target", "replayed", "MB", "copied to the CPU", "pytorch-crf", "error")
     for shape, target in CHAINS.items():
         ours, copied, peer = (chain_step(*shape, own) for own in ("auto", "kernels", None))
         taken, error = milliseconds(ours), difference(ours(), copied())
-        others = megabytes(ours), milliseconds(copied), milliseconds(peer)
+        others = replayed(ours), megabytes(ours), milliseconds(copied), milliseconds(peer)
         row(" × ".join(map(str, shape)), taken, verdict(taken, target), *others, error)
 
 
 def graphs():
-    row("MaxSumLoss", "ms", "target", "MB", "copied to the CPU", "error")
+    row("MaxSumLoss", "ms", "target", "replayed", "MB", "copied to the CPU", "error")
     for name, (*job, target) in GRAPHS.items():
         (ours, prepare), (copied, _) = graph_step(*job), graph_step(*job, "kernels")
         taken, given = milliseconds(ours, prepare=prepare), prepare()
         error = difference(ours(*given), copied(*given))
-        others = megabytes(partial(ours, *given)), milliseconds(copied, prepare=prepare), error
+        others = (
+            replayed(again := partial(ours, *given)),
+            megabytes(again),
+            milliseconds(copied, prepare=prepare),
+            error,
+        )
         row(name, taken, verdict(taken, target), *others)
 
 

@@ -43,8 +43,6 @@ def routines():
 def test_the_rehearsals_reach_every_kernel(monkeypatch):
     called, call = set(), Kernel.__call__
     monkeypatch.setattr(Kernel, "__call__", lambda own, *args: called.add(own) or call(own, *args))
-    if find_spec("torch"):
-        import_module("maxsum.torch.graphs.wavefronts").sweep_order.cache_clear()
     for job in rehearsals.rehearsals():
         job()
     every = set(routines())

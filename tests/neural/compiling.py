@@ -39,7 +39,7 @@ def compile_instead(capability, show):
 def on_chains(size, n, k, dtype=torch.float):
     emissions, table = torch.empty(size, n, k, dtype=dtype), torch.empty(k + 2, k)
     truth = Truth(torch.empty(size, n, dtype=torch.long), 1.0, None, torch.empty(k))
-    chains.evaluate(emissions, table, torch.empty(size, n, dtype=torch.bool), truth, 1.0, True)
+    chains.evaluate(emissions, table, torch.empty(size, n, dtype=torch.bool), truth, 1.0, True, 1.0)
     chains.decode(emissions, table, None)
 
 

@@ -4,7 +4,6 @@ A back end maps two tensors of scores, and further arguments, to the losses and 
 their sum. The losses are added up, or else both gradients start with the batch axis.
 """
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -20,16 +19,16 @@ def differentiable(
     """`operator` is `evaluate` for PyTorch's compilers. `losses_of` gives the same losses by
     plain operations, and is called only for a second derivative."""
 
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Evaluated) -> None:
-        ctx.mark_non_differentiable(*output[1:])
-        ctx.set_materialize_grads(False)
+    def save(ctx: Any, inputs: tuple[Any, ...], gradients: Any) -> None:
         # All are saved, so that PyTorch notices if one is changed before a second derivative.
-        ctx.save_for_backward(*output[1:], *(own for own in inputs if isinstance(own, Tensor)))
+        ctx.save_for_backward(*gradients, *[own for own in inputs if isinstance(own, Tensor)])
         ctx.rest = inputs[2:]
 
-    def backward(ctx: Any, slope: Tensor | None, *_: Any) -> tuple[Any, ...]:
-        if slope is None:
-            return (None,) * (2 + len(ctx.rest))
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Evaluated) -> None:
+        ctx.mark_non_differentiable(*output[1:])
+        save(ctx, inputs, output[1:])
+
+    def backward(ctx: Any, slope: Tensor, *_: Any) -> tuple[Any, ...]:
         d_nodes, d_edges, nodes, edges = ctx.saved_tensors[:4]
         found = _scaled(d_nodes, slope, nodes), _scaled(d_edges, slope, edges)
         if torch.is_grad_enabled():
@@ -39,28 +38,33 @@ def differentiable(
             )  # type: ignore[no-untyped-call]
         return *found, *[None] * len(ctx.rest)
 
-    def forward(*arguments: Any) -> Evaluated:
-        return evaluate(*arguments)
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        value, *gradients = evaluate(*arguments)
+        save(ctx, arguments, gradients)
+        return value
 
-    # PyTorch would work it out again at each call.
-    vars(forward)["__signature__"] = inspect.signature(forward)
-    members: dict[str, Any] = {
-        "forward": forward,
-        "setup_context": setup_context,
-        "backward": backward,
-    }
-    eager: Any = type(
-        "Loss",
-        (torch.autograd.Function,),
-        {name: staticmethod(own) for name, own in members.items()},
+    # `torch.func` takes neither an operator nor `forward`, and its own form is slower to call.
+    eager = _function(forward=forward, backward=backward)
+    transformed = _function(
+        forward=lambda *arguments: evaluate(*arguments),
+        setup_context=setup_context,
+        backward=backward,
     )
     operator.register_autograd(backward, setup_context=setup_context)
 
     def losses(*arguments: Any) -> Tensor:
-        # `torch.func` cannot differentiate an operator, and a plain call is also quicker.
-        return (operator if torch.compiler.is_compiling() else eager.apply)(*arguments)[0]
+        if torch.compiler.is_compiling():
+            return operator(*arguments)[0]
+        if torch._C._are_functorch_transforms_active():
+            return transformed.apply(*arguments)[0]
+        return eager.apply(*arguments)
 
     return losses
+
+
+def _function(**methods: Callable[..., Any]) -> Any:
+    members = {name: staticmethod(own) for name, own in methods.items()}
+    return type("Loss", (torch.autograd.Function,), members)
 
 
 def by_autograd(losses_of: Callable[..., Tensor], *arguments: Any) -> Evaluated:

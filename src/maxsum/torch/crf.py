@@ -107,9 +107,10 @@ class CRF(torch.nn.Module):
         elif (tags := per_node(tags, "tags", emissions)) is None:
             raise InputError("the loss needs tags: for the best labels, call decode")
         options = self._class_weight, float(self.margin), float(self.smoothing), self.backend
-        losses = operators.losses(emissions, table, mask, tags, *options, reduction != "none")
+        reducing = reduction != "none", reduction == "mean"
+        losses = operators.losses(emissions, table, mask, tags, *options, *reducing)
         if reduction != "token_mean":
-            return losses / emissions.shape[0] if reduction == "mean" else losses
+            return losses
         if mask is None:
             return losses / (emissions.shape[0] * emissions.shape[1])
         return losses / mask.sum(dtype=losses.dtype).clamp(min=1)
@@ -147,7 +148,7 @@ class CRF(torch.nn.Module):
     def log_partition(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """log Z of each example of `emissions`, over the positions where `mask` is true."""
         table, mask = self._table(emissions), per_node(mask, "mask", emissions)
-        return operators.losses(emissions, table, mask, None, None, 0.0, 1.0, self.backend, False)
+        return operators.log_partition(emissions, table, mask, self.backend)
 
     def marginals(self, emissions: Tensor, mask: Tensor | None = None) -> Tensor:
         """The probability of each label, in the shape of `emissions`, with 0 where `mask` is false.
@@ -203,9 +204,7 @@ class CRF(torch.nn.Module):
                 raise InputError(
                     f"emissions must have shape {needed}, not {tuple(emissions.shape)}"
                 )
-        table = torch.cat(
-            [self.transitions, self.start_transitions[None], self.end_transitions[None]]
-        )
+        table = torch.vstack([self.transitions, self.start_transitions, self.end_transitions])
         return (
             table
             if self._bans is None

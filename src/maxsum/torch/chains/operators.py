@@ -85,6 +85,7 @@ def _plain_losses(
     smoothing: float,
     backend: str,
     is_summed: bool,
+    is_mean: bool,
 ) -> Tensor:
     dtype = working_type(emissions, table)
     emissions, table, mask, offsets = on_device(emissions, table, mask)
@@ -103,7 +104,7 @@ def _plain_losses(
         free, held = plain.losses(emissions, table, mask, allowed, margin * weights, smoothing)
         found = free - held
     insist(is_allowed(held), FORBIDDEN_LABELS)
-    return (found.sum() if is_summed else found).to(dtype)
+    return (found.mean() if is_mean else found.sum() if is_summed else found).to(dtype)
 
 
 def _evaluate(
@@ -116,8 +117,10 @@ def _evaluate(
     smoothing: float,
     backend: str,
     is_summed: bool,
+    is_mean: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Without `tags`, log Z."""
+    """Without `tags`, log Z. A mean is taken here, since a division after it is two launches."""
+    scale = 1 / len(emissions) if is_mean else 1.0
     dtype, k = working_type(emissions, table), emissions.shape[2]
     # No kernel weighs the likelihood's terms, and those of the CPU have no hinge.
     has_kernel = bool(margin or class_weight is None)
@@ -126,13 +129,13 @@ def _evaluate(
 
         truth = None if tags is None else scores.Truth(tags, margin, None, class_weight)
         return chains.evaluate(
-            emissions, table, _flags(mask, emissions), truth, smoothing, is_summed
+            emissions, table, _flags(mask, emissions), truth, smoothing, is_summed, scale
         )
     if _is_plain(backend, emissions) or not (has_kernel and smoothing):
         device = "cpu" if prefers_host(backend, emissions) else emissions.device
         shape = table.shape if is_summed else (len(emissions), *table.shape)
         given = emissions.to(device, dtype), table.to(device, dtype).expand(shape), mask, tags
-        options = class_weight, margin, smoothing, backend, is_summed
+        options = class_weight, margin, smoothing, backend, is_summed, is_mean
         value, *slopes = (
             own.to(emissions.device) for own in by_autograd(_plain_losses, *given, *options)
         )
@@ -150,6 +153,8 @@ def _evaluate(
     values, *gradients = kernels.evaluate(host, allowed, costs, smoothing, is_summed)
     if tags is not None and (i := first_true(~np.isfinite(values))) is not None:
         raise InputError(f"example {i}: {FORBIDDEN_LABELS}, at {_dead_end(host, allowed, i)}")
+    for own in (values, *gradients) if is_mean else ():
+        own *= scale
     return as_tensors(emissions, dtype, np.array(values.sum()) if is_summed else values, *gradients)
 
 
@@ -182,6 +187,10 @@ def _decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str)
     return torch.where(mask, found, -1).contiguous()
 
 
+def log_partition(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) -> Tensor:
+    return losses(emissions, table, mask, None, None, 0.0, 1.0, backend, False, False)
+
+
 def gradient(
     emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str
 ) -> tuple[Tensor, Tensor]:
@@ -196,7 +205,7 @@ def differentiable_gradient(
     """As `gradient`. The plain back end runs only if that is differentiated in its turn."""
     scores = emissions.to(working_type(emissions, table))
     scores = scores if scores.requires_grad else scores.detach().requires_grad_()
-    log_z = losses(scores, table, mask, None, None, 0.0, 1.0, backend, False)
+    log_z = log_partition(scores, table, mask, backend)
     return log_z, torch.autograd.grad(log_z.sum(), scores, create_graph=True)[0]
 
 
@@ -211,7 +220,7 @@ losses = differentiable(_LOSS, _evaluate, _plain_losses)
 
 @_LOSS.register_fake
 def _(emissions: Tensor, table: Tensor, *rest: object) -> tuple[Tensor, ...]:
-    batch = () if rest[-1] else emissions.shape[:1]
+    batch = () if rest[6] else emissions.shape[:1]
     shapes = batch, emissions.shape, (*batch, *table.shape)
     return tuple(
         emissions.new_empty(shape, dtype=working_type(emissions, table)) for shape in shapes

@@ -10,7 +10,7 @@ from maxsum.torch.fused.scores import Scores, Truth, launching, power_of_two, re
 from maxsum.torch.fused.tables import differentiate_tables, edges_in_a_part
 
 # The most labels whose table a program holds. Of a larger one it takes so many entries at a time.
-_MOST_HELD, _BLOCK = 128, 8192
+_MOST_HELD, _BLOCK = 128, 16384
 
 
 def evaluate(
@@ -20,17 +20,35 @@ def evaluate(
     truth: Truth | None,
     smoothing: float,
     is_summed: bool,
+    scale: float,
 ) -> Evaluated:
-    """The losses, or without `truth` log Z, and both gradients."""
+    """The losses, or without `truth` log Z, and both gradients, all times `scale`."""
+    (size, n, k), temperature = emissions.shape, smoothing or 1.0
     with launching(emissions):
-        scores = read_scores(emissions, table, mask, truth, smoothing or 1.0)
+        scores = read_scores(emissions, table, mask, truth, temperature)
         if not smoothing:
             # Where each side has only its best labelling, the smoothed loss is the hinge.
             scores.hold_to(_best_labels(scores)[0])
-        vectors, norms, bounds = _scan(scores, smoothing or 1.0, None)
-        if truth is None:
+        vectors, norms, bounds = _scan(scores, temperature, None)
+        if scores.tops is not None:
             bounds += scores.tops.sum(1)
-        return _differentiate(scores, vectors, norms, bounds, smoothing or 1.0, is_summed)
+        (sides, _, _, width), span = scores.nodes.shape, edges_in_a_part(size, n, k)
+        K, n_spans = power_of_two(width), -(-n // span)
+        shapes = () if is_summed else size, (size, n, k), (size, n_spans, k + 2, k)
+        losses, d_emissions, parts = map(scores.edges.new_empty, shapes)
+        scans.differentiate_nodes[(size * n_spans,)](
+            *(scores.nodes, scores.is_real, vectors, norms, d_emissions, parts),
+            *(bounds, scores.flags, losses),
+            *(size, n, span, temperature, scale, is_summed),
+            *(sides, k, width, K, max(256 // K, 4)),
+            num_warps=min(max(K // 32, 4), 16),
+            **ASSERTING,
+        )
+        raise_faults(scores.flags, k)
+        # The edge into a position has the forward vector before it, and its own backward one.
+        sent = vectors, -1, sides * size * n, 1
+        differentiate_tables(scores, sent, norms, temperature, parts, span, scale=scale)
+    return losses, d_emissions, parts.sum((0, 1) if is_summed else 1)
 
 
 def decode(emissions: Tensor, table: Tensor, mask: Tensor | None) -> Tensor:
@@ -68,37 +86,6 @@ def _scan(scores: Scores, smoothing: float, labels: Tensor | None) -> tuple[Tens
         width,
         K,
         block,
-        num_warps=_scan_warps(K),
+        num_warps=min(max(K * K // 256, 1) if block == K else K // 64, 16),
     )
     return vectors, norms, bounds
-
-
-def _scan_warps(K: int) -> int:
-    return min(max(K * K // 256, 1) if K <= _MOST_HELD else K // 64, 16)
-
-
-def _differentiate(
-    scores: Scores,
-    vectors: Tensor,
-    norms: Tensor,
-    bounds: Tensor,
-    smoothing: float,
-    is_summed: bool,
-) -> Evaluated:
-    (sides, size, n, width), k = scores.nodes.shape, scores.k
-    K, span = power_of_two(width), edges_in_a_part(size, n, k)
-    n_spans = -(-n // span)
-    shapes = () if is_summed else size, (size, n, k), (size, n_spans, k + 2, k)
-    losses, d_emissions, parts = map(scores.edges.new_empty, shapes)
-    scans.differentiate_nodes[(size * n_spans,)](
-        *(scores.nodes, scores.is_real, vectors, norms, d_emissions, parts),
-        *(bounds, scores.flags, losses),
-        *(size, n, span, smoothing, is_summed),
-        *(sides, k, width, K, max(256 // K, 4)),
-        num_warps=min(max(K // 32, 4), 16),
-        **ASSERTING,
-    )
-    raise_faults(scores.flags, k)
-    # The edge into a position has the forward vector before it, and the position's backward one.
-    differentiate_tables(scores, (vectors, -1, sides * size * n, 1), norms, smoothing, parts, span)
-    return losses, d_emissions, parts.sum((0, 1) if is_summed else 1)

@@ -40,7 +40,7 @@ def conclude(bounds: Tensor, flags: Tensor, k: int, dtype: torch.dtype, is_summe
     """The free side's bounds, (sides, batch), less the held side's, if no rule was broken."""
     sides, size = bounds.shape
     losses = bounds.new_empty(() if is_summed else size, dtype=dtype)
-    conclude_in_kernel[(1,)](bounds, flags, losses, size, sides, is_summed, False, **ASSERTING)
+    conclude_in_kernel[(1,)](bounds, flags, losses, size, 1.0, sides, is_summed, False, **ASSERTING)
     raise_faults(flags, k)
     return losses
 
@@ -60,6 +60,7 @@ def conclude_in_kernel(
     Flags: tl.tensor,
     Losses: tl.tensor,
     size: tl.tensor,
+    scale: tl.float64,
     SIDES: tl.constexpr,
     IS_SUMMED: tl.constexpr,
     MAY_BE_EMPTY: tl.constexpr,
@@ -79,7 +80,7 @@ def conclude_in_kernel(
             tl.store(Losses + example, losses, example < size)
         first, total = first + 256, total + losses
     if IS_SUMMED:
-        tl.store(Losses, tl.sum(total))
+        tl.store(Losses, tl.sum(total) * scale)
     tl.debug_barrier()
     for place in tl.static_range(WIDE):
         tl.device_assert(tl.load(Flags + place) == 0, _MESSAGES[place])

@@ -19,7 +19,7 @@ _HAND_OVER, _ROUND, _TERM_IN_TURN, _TERM = 2e-6, 1e-6, 3e-8, 6e-13
 # A message under Potts costs as much as so many terms.
 _POTTS_TERMS = 12
 _MOST_ENTRIES, _MOST_WARPS = 4096, 4096
-_TILES, _TILES_PER_GROUP, _ENTRIES, _PER_WARP, _AHEAD = 256, 64, 512, 128, 3
+_TILES, _TILES_PER_GROUP, _ENTRIES, _PER_WARP, _AHEAD = 512, 64, 512, 128, 3
 # A CUDA graph holds only the addresses of a plan's tensors, so the cache may not drop these.
 _CAPTURED: list["Plan"] = []
 

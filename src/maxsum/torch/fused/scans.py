@@ -11,8 +11,6 @@ import triton.language as tl
 from maxsum.torch.fused.faults import WIDE, conclude_in_kernel
 from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, power, shares, soft_max
 
-XS = tl.constexpr(1)
-
 
 @triton.jit(do_not_specialize=["size", "n"])
 def scan(
@@ -111,7 +109,7 @@ def _in_blocks(
     REAL: tl.constexpr = Table.dtype.element_ty
     a, b = tl.arange(0, BLOCK)[:, None], tl.max_contiguous(tl.arange(0, K), 2)[None, :]
     top, total = tl.full([K], FORBIDDEN, TYPE), tl.zeros([K], REAL)
-    for first in tl.range(0, k, BLOCK, num_stages=XS):
+    for first in range(0, k, BLOCK):
         is_row = first + a < k
         rows = tl.load(Table + (first + a) * WIDTH + b, is_row & (b < WIDTH), 0.0)
         terms = tl.load(Sent + first + a, is_row, FORBIDDEN).to(TYPE) + rows
@@ -163,6 +161,7 @@ def differentiate_nodes(
     n: tl.tensor,
     span: tl.tensor,
     smoothing: tl.float64,
+    scale: tl.float64,
     IS_SUMMED: tl.constexpr,
     SIDES: tl.constexpr,
     k: tl.constexpr,
@@ -173,13 +172,13 @@ def differentiate_nodes(
     """The free side's marginals less the held side's, over `span` positions of one example.
 
     Those of the chain's two ends go to the last rows of `TableSlopes`. Each forward norm becomes
-    the soft maximum of the edge into its position, which is +inf if there is none. The first program
-    also concludes the losses, which saves a launch.
+    the soft maximum of the edge into its position, which is +inf if there is none. The first
+    program also concludes the losses, which saves a launch.
     """
     REAL: tl.constexpr = NodeSlopes.dtype.element_ty
     program, n_spans = tl.program_id(0).to(tl.int64), (n + span - 1) // span
     if program == 0:
-        conclude_in_kernel(Bounds, Flags, Losses, size, SIDES, IS_SUMMED, True)
+        conclude_in_kernel(Bounds, Flags, Losses, size, scale, SIDES, IS_SUMMED, True)
     example, first, a = program // n_spans, program % n_spans * span, tl.arange(0, K)[None, :]
     temperature, back = tl.full([], smoothing, tl.float64).to(REAL), SIDES * size * n
     starts, ends, end = tl.zeros([N, K], REAL), tl.zeros([N, K], REAL), tl.minimum(first + span, n)
@@ -198,6 +197,7 @@ def differentiate_nodes(
             norm = tl.load(Norms + at, is_real, -FORBIDDEN)
             tl.debug_barrier()
             tl.store(Norms + at, or_zero(top) + norm, t < end)
+        slopes *= tl.full([], scale, tl.float64).to(REAL)
         tl.store(NodeSlopes + (example * n + t) * k + a, slopes, (t < end) & (a < k))
         starts, ends = (
             starts + tl.where(is_first, slopes, 0.0),

@@ -1,7 +1,6 @@
 """One launch that checks a network's scores, and lays them out for the other kernels."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
@@ -32,14 +31,15 @@ class Scores(NamedTuple):
     """With labels there are two sides: the free one has the margin, and the other is held to them.
 
     Attributes:
-        nodes: (sides, batch, n, width), less each node's maximum, which is in `tops`.
+        nodes: (sides, batch, n, width), less each node's maximum.
+        tops: Those maxima, if there is one side. Between two they cancel.
         edges: A weight for each given one. Or, for each table, (2, k, width): it, and then its
             transpose. A chain has a further row in each, of its start and its end scores.
         flags: See `faults`.
     """
 
     nodes: Tensor
-    tops: Tensor
+    tops: Tensor | None
     is_real: Tensor
     edges: Tensor
     flags: Tensor
@@ -55,11 +55,9 @@ def power_of_two(least: int) -> int:
     return 1 << max(least - 1, 0).bit_length()
 
 
-@contextmanager
-def launching(scores: Tensor) -> Iterator[None]:
+def launching(scores: Tensor) -> AbstractContextManager[object]:
     """Triton launches on the current device. Its interpreter is NumPy, which warns of log 0."""
-    with torch.cuda.device(scores.device) if scores.is_cuda else np.errstate(all="ignore"):
-        yield
+    return torch.cuda.device(scores.get_device()) if scores.is_cuda else np.errstate(all="ignore")
 
 
 def read_scores(
@@ -82,7 +80,7 @@ def read_scores(
     shape = (*pairwise.shape[:-2], 2, rows, width) if rows else pairwise.shape
     scores = Scores(
         unary.new_empty((2 if truth else 1, size, n, width), dtype=torch.float64),
-        unary.new_empty((size, n), dtype=torch.float64),
+        None if truth else unary.new_empty((size, n), dtype=torch.float64),
         unary.new_empty((size, n), dtype=torch.int8),
         unary.new_empty(shape, dtype=dtype),
         unary.new_zeros(faults.N_FLAGS, dtype=torch.int32),
@@ -93,10 +91,7 @@ def read_scores(
     given = unary, mask, labels, node_weight, class_weight, pairwise, is_used
     N, n_entries = max(_BLOCK.value // K, 1), scores.edges.numel()
     _read[(-(-size * n // N) + -(-n_entries // _BLOCK.value),)](
-        *(
-            own if own is None else own.to(unary.device, non_blocking=unary.is_cuda).contiguous()
-            for own in given
-        ),
+        *[own if own is None else _beside(own, unary) for own in given],
         *scores[:5],
         size * n,
         n_entries,
@@ -111,6 +106,10 @@ def read_scores(
         N,
     )
     return scores
+
+
+def _beside(values: Tensor, unary: Tensor) -> Tensor:
+    return (values if values.device == unary.device else values.to(unary.device)).contiguous()
 
 
 @triton.jit(do_not_specialize=["n_nodes", "n_entries"])
@@ -154,7 +153,8 @@ def _read(
         top = or_zero(tl.max(scores, 1, keep_dims=True))
         scores -= top
         note(Flags, faults.WIDE, (scores < -widest) & (scores > FORBIDDEN))
-        tl.store(Tops + v, top, exists)
+        if Tops is not None:
+            tl.store(Tops + v, top, exists)
         tl.store(Real + v, is_real, exists)
         Own, is_stored = Nodes + v * WIDTH + a, exists & (a < WIDTH)
         if Labels is not None:

@@ -14,13 +14,13 @@ from maxsum.torch.fused.scores import Scores, power_of_two
 from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, power
 
 # Enough programs to fill a large GPU, and the side of the block that each adds up.
-_PROGRAMS, _BLOCK = 4096, 64
+_PROGRAMS, _BLOCK = 4096, 32
 
 
 def edges_in_a_part(size: int, m: int, k: int) -> int:
     """With many labels the parts are long, or they would take more memory than the scores."""
     n_blocks = -(-k // _BLOCK)
-    return max(size * m * n_blocks**2 // _PROGRAMS, k * n_blocks // 8, 4)
+    return max(size * m * n_blocks**2 // _PROGRAMS, k * n_blocks // 16, 4)
 
 
 def differentiate_tables(
@@ -31,6 +31,7 @@ def differentiate_tables(
     parts: Tensor,
     n_edges: int,
     strides: tuple[int, int] = (0, 0),
+    scale: float = 1.0,
 ) -> None:
     """Fill in the first k rows of `parts`, (batch or 1, parts, rows, k), each over `n_edges` edges.
 
@@ -39,6 +40,7 @@ def differentiate_tables(
         tops: Begins with (sides, batch, m): each edge's soft maximum, or +inf if it is not real.
         temperature: One, or one for each example.
         strides: From one example's tables to the next's, and from one edge's to the next's.
+        scale: A factor on the gradient.
     """
     (sides, size, _, width), k = scores.nodes.shape, scores.k
     block, is_one = min(power_of_two(width), _BLOCK), isinstance(temperature, float)
@@ -47,6 +49,7 @@ def differentiate_tables(
         scores.edges,
         scores.flags,
         *((None, temperature) if is_one else (temperature, 0.0)),
+        scale,
         tops,
         parts,
         *sent,
@@ -73,6 +76,7 @@ def _differentiate(
     Flags: tl.tensor,
     Temperatures: tl.tensor,
     smoothing: tl.float64,
+    scale: tl.float64,
     Tops: tl.tensor,
     Parts: tl.tensor,
     Vectors: tl.tensor,
@@ -118,4 +122,5 @@ def _differentiate(
                 logs = rows.to(REAL) + table + columns.to(REAL)
             pairs += (1 - 2 * side) * power(logs, temperature)
         step += 1
+    pairs *= tl.full([], scale, tl.float64).to(REAL)
     tl.store(Parts + (program * ROWS + a) * k + b, pairs, (a < k) & (b < k))
