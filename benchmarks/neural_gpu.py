@@ -106,12 +106,19 @@ def chain_step(size, n, k, backend="auto"):
     return trained(lambda: layer(emissions, tags, mask), emissions, *layer.parameters())
 
 
+def cross_entropy(size, n, k):
+    """PyTorch's own loss without transitions, which shows what the host costs any step."""
+    emissions = torch.randn(size * n, k, device="cuda", requires_grad=True)
+    tags = torch.randint(k, (size * n,), device="cuda")
+    return trained(lambda: functional.cross_entropy(emissions, tags), emissions)
+
+
 def new_graphs(size, n=200):
     pairs = (np.unique(np.sort(RANDOM.integers(n, size=(3 * n, 2))), axis=0) for _ in range(size))
     return ([ms.Graph(n, own[own[:, 0] != own[:, 1]]) for own in pairs],)
 
 
-def graph_step(graph, size, k, term, backend="auto"):
+def graph_step(graph, size, k, term, backend="auto", ids=None):
     """The step, and what prepares its arguments."""
     torch.manual_seed(0)
     n, loss = graph.n_nodes if graph else 200, MaxSumLoss(backend=backend)
@@ -121,7 +128,7 @@ def graph_step(graph, size, k, term, backend="auto"):
     pairwise = pairwise.cuda().requires_grad_()
 
     def value(own):
-        return loss(unary, term(pairwise) if term else pairwise, labels, graph=own)
+        return loss(unary, term(pairwise) if term else pairwise, labels, graph=own, ids=ids)
 
     return trained(value, unary, pairwise), (lambda: (graph,)) if graph else partial(
         new_graphs, size
@@ -142,27 +149,43 @@ def verdict(measured, target):
 
 
 def chains():
-    row("CRF", "ms", "target", "replayed", "MB", "copied to the CPU", "pytorch-crf", "error")
+    row(
+        "CRF",
+        "ms",
+        "target",
+        "cross-entropy",
+        "replayed",
+        "MB",
+        "copied to the CPU",
+        "pytorch-crf",
+        "error",
+    )
     for shape, target in CHAINS.items():
         ours, copied, peer = (chain_step(*shape, own) for own in ("auto", "kernels", None))
         taken, error = milliseconds(ours), difference(ours(), copied())
-        others = replayed(ours), megabytes(ours), milliseconds(copied), milliseconds(peer)
+        others = (
+            milliseconds(cross_entropy(*shape)),
+            replayed(ours),
+            megabytes(ours),
+            milliseconds(copied),
+            milliseconds(peer),
+        )
         row(" × ".join(map(str, shape)), taken, verdict(taken, target), *others, error)
 
 
 def graphs():
-    row("MaxSumLoss", "ms", "target", "replayed", "MB", "copied to the CPU", "error")
+    row("MaxSumLoss", "ms", "target", "replayed", "MB", "copied to the CPU", "with ids", "error")
     for name, (*job, target) in GRAPHS.items():
         (ours, prepare), (copied, _) = graph_step(*job), graph_step(*job, "kernels")
         taken, given = milliseconds(ours, prepare=prepare), prepare()
+        named = milliseconds(graph_step(*job, ids=range(job[1]))[0], prepare=prepare)
         error = difference(ours(*given), copied(*given))
         others = (
             replayed(again := partial(ours, *given)),
             megabytes(again),
             milliseconds(copied, prepare=prepare),
-            error,
         )
-        row(name, taken, verdict(taken, target), *others)
+        row(name, taken, verdict(taken, target), *others, named, error)
 
 
 def images(side=512, k=21):
@@ -204,7 +227,7 @@ def crossings():
     """Jobs that are long and narrow, on either side of where `auto` turns to the CPU."""
     row("ms", "auto", "triton", "copied to the CPU")
     backends = "auto", "triton", "kernels"
-    for shape in (1, 20, 9), (1, 2000, 3), (2, 20_000, 12), (1, 300, 200):
+    for shape in (1, 20, 9), (1, 2000, 3), (2, 20_000, 12), (3, 5000, 5), (1, 300, 200):
         row(f"CRF, {shape}", *(milliseconds(chain_step(*shape, own), 0.1) for own in backends))
         emissions, layers = (
             torch.randn(shape).cuda(),

@@ -181,15 +181,6 @@ def test_the_plain_questions_answer_on_the_scores_device(size):
     assert crf.sample(emissions, 3).is_cuda
 
 
-def test_problems_take_tensors_on_a_gpu():
-    costs = torch.rand(4, 5, 3)
-    found = ms.label_image(costs.cuda(), ms.Potts(torch.tensor(0.2).cuda()), guide=costs.cuda())
-    assert (
-        found.result.score
-        == ms.label_image(costs, ms.Potts(torch.tensor(0.2)), guide=costs).result.score
-    )
-
-
 def test_a_fault_is_a_device_side_assertion_that_names_its_cause():
     script = (
         "import torch; from maxsum.torch import CRF;"

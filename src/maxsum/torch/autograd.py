@@ -79,12 +79,16 @@ def by_autograd(losses_of: Callable[..., Tensor], *arguments: Any) -> Evaluated:
     return found.detach(), d_nodes.contiguous(), d_edges.contiguous()
 
 
-def new_operator(name: str, function: Callable[..., Any], schema: str | None = None) -> Any:
+def new_operator(
+    name: str, function: Callable[..., Any], shapes: Callable[..., Any], schema: str | None = None
+) -> Any:
     """`torch.compile` is told to leave it out of its CUDA graphs. A back end may copy to the CPU,
     and keeps plans and φ from call to call, which a replay would pass over."""
     tag = getattr(torch.Tag, "cudagraph_unsafe", None)  # from PyTorch 2.8
     options: dict[str, Any] = {} if tag is None else {"tags": (tag,)}
-    return torch.library.custom_op(name, function, mutates_args=(), schema=schema, **options)
+    operator = torch.library.custom_op(name, function, mutates_args=(), schema=schema, **options)
+    operator.register_fake(shapes)
+    return operator
 
 
 def _scaled(gradient: Tensor, slope: Tensor, scores: Tensor) -> Tensor:

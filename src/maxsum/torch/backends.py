@@ -13,9 +13,6 @@ from maxsum.core.errors import InputError
 Backend = Literal["auto", "kernels", "triton", "torch"]
 _BACKENDS = get_args(Backend)
 _OLDEST_TRITON, _OLDEST_GPU = (3, 6), (8, 0)
-# In seconds, on the CPU of a machine with an H100: what a call takes beyond one on the GPU, a
-# score's way there and back, a message, and each of its terms.
-_CALL, _COPY, _MESSAGE, _TERM = 3e-4, 4e-9, 6e-8, 2.7e-10
 # An operation on fewer numbers than this takes longer to launch than to do on the CPU.
 _LEAST_LAUNCHED = 4096
 
@@ -52,14 +49,8 @@ def is_captured(scores: Tensor) -> bool:
     return scores.is_cuda and torch.cuda.is_current_stream_capturing()
 
 
-def should_fuse(backend: str, scores: Tensor, seconds: float, n_messages: int, terms: int) -> bool:
-    """A GPU takes a step at a time, so the CPU wins on a few long chains or deep graphs.
-
-    `seconds` is Triton's time, and each example has `n_messages` of so many `terms`.
-    """
-    turns = -(-len(scores) // torch.get_num_threads())
-    on_host = _CALL + scores.numel() * _COPY + turns * n_messages * (_MESSAGE + terms * _TERM)
-    return backend != "auto" or seconds <= on_host or is_captured(scores)
+def is_free_to_copy(backend: str, scores: Tensor) -> bool:
+    return backend == "auto" and not is_captured(scores)
 
 
 def loops_on_host(backend: str, scores: Tensor) -> bool:

@@ -18,6 +18,7 @@ from maxsum.core.graph import Graph
 Id = int | str
 # An id, a checksum, and views of its φ, each with one row or two.
 Named = tuple[Id, int, list[Tensor]]
+_NONE = None, torch.empty(0, device="cpu")
 # An operator takes only tensors and numbers, so it finds a memory by its handle.
 _MEMORIES: weakref.WeakValueDictionary[int, "Memory"] = weakref.WeakValueDictionary()
 
@@ -52,21 +53,29 @@ class Memory:
         _MEMORIES[self.handle] = self
 
     def recall(self, examples: list[Named]) -> None:
+        pairs: list[tuple[Tensor, Tensor]] = []
         for one, mark, parts in examples:
-            widths, (kept_mark, kept) = (
-                [own.shape[1] for own in parts],
-                self._kept.get(one, (None, parts[0])),
-            )
-            if kept_mark == mark and len(kept) in (sum(widths), 2 * sum(widths)):
-                rows = kept.reshape(-1, sum(widths))[: len(parts[0])]
-                for part, recalled in zip(parts, torch.split(rows, widths, 1), strict=True):
-                    part[: len(rows)] = recalled
+            widths, (kept_mark, kept) = [own.shape[1] for own in parts], self._kept.get(one, _NONE)
+            if kept_mark == mark and kept.numel() in (sum(widths), 2 * sum(widths)):
+                rows = kept.view(-1, sum(widths))
+                if len(rows) != len(parts[0]):
+                    rows, parts = rows[:1], [own[:1] for own in parts]
+                pairs += zip(
+                    parts, torch.split(rows, widths, 1) if parts[1:] else [rows], strict=True
+                )
+        _copy(pairs)
 
     def keep(self, examples: list[Named]) -> None:
+        """Each must be finite. It goes where the last one lay, which a CUDA graph will read."""
+        pairs = {}
         for one, mark, parts in examples:
-            # A forest has no φ to keep, and an overflow must not outlive its batch.
-            if (phi := torch.cat(parts, 1).flatten()).numel():
-                self._kept[one] = mark, _in_place(self._kept.get(one), phi.nan_to_num_(0, 0, 0))
+            phi, old = torch.cat(parts, 1) if parts[1:] else parts[0], self._kept.get(one, _NONE)[1]
+            # A forest has no φ to keep.
+            if size := phi.numel():
+                is_alike = (old.numel(), old.dtype, old.device) == (size, phi.dtype, phi.device)
+                place = old if is_alike and not old.is_inference() else phi.new_empty(size)
+                self._kept[one], pairs[one] = (mark, place), (place.view_as(phi), phi)
+        _copy([*pairs.values()])
 
     def state(self, notes: dict[str, Any]) -> Tensor:
         """Bytes, since most formats hold only tensors: a line of JSON, and then each φ."""
@@ -114,12 +123,10 @@ class Memory:
         }
 
 
-def _in_place(kept: tuple[int, Tensor] | None, phi: Tensor) -> Tensor:
-    """A CUDA graph reads φ where it lay when it was recorded, so it must be written there too."""
-    old = None if kept is None or kept[1].is_inference() else kept[1]
-    if old is None or (old.shape, old.dtype, old.device) != (phi.shape, phi.dtype, phi.device):
-        return phi
-    return old.copy_(phi)
+def _copy(pairs: list[tuple[Tensor, Tensor]]) -> None:
+    """From each second tensor to the first. On a GPU it is one launch, and not one for each."""
+    if pairs:
+        torch._foreach_copy_([to for to, _ in pairs], [source for _, source in pairs])
 
 
 def memory_of(handle: int) -> Memory:

@@ -1,1 +1,1 @@
-"""The two back ends of `CRF`."""
+"""`CRF`'s operators, with its back ends for the CPU and in plain PyTorch."""

@@ -8,7 +8,7 @@ from maxsum.core.arrays import Flags, first_true
 from maxsum.core.errors import InputError, NoLabellingError, located
 from maxsum.torch import tensors
 from maxsum.torch.autograd import by_autograd, differentiable, new_operator
-from maxsum.torch.backends import loops_on_host, may_fuse, should_fuse
+from maxsum.torch.backends import is_free_to_copy, loops_on_host, may_fuse
 from maxsum.torch.chains import kernels, plain
 from maxsum.torch.semiring import FORBIDDEN, is_allowed, soft_max
 from maxsum.torch.tensors import (
@@ -20,8 +20,8 @@ from maxsum.torch.tensors import (
     working_type,
 )
 
-# Seconds for a position on an H100, forwards and backwards at once, and for each of its terms.
-_STEP, _TERM = 3e-7, 1e-10
+# A GPU decodes a chain at half the speed of one core, and wins by taking many side by side.
+_MOST_DECODED_ON_HOST = 2
 
 
 def on_device(
@@ -43,13 +43,8 @@ def _is_plain(backend: str, emissions: Tensor) -> bool:
     return backend == "torch" or (backend == "auto" and emissions.is_meta)
 
 
-def is_fused(backend: str, emissions: Tensor, is_decoding: bool = False) -> bool:
-    """Decoding takes two steps for one message, and the loss one step for two."""
-    if backend == "torch" or not may_fuse(backend, emissions):
-        return False
-    (_, n, k), n_steps = emissions.shape, 1 + is_decoding
-    seconds = n * (n_steps * _STEP + k * k * _TERM)
-    return should_fuse(backend, emissions, seconds, (3 - n_steps) * n, k * k)
+def is_fused(backend: str, emissions: Tensor) -> bool:
+    return backend != "torch" and may_fuse(backend, emissions)
 
 
 def prefers_host(backend: str, emissions: Tensor) -> bool:
@@ -172,7 +167,8 @@ def _dead_end(host: kernels.ChainScores, allowed: Flags, i: int) -> str:
 
 
 def _decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) -> Tensor:
-    if is_fused(backend, emissions, is_decoding=True):
+    is_copied = is_free_to_copy(backend, emissions) and len(emissions) <= _MOST_DECODED_ON_HOST
+    if is_fused(backend, emissions) and not is_copied:
         from maxsum.torch.fused import chains
 
         return chains.decode(emissions, table, _flags(mask, emissions))
@@ -213,13 +209,7 @@ def decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) 
     return (_DECODE if torch.compiler.is_compiling() else _decode)(emissions, table, mask, backend)
 
 
-_LOSS = new_operator("maxsum::chain_loss", _evaluate)
-_DECODE = new_operator("maxsum::chain_decode", _decode)
-losses = differentiable(_LOSS, _evaluate, _plain_losses)
-
-
-@_LOSS.register_fake
-def _(emissions: Tensor, table: Tensor, *rest: object) -> tuple[Tensor, ...]:
+def _loss_shapes(emissions: Tensor, table: Tensor, *rest: object) -> tuple[Tensor, ...]:
     batch = () if rest[6] else emissions.shape[:1]
     shapes = batch, emissions.shape, (*batch, *table.shape)
     return tuple(
@@ -227,6 +217,10 @@ def _(emissions: Tensor, table: Tensor, *rest: object) -> tuple[Tensor, ...]:
     )
 
 
-@_DECODE.register_fake
-def _(emissions: Tensor, *rest: object) -> Tensor:
+def _label_shapes(emissions: Tensor, *rest: object) -> Tensor:
     return emissions.new_empty(emissions.shape[:2], dtype=torch.int64)
+
+
+_LOSS = new_operator("maxsum::chain_loss", _evaluate, _loss_shapes)
+_DECODE = new_operator("maxsum::chain_decode", _decode, _label_shapes)
+losses = differentiable(_LOSS, _evaluate, _plain_losses)

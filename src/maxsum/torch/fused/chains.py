@@ -34,7 +34,7 @@ def evaluate(
             bounds += scores.tops.sum(1)
         (sides, _, _, width), span = scores.nodes.shape, edges_in_a_part(size, n, k)
         K, n_spans = power_of_two(width), -(-n // span)
-        shapes = () if is_summed else size, (size, n, k), (size, n_spans, k + 2, k)
+        shapes = () if is_summed else (size,), (size, n, k), (size, n_spans, k + 2, k)
         losses, d_emissions, parts = map(scores.edges.new_empty, shapes)
         scans.differentiate_nodes[(size * n_spans,)](
             *(scores.nodes, scores.is_real, vectors, norms, d_emissions, parts),

@@ -44,8 +44,8 @@ def decode(call: LossCall, plan: Plan, share: float, most_sweeps: int) -> Decode
         ceiling = _edge_maxima(call, sweeps) if share and plan.has_cycles else torch.zeros_like(top)
         is_sound = ~scores.flags[: faults.WIDE.value].any()
         while True:
-            gaps = torch.where(is_sound & (top > -torch.inf), bound - top, torch.inf)
-            gaps, score, cost = torch.stack([gaps, top, ceiling - top]).cpu().numpy()
+            slack = torch.where(is_sound & (top > -torch.inf), bound - top, torch.inf)
+            gaps, score, cost = torch.stack([slack, top, ceiling - top]).cpu().numpy()
             is_found = gaps < np.inf
             gaps[is_found & (gaps <= _ROUNDING * abs(score))] = 0.0
             is_open = gaps > share * np.where(is_found, cost, 0.0).clip(min=0)

@@ -149,9 +149,10 @@ class Sweeps:
             self.phi.zero_()
         memory, pulled = memory_of(call.memory), None
         if names and self._plan.has_cycles:
-            kept = self.phi.new_zeros((*self.phi.shape[:-1], k))
+            sides, size, m, *_ = self.phi.shape
+            kept = self.phi.new_zeros((size, sides, m, 2, k))
             memory.recall(named := self._named(names, kept))
-            self.phi[..., :k] = kept
+            self.phi[..., :k] = kept.transpose(0, 1)
             scores.flags[faults.WIDE.value] |= kept.abs().amax() > WIDEST * self._coldest
             pulled = torch.zeros_like(self.phi) if call.keeps else None
 
@@ -162,7 +163,7 @@ class Sweeps:
         dtype = temperatures.dtype
         losses = faults.conclude(terms.sum(2), scores.flags, k, dtype, call.is_summed)
         if pulled is not None:
-            kept.copy_(pulled[..., :k])
+            kept.copy_(pulled[..., :k].transpose(0, 1)).nan_to_num_(0.0, 0.0, 0.0)
             memory.keep(named)
 
         mu = scores.nodes[..., :k]
@@ -177,16 +178,15 @@ class Sweeps:
         return losses, d_unary, torch.sub(*at_edges).sum_to_size(call.pairwise.shape).to(dtype)
 
     def _named(self, names: list[Id], phi: Tensor) -> list[Named]:
-        graphs = distinct_graphs(self._call)
-        described = [
-            (checksum(own, ""), 0 if own._adjacency.is_forest else 2 * own.n_edges * phi.shape[4])
-            for own in graphs
-        ] * (len(names) // len(graphs))
+        """`phi` is (batch, sides, m, 2, k). An example's own edges come first."""
+        graphs, rows = distinct_graphs(self._call), phi.flatten(2).unbind()
+        marks = [checksum(own, "") for own in graphs]
+        if not self._call.is_listed:
+            return [(name, marks[0], [own]) for name, own in zip(names, rows, strict=True)]
+        kept = [0 if own._adjacency.is_forest else 2 * own.n_edges * phi.shape[4] for own in graphs]
         return [
             (name, mark, [own[:, :length]])
-            for name, (mark, length), own in zip(
-                names, described, phi.flatten(2).unbind(1), strict=True
-            )
+            for name, mark, own, length in zip(names, marks, rows, kept, strict=True)
         ]
 
     def _differentiate_tables(self, temperatures: Tensor, at_edges: Tensor) -> Tensor:

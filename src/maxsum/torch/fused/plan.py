@@ -15,11 +15,18 @@ from maxsum.torch.graphs.wavefronts import Wavefronts, wavefronts_of
 
 # Measured on an H100, in seconds: handing a wavefront on, a round of arcs, each term of its
 # messages in turn, and one term among the many that run side by side.
-_HAND_OVER, _ROUND, _TERM_IN_TURN, _TERM = 2e-6, 1e-6, 3e-8, 6e-13
+_HAND_OVER, _ROUND, _TERM_IN_TURN, _TERM = 1e-6, 1e-6, 3e-8, 6e-13
 # A message under Potts costs as much as so many terms.
 _POTTS_TERMS = 12
-_MOST_ENTRIES, _MOST_WARPS = 4096, 4096
-_TILES, _TILES_PER_GROUP, _ENTRIES, _PER_WARP, _AHEAD = 512, 64, 512, 128, 3
+# A tile is made smaller than `_ENTRIES` until a wavefront has `_TILES` of them, and larger, up to
+# `_MOST_ENTRIES`, until at most `_TILES_PER_GROUP` add to one counter.
+_ENTRIES, _MOST_ENTRIES, _TILES, _TILES_PER_GROUP = 512, 4096, 512, 64
+# A warp's entries, and the warps that fill a large GPU.
+_PER_WARP, _MOST_WARPS = 128, 4096
+# So many wavefronts have programs at once. The later ones do their loads while they wait.
+_AHEAD = 3
+# The interpreter runs one program at a time, so few large tiles suit it.
+_INTERPRETED_LANES = 256
 # A CUDA graph holds only the addresses of a plan's tensors, so the cache may not drop these.
 _CAPTURED: list["Plan"] = []
 
@@ -33,6 +40,7 @@ class Plan(NamedTuple):
         is_node: (graphs, n), or `None` if no graph is padded.
         dilution: (graphs,) as `chains_per_node` gives it.
         shape: The copies, nodes and arcs of a tile.
+        n_groups: Of copies. Each group has programs and counters of its own.
         seconds: An estimate for one sweep.
     """
 
@@ -70,17 +78,17 @@ def _plan(
     fronts, K = wavefronts_of(graphs), power_of_two(max(k, 4))
     chains, widths = np.diff(fronts.places[:, 2:5]).max(axis=1), np.diff(fronts.start)
     D, seconds = _arcs_at_a_time(fronts, chains, n_copies * K, K, _POTTS_TERMS if is_potts else k)
+    # The width of the wavefront that a typical node is in.
     typical = int(widths @ widths) // max(len(chains), 1)
-    # The interpreter runs one program at a time, so few large tiles suit it.
-    lanes = max(typical // _TILES_PER_GROUP, min(typical * n_copies // _TILES, _ENTRIES // (D * K)))
-    lanes = min(typical * n_copies, 256) if device.type == "cpu" else lanes
-    lanes = min(
-        power_of_two(lanes), 256 if device.type == "cpu" else max(_MOST_ENTRIES // (D * K), 1)
-    )
+    if device.type == "cpu":
+        lanes = min(power_of_two(typical * n_copies), _INTERPRETED_LANES)
+    else:
+        wanted = min(typical * n_copies // _TILES, _ENTRIES // (D * K))
+        wanted = min(max(wanted, typical // _TILES_PER_GROUP), _MOST_ENTRIES // (D * K))
+        lanes = power_of_two(wanted)
     N = min(lanes, power_of_two(typical))
     n_groups, counts = -(-n_copies * N // lanes), -(-widths // N)
     n_warps = min(max(lanes * D * K // _PER_WARP, 1), 16)
-    # Programs beyond those of the current wavefront have their loads done when their turn comes.
     per_group = min(
         _AHEAD * counts.max(initial=0), counts.sum(), _MOST_WARPS // n_warps // n_groups
     )

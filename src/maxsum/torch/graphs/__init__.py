@@ -1,1 +1,1 @@
-"""The two back ends of `MaxSumLoss`."""
+"""`MaxSumLoss`'s operator, with its back ends for the CPU and in plain PyTorch."""

@@ -7,6 +7,7 @@ from torch import Tensor
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import Located, renumber
 from maxsum.learning.decoding.query import Query, warn_of_unproved
+from maxsum.torch.backends import is_free_to_copy
 from maxsum.torch.graphs.call import LossCall, graphs_of, term_of
 from maxsum.torch.graphs.kernels import constraints_of
 from maxsum.torch.graphs.operator import fused_plan
@@ -14,7 +15,9 @@ from maxsum.torch.graphs.outputs import Outputs
 
 # The solver takes seconds on more node scores than this. So by default it is not asked for the
 # last thousandth of such an example's cost.
-_MOST_SOLVED_SCORES, _NEAR_ENOUGH = 1 << 17, 1e-3
+_MOST_SOLVED_SCORES, _NEAR_ENOUGH = 100_000, 1e-3
+# A batch with fewer is solved on the host before the sweeps would have been launched.
+_LEAST_SWEPT_SCORES = 16_000
 # Before the solver takes over, from a small example and from a large one.
 _MOST_SWEEPS = 12, 500
 
@@ -28,7 +31,8 @@ def query_of(call: LossCall) -> tuple[Outputs, Query]:
 
 def decode(call: LossCall, work_limit: float | None, n_threads: int) -> Tensor:
     size, n, k = call.unary.shape
-    if (plan := fused_plan(call)) is None:
+    is_small = size * n * k < _LEAST_SWEPT_SCORES and is_free_to_copy(call.backend, call.unary)
+    if is_small or (plan := fused_plan(call)) is None:
         found, unproved = _solve(call, None, work_limit, n_threads)
         warn_of_unproved(unproved, size, "Solving `problems`")
         return torch.from_numpy(found).to(call.unary.device)

@@ -85,7 +85,11 @@ def evaluate(call: LossCall, names: list[Id] | None) -> tuple[Tensor, Tensor, Te
     losses, gradient = _differentiate(
         examples, targets, factors, outputs.w, call.smoothing, n_visits
     )
-    memory.keep(kept if call.keeps else [])
+    if kept and call.keeps:
+        # An overflow must not outlive its batch.
+        for phi in (targets.phi, factors.phi) if factors else (targets.phi,):
+            np.nan_to_num(phi, copy=False, posinf=0.0, neginf=0.0)
+        memory.keep(kept)
     losses = np.array(losses.sum()) if call.is_summed else losses
     dtype = working_type(call.unary, call.pairwise)
     d_unary, d_pairwise = outputs.padded(gradient)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from maxsum.core.errors import InputError
 from maxsum.torch.autograd import Evaluated, by_autograd, differentiable, new_operator
-from maxsum.torch.backends import may_fuse, should_fuse
+from maxsum.torch.backends import is_free_to_copy, may_fuse
 from maxsum.torch.graphs import kernels, plain
 from maxsum.torch.graphs.call import LossCall
 from maxsum.torch.memory import read_ids
@@ -17,18 +17,26 @@ _SCHEMA = """(Tensor unary, Tensor pairwise, Tensor? labels, Tensor? mask, Tenso
 Tensor? ids, Tensor? edges, SymInt[] sizes, bool is_listed, int distance, float limit,
 str constraints, float margin, float smoothing, bool is_per_node, SymInt sweeps, bool is_summed,
 str backend, SymInt memory, bool keeps) -> (Tensor, Tensor, Tensor)""".replace("\n", " ")
+# In seconds, on the CPU of a machine with an H100: what a call takes beyond one on the GPU, a
+# score's way there and back, a message, and each of its terms.
+_CALL, _COPY, _MESSAGE, _TERM = 1.5e-3, 1e-8, 1.5e-7, 2.7e-10
 
 
 def fused_plan(call: LossCall) -> Any:
-    """The plan of Triton's sweeps, or `None` if the call is for the CPU's kernels."""
+    """The plan of Triton's sweeps, or `None` if the call is for the CPU's kernels.
+
+    A GPU takes a wavefront at a time, so the CPU wins on a few graphs that are deep and narrow.
+    """
     if not may_fuse(call.backend, call.unary) or call.constraints or not call.unary.shape[1]:
         return None
     from maxsum.torch.fused.graphs import plan_of
 
-    plan, k = plan_of(call), call.unary.shape[2]
+    plan, (size, _, k) = plan_of(call), call.unary.shape
     n_sweeps, terms = 2 * call.sweeps if plan.has_cycles else 2, k * k if call.distance else k
-    estimates = n_sweeps * plan.seconds, n_sweeps * plan.ends.shape[1], terms
-    return plan if should_fuse(call.backend, call.unary, *estimates) else None
+    n_messages = -(-size // torch.get_num_threads()) * n_sweeps * plan.ends.shape[1]
+    on_host = _CALL + call.unary.numel() * _COPY + n_messages * (_MESSAGE + terms * _TERM)
+    is_slower = n_sweeps * plan.seconds > on_host
+    return None if is_slower and is_free_to_copy(call.backend, call.unary) else plan
 
 
 def _evaluate(*arguments: Any) -> Evaluated:
@@ -62,6 +70,5 @@ def _shapes(*arguments: Any) -> Any:
     return tuple(call.unary.new_empty(own, dtype=working_type(*call[:2])) for own in shapes)
 
 
-_LOSS = new_operator("maxsum::graph_loss", _evaluate, _SCHEMA)
-_LOSS.register_fake(_shapes)
+_LOSS = new_operator("maxsum::graph_loss", _evaluate, _shapes, _SCHEMA)
 losses = differentiable(_LOSS, _evaluate, _plain_losses)
