@@ -46,7 +46,8 @@ def on_chains(size, n, k, dtype=torch.float):
 def on_graph(graph, size, k, term=None, dtype=torch.float):
     unary = torch.empty(size, graph.n_nodes, k, dtype=dtype)
     pairwise = term(torch.empty(graph.n_edges)) if term else torch.empty(k, k)
-    call = MaxSumLoss(graph)._read(unary, pairwise, None, None)
+    mask = torch.empty(unary.shape[:2], dtype=torch.bool) if term is ms.Potts else None
+    call = MaxSumLoss(graph)._read(unary, pairwise, None, mask)
     graphs.Sweeps(call, graphs.plan_of(call)).maximise(1)
     call = call._replace(labels=torch.empty(unary.shape[:2], dtype=torch.long))
     graphs.evaluate(call, graphs.plan_of(call), None)

@@ -126,6 +126,22 @@ def test_padding_is_never_read(draw, backend, term):
 
 
 @pytest.mark.parametrize("backend", ["triton"])
+@pytest.mark.parametrize("term", [None, ms.Potts])
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_mask_that_breaks_every_cycle_leaves_a_forest(draw, backend, term, is_listed):
+    """Of the other graph it leaves a tree, and then a triangle with a tail."""
+    grid, other = (
+        ms.Graph.grid(2, 3),
+        ms.Graph(N, [(5, 0), (0, 2), (3, 0), (2, 3), (1, 2), (4, 1), (4, 0)]),
+    )
+    graph = [grid, other, other] if is_listed else grid
+    rows = ["111010", "101011", "101101" if is_listed else "111110"]
+    mask = torch.tensor([[*map(int, own)] for own in rows]).bool()
+    scores = draw(3, N, 3), draw(3, 7) if term else draw(7, 3, 3)
+    assert_agrees(backend, scores, term, {"sweeps": 1, "reduction": "none"}, graph=graph, mask=mask)
+
+
+@pytest.mark.parametrize("backend", ["triton"])
 def test_phi_goes_from_one_back_end_to_another(draw, backend):
     scores, loss = (draw(3, N, 3), draw(3, 3)), MaxSumLoss(DENSE, sweeps=1)
     for sweeps, loss.backend in enumerate([backend, "kernels", backend], 1):

@@ -79,6 +79,8 @@ def test_large_sweeps_give_the_cpus_answer_and_repeat_exactly(graph, size, k, te
     if not term:
         pairwise[-1, :-1] = -torch.inf
     scores, mask = (unary.requires_grad_(), pairwise.requires_grad_()), torch.rand(size, n) > 0.02
+    # The first example is likely to be a forest, and the second to be sparse but not one.
+    mask[:2] &= torch.rand(2, n) < torch.tensor([[0.08], [0.35]])
 
     def answers(backend):
         loss = MaxSumLoss(backend=backend)

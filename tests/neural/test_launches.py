@@ -19,7 +19,7 @@ from maxsum.torch.fused import graphs  # noqa: E402
 from maxsum.torch.graphs import operator  # noqa: E402
 
 KERNELS = {"_read", "scan", "differentiate_nodes", "_differentiate", "sweep"}
-KERNELS |= {"make_arc_consistent", "conclude_in_kernel"}
+KERNELS |= {"make_arc_consistent", "conclude_in_kernel", "_peel"}
 
 
 @pytest.mark.parametrize("capability", [80, 90])

@@ -10,12 +10,14 @@ from maxsum.core.arrays import Flags, Floats
 from maxsum.torch.backends import is_captured
 from maxsum.torch.fused import faults
 from maxsum.torch.fused.graphs import Sweeps
+from maxsum.torch.fused.masks import real_edges
 from maxsum.torch.fused.plan import Plan
 from maxsum.torch.fused.scores import launching
 from maxsum.torch.graphs.call import LossCall, penalty
 
-# A gap of this share of the score is the rounding of doubles.
-_ROUNDING = 2.0**-46
+# A gap of this share of the score is the rounding of doubles. Beside a huge penalty that every
+# labelling pays, rounding could hide a better labelling, so nothing is proved there.
+_ROUNDING, _MOST_ROUNDING = 2.0**-46, 1e-6
 # Sweeps go on while the later half of them has closed a tenth of some gap.
 _LEAST_SWEEPS, _PROGRESS, _CAPTURED_SWEEPS = 6, 0.9, 10
 
@@ -41,30 +43,34 @@ def decode(call: LossCall, plan: Plan, share: float, most_sweeps: int) -> Decode
             gaps = np.full(len(call.unary), np.inf if plan.has_cycles else 0.0)
             return Decoded(labels[0], gaps, np.zeros(len(gaps), bool))
         best, bound, top = (own[0] for own in sweeps.maximise(1))
-        ceiling = _edge_maxima(call, sweeps) if share and plan.has_cycles else torch.zeros_like(top)
+        ceiling = (
+            _edge_maxima(call, plan, sweeps) if share and plan.has_cycles else torch.zeros_like(top)
+        )
         is_sound = ~scores.flags[: faults.WIDE.value].any()
         while True:
             slack = torch.where(is_sound & (top > -torch.inf), bound - top, torch.inf)
             gaps, score, cost = torch.stack([slack, top, ceiling - top]).cpu().numpy()
             is_found = gaps < np.inf
-            gaps[is_found & (gaps <= _ROUNDING * abs(score))] = 0.0
+            rounding = np.where(is_found, _ROUNDING * abs(score), 0.0) * plan.has_cycles
+            is_proved = (gaps <= rounding) & (rounding <= _MOST_ROUNDING)
+            gaps = np.where(is_proved, 0.0, np.maximum(gaps, rounding))
             is_open = gaps > share * np.where(is_found, cost, 0.0).clip(min=0)
             history.append(gaps)
             is_closing = gaps < _PROGRESS * history[len(history) // 2 - 1]
             is_closing |= len(history) < _LEAST_SWEEPS
-            if (
-                not (plan.has_cycles and (is_open & is_closing).any())
-                or len(history) == most_sweeps
-            ):
+            goes_on = plan.has_cycles and len(history) < most_sweeps
+            if not (goes_on and (is_open & is_closing).any()):
                 return Decoded(best, gaps, is_open)
             labels, bound, found = (own[0] for own in sweeps.maximise(1))
             best, top = torch.where((found > top)[:, None], labels, best), top.maximum(found)
 
 
-def _edge_maxima(call: LossCall, sweeps: Sweeps) -> Tensor:
+def _edge_maxima(call: LossCall, plan: Plan, sweeps: Sweeps) -> Tensor:
     edges, distances = sweeps.scores.edges, penalty(call)
     if distances is None:
         tops = edges[..., 0, :, : sweeps.scores.k].amax((2, 3))
     else:
         tops = (-edges * distances.profile[-1]).clamp(min=0)
-    return torch.where(sweeps.real_edges(), tops, 0.0).sum(1, dtype=torch.float64)
+    return torch.where(real_edges(plan, sweeps.mask, len(call.unary)), tops, 0.0).sum(
+        1, dtype=torch.float64
+    )

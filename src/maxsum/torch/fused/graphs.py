@@ -12,6 +12,7 @@ from torch import Tensor
 from maxsum.torch.autograd import Evaluated
 from maxsum.torch.fused import faults, sweeps
 from maxsum.torch.fused.consistency import make_arc_consistent
+from maxsum.torch.fused.masks import real_edges, remains_of
 from maxsum.torch.fused.plan import Plan, plan_for
 from maxsum.torch.fused.scores import WIDEST, Truth, launching, power_of_two, read_scores
 from maxsum.torch.fused.tables import differentiate_tables, edges_in_a_part
@@ -30,104 +31,81 @@ def plan_of(call: LossCall) -> Plan:
     return plan_for(distinct_graphs(call), call.unary, sides, call.distance == 0)
 
 
+class _Course:
+    """The sweeps along one plan, over the nodes that `is_real` marks."""
+
+    def __init__(
+        self, plan: Plan, is_real: Tensor, degrees: Tensor | None, counts: Tensor | None = None
+    ) -> None:
+        self.plan, self.turn = plan, 0
+        # The last row is for arc consistency.
+        shape = plan.n_groups * (plan.n_fronts + 3) + 1, sweeps.SPACING.value
+        self.counters = is_real.new_zeros(shape, dtype=torch.int64)
+        self.arrays = is_real, degrees, plan.tiles, plan.places, plan.arcs, counts, self.counters
+
+
 class Sweeps:
     """A batch's scores and φ, which is (sides, batch, m, 2, width)."""
 
     def __init__(self, call: LossCall, plan: Plan) -> None:
-        self._call, self._plan, self._turn = call, plan, 0
-        (size, n, k), (n_graphs, m, _), shared = call.unary.shape, plan.ends.shape, call.pairwise
-        mask = plan.is_node
+        (size, n, k), m, pairwise = call.unary.shape, plan.ends.shape[1], call.pairwise
+        mask, is_used = plan.is_node, None
         if call.mask is not None:
             mask = as_flags(call.mask, call.unary)
             mask = mask if plan.is_node is None else mask & plan.is_node
-        self._mask, is_used = mask, None
-        self._degrees = None if call.mask is None else self._count_arcs()
-        if shared.shape[:2] != (1, 1) and (mask is not None or call.is_listed):
-            is_used = self.real_edges().sum_to_size(shared.shape[:2]) > 0
+        if pairwise.shape[:2] != (1, 1) and (mask is not None or call.is_listed):
+            is_used = real_edges(plan, mask, size).sum_to_size(pairwise.shape[:2]) > 0
+        self._call, self._plan, self.mask = call, plan, mask
         self._coldest = (call.smoothing or 1.0) / (plan.most_dilution if call.is_per_node else 1)
         truth = None if call.labels is None else Truth(call.labels, call.margin, call.node_weight)
         distances = penalty(call)
         largest = None if distances is None else float(distances.profile[-1])
-        self.scores = read_scores(call.unary, shared, mask, truth, self._coldest, is_used, largest)
+        scores = read_scores(call.unary, pairwise, mask, truth, self._coldest, is_used, largest)
 
-        nodes = self.scores.nodes
-        sides, width = len(nodes), nodes.shape[3]
-        self.phi = nodes.new_zeros((sides, size, m, 2, width))
-        self._counters = nodes.new_zeros(
-            (plan.n_groups * (plan.n_fronts + 3) + 1, sweeps.SPACING.value), dtype=torch.int64
-        )
-        self._strides = (shared.shape[0] > 1) * shared.shape[1], int(shared.shape[1] > 1)
-        self._labels = k, width, power_of_two(width)
+        sides, width = len(scores.nodes), scores.nodes.shape[3]
+        self.scores, self.phi = scores, scores.nodes.new_zeros((sides, size, m, 2, width))
+        self._strides = (len(pairwise) > 1) * pairwise.shape[1], int(pairwise.shape[1] > 1)
+        self._widths, self._dilution = (k, width, power_of_two(width)), plan.dilution
+        is_real, degrees, self._is_forest = scores.is_real, None, plan.is_forest
+        self._courses: list[_Course] = []
+        if mask is not None and call.mask is not None:
+            degrees, self._dilution, forests, counts = remains_of(plan, mask, sides)
+            if forests is not None and counts is not None:
+                self._courses.append(_Course(forests, is_real, None, counts))
+                self._is_forest = plan.is_forest | (counts > 0)
+                is_real = is_real * (counts == 0)[:, None]
+        self._courses.append(_Course(plan, is_real, degrees))
         if plan.has_cycles and call.distance == TABLES:
-            n_arcs, N = 2 * sides * size * m, max(1024 // self._labels[2], 1)
+            n_arcs, N = 2 * sides * size * m, max(1024 // self._widths[2], 1)
             make_arc_consistent[(min(-(-n_arcs // N), _PROGRAMS),)](
-                *self._inputs(),
-                plan.ends,
-                self._counters[-1],
-                *(size, n, m, n_graphs, n_arcs),
-                *self._strides,
-                *self._labels,
-                N,
+                *(scores.nodes, is_real, scores.edges, scores.flags),
+                *(plan.ends, self._courses[-1].counters[-1]),
+                *(size, n, m, plan.n_graphs, n_arcs, *self._strides),
+                *(*self._widths, N),
             )
 
-    def _inputs(self) -> tuple[Tensor, ...]:
-        return self.scores.nodes, self.scores.is_real, self.scores.edges, self.scores.flags
-
-    def real_edges(self) -> Tensor:
-        """(batch, m)"""
-        ends = self._plan.ends.expand(len(self._call.unary), -1, -1)
-        exists = ends[..., 0] != ends[..., 1]
-        if self._mask is None:
-            return exists
-        return exists & self._mask.gather(1, ends.flatten(1).long()).view_as(ends).all(2)
-
-    def _count_arcs(self) -> Tensor:
-        """(batch, n, 2): each node's real arcs to later nodes, and to earlier ones."""
-        plan, (size, n, _) = self._plan, self._call.unary.shape
-        is_later = torch.stack([plan.is_backward, ~plan.is_backward], 2)
-        places = (2 * plan.ends.long() + is_later).flatten(1).expand(size, -1)
-        is_real = self.real_edges()[..., None].expand(-1, -1, 2).flatten(1).int()
-        return is_real.new_zeros((size, 2 * n)).scatter_add_(1, places, is_real).view(size, n, 2)
+    def _sweep(self, n_sweeps: int, *outputs: Tensor | None) -> None:
+        """So many times each way, or on forests once. `outputs` are as `sweep` takes them."""
+        call, scores, (sides, size, m, _, _) = self._call, self.scores, self.phi.shape
+        for course in self._courses:
+            plan = course.plan
+            for left in range(2 * n_sweeps - 1 if plan.has_cycles else 1, -1, -1):
+                sweeps.sweep[(plan.n_programs,)](
+                    *(scores.nodes, scores.edges, scores.flags, *course.arrays, self.phi, *outputs),
+                    *(size, call.unary.shape[1], m, plan.n_graphs, sides * size // plan.n_graphs),
+                    *(*self._strides, call.limit),
+                    *(len(plan.tiles), plan.n_fronts, course.turn, int(not left)),
+                    *(call.distance, *self._widths, *plan.shape),
+                    num_warps=plan.n_warps,
+                    maxnreg=_REGISTERS,
+                )
+                course.turn += 1
 
     def _temperatures(self) -> Tensor:
-        """(batch,). A mask changes how many chains meet at a node."""
-        call, plan, size = self._call, self._plan, len(self._call.unary)
-        if not (call.is_per_node and plan.has_cycles):
+        call, size = self._call, len(self._call.unary)
+        if not (call.is_per_node and self._plan.has_cycles):
             return self.scores.edges.new_full((size,), call.smoothing or 1.0)
-        dilution = plan.dilution.expand(size)
-        if self._degrees is not None:
-            chains = self._degrees.amax(2)
-            meets = (chains > 1) & ~plan.is_forest[:, None]
-            dilution = ((chains * meets).sum(1).double() / meets.sum(1).clamp(min=1)).clamp(min=1)
-        return (call.smoothing / dilution).to(self.scores.edges.dtype)
-
-    def _sweep(
-        self,
-        terms: Tensor,
-        temperatures: Tensor | None = None,
-        pulled: Tensor | None = None,
-        at_edges: Tensor | None = None,
-        labels: Tensor | None = None,
-        is_last: bool = False,
-    ) -> None:
-        call, plan, (sides, size, n, _) = self._call, self._plan, self.scores.nodes.shape
-        n_graphs, m, _ = plan.ends.shape
-        sweeps.sweep[(plan.n_programs,)](
-            *self._inputs(),
-            *(temperatures, self._degrees),
-            *(plan.tiles, plan.places, plan.arcs, self._counters),
-            *(self.phi, pulled, terms, at_edges, labels),
-            *(size, n, m, n_graphs, sides * size // n_graphs),
-            *self._strides,
-            call.limit,
-            *(len(plan.tiles), plan.n_fronts, self._turn, int(is_last)),
-            call.distance,
-            *self._labels,
-            *plan.shape,
-            num_warps=plan.n_warps,
-            maxnreg=_REGISTERS,
-        )
-        self._turn += 1
+        return (call.smoothing / self._dilution.expand(size)).to(self.scores.edges.dtype)
 
     def maximise(self, n_sweeps: int) -> tuple[Tensor, Tensor, Tensor]:
         """TRW-S, so many times each way. Returns the last labelling, (sides, batch, n), a bound
@@ -135,10 +113,9 @@ class Sweeps:
         shape = self.scores.nodes.shape[:3]
         terms = self.phi.new_zeros((*shape, 2))
         labels = self.phi.new_full(shape, -1, dtype=torch.int64)
-        for _ in range(2 * n_sweeps):
-            self._sweep(terms, labels=labels)
+        self._sweep(n_sweeps, None, None, terms, None, labels)
         bound, score = terms.sum(2).unbind(2)
-        return labels, torch.where(self._plan.is_forest, score, bound), score
+        return labels, torch.where(self._is_forest, score, bound), score
 
     def evaluate(self, names: list[Id] | None) -> Evaluated:
         """The losses and both gradients. Without labels, the first gradient is the marginals."""
@@ -158,8 +135,7 @@ class Sweeps:
 
         temperatures, terms = self._temperatures(), self.phi.new_zeros(scores.nodes.shape[:3])
         at_edges = self.phi.new_full(self.phi.shape[:3], math.inf if call.distance == TABLES else 0)
-        for left in range(2 * call.sweeps - 1 if self._plan.has_cycles else 1, -1, -1):
-            self._sweep(terms, temperatures, pulled, at_edges, is_last=not left)
+        self._sweep(call.sweeps, temperatures, pulled, terms, at_edges, None)
         dtype = temperatures.dtype
         losses = faults.conclude(terms.sum(2), scores.flags, k, dtype, call.is_summed)
         if pulled is not None:
@@ -171,8 +147,8 @@ class Sweeps:
             marginals = mu[0].to(dtype).masked_fill(scores.is_real[..., None] == 0, 0.0)
             return losses, marginals.contiguous(), marginals.new_zeros(call.pairwise.shape)
         d_unary = torch.sub(*mu, out=mu.new_empty(mu.shape[1:], dtype=dtype))
-        if self._mask is not None:
-            d_unary.masked_fill_(~self._mask[..., None], 0.0)
+        if self.mask is not None:
+            d_unary.masked_fill_(~self.mask[..., None], 0.0)
         if call.distance == TABLES:
             return losses, d_unary, self._differentiate_tables(temperatures, at_edges)
         return losses, d_unary, torch.sub(*at_edges).sum_to_size(call.pairwise.shape).to(dtype)

@@ -54,6 +54,7 @@ class Plan(NamedTuple):
     dilution: Tensor
     most_dilution: float
     has_cycles: bool
+    n_graphs: int
     n_fronts: int
     shape: tuple[int, int, int]
     n_groups: int
@@ -108,6 +109,7 @@ def _plan(
             moved(dilution),
             float(dilution.max()),
             not is_forest.all(),
+            len(graphs),
             len(widths),
             (lanes // N, N, D),
             n_groups,

@@ -27,16 +27,17 @@ SPACING = tl.constexpr(4)
 )
 def sweep(
     Nodes: tl.tensor,
-    Real: tl.tensor,
     Edges: tl.tensor,
     Flags: tl.tensor,
-    Temperatures: tl.tensor,
+    Real: tl.tensor,
     Degrees: tl.tensor,
     Tiles: tl.tensor,
     Places: tl.tensor,
     Arcs: tl.tensor,
+    Counts: tl.tensor,
     Counters: tl.tensor,
     Phi: tl.tensor,
+    Temperatures: tl.tensor,
     Pulled: tl.tensor,
     Terms: tl.tensor,
     AtEdges: tl.tensor,
@@ -63,6 +64,7 @@ def sweep(
 ) -> None:
     """Even turns go forward. A tile has N nodes in COPIES copies, and takes D arcs at a time.
     Under a mask, `Degrees` has each node's real arcs to later nodes, and to earlier ones.
+    Given `Counts`, each example has so many places of its own.
 
     With `Temperatures`, the last sweep leaves each node's term of the bound in `Terms`, and its
     marginals in `Nodes`. It leaves φ as the edges' marginals need it, so what it pulls goes to
@@ -73,6 +75,8 @@ def sweep(
     """
     n_groups = (n_copies + COPIES - 1) // COPIES
     group, is_forward = tl.program_id(0) % n_groups, turn % 2 == 0
+    if Counts is not None:
+        n_tiles, Places = tl.load(Counts + group % size), Places + group % size * n * 6
     # Counters run on from sweep to sweep, and each program draws one ticket too many in each.
     Tickets = Counters + group.to(tl.int64) * (n_fronts + 3) * SPACING
     spent = turn * (n_tiles + tl.num_programs(0) // n_groups)

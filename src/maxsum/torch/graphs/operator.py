@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from maxsum.core.errors import InputError
 from maxsum.torch.autograd import Evaluated, by_autograd, differentiable, new_operator
 from maxsum.torch.backends import is_free_to_copy, may_fuse
 from maxsum.torch.graphs import kernels, plain
@@ -47,10 +46,10 @@ def _evaluate(*arguments: Any) -> Evaluated:
     if call.backend == "torch" and call.labels is not None and plain.is_forests(call):
         scores = (own.to(call.unary.device, working_type(*call[:2])) for own in call[:2])
         return by_autograd(_plain_losses, *scores, *call[2:])
-    if (plan := fused_plan(call)) is None:
+    plan = fused_plan(call)
+    # The hinge needs forests, and only the host can refuse a mask that leaves a cycle.
+    if plan is None or (plan.has_cycles and not call.smoothing):
         return kernels.evaluate(call, names)
-    if plan.has_cycles and not call.smoothing:
-        raise InputError("a graph has a cycle, so smoothing must be more than 0")
     from maxsum.torch.fused import graphs
 
     return graphs.evaluate(call, plan, names)
