@@ -54,7 +54,8 @@ def on_graph(graph, size, k, term=None, dtype=torch.float):
 
 
 def show(kernel):
-    print(json.dumps({"name": kernel.name, "shared": kernel.metadata.shared}), flush=True)
+    orders = [own for own in ("acquire", "release") if f".{own}." in kernel.asm["ptx"]]
+    print(json.dumps({"name": kernel.name, "shared": kernel.metadata.shared, "orders": orders}))
 
 
 if __name__ == "__main__":

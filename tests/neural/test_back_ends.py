@@ -309,6 +309,14 @@ class TestEach:
         unary[..., 0] = -1e4
         torch.testing.assert_close(*(torch.autograd.grad(own, table) for own in values))
 
+    def test_the_loss_may_be_scaled_in_place(self, draw, backend):
+        scores = draw(3, N, 3), draw(3, 3)
+        value = MaxSumLoss(reduction="sum", backend=backend)(*scores, LABELS)
+        value /= 3
+        torch.testing.assert_close(
+            (value, *torch.autograd.grad(value, scores)), answers("kernels", scores)
+        )
+
     def test_a_graph_without_edges_will_do(self, draw, backend):
         unary, truth = draw(3, N, 3), LABELS.abs() % 3
         loss = MaxSumLoss(ms.Graph(N), margin=0, smoothing=1, reduction="sum", backend=backend)

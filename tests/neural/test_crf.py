@@ -169,6 +169,23 @@ def test_singles_give_what_doubles_do_even_if_every_labelling_pays(draw, backend
     torch.testing.assert_close(*found)
 
 
+def test_marginals_leave_the_emissions_alone_and_work_under_torch_func(layer, draw):
+    crf, emissions = layer(), 1 * draw(1, 2, 3)
+    with torch.inference_mode():
+        expected, frozen = crf.marginals(emissions), emissions.clone()
+    emissions.register_hook(torch.neg)
+    torch.testing.assert_close([crf.marginals(own) for own in (emissions, frozen)], [expected] * 2)
+
+    def of(own):
+        return crf.marginals(own)[0, 0, crf.decode(own)[0, 0]]
+
+    plain_one = emissions.detach().requires_grad_()
+    torch.testing.assert_close(
+        torch.func.grad(of)(emissions.detach()), *torch.autograd.grad(of(plain_one), plain_one)
+    )
+    assert not crf.requires_grad_(False).marginals(frozen).requires_grad
+
+
 def test_unsigned_tags_are_not_taken_for_unknown(layer, draw):
     crf, emissions, tags = layer(157), draw(1, 2, 157), torch.tensor([[156, 1]])
     assert crf(emissions, tags.byte()) == crf(emissions, tags)

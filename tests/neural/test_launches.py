@@ -31,6 +31,8 @@ def test_each_kernel_compiles_within_any_gpus_shared_memory(capability, tmp_path
     kernels = [*map(json.loads, ending.stdout.splitlines())]
     assert {own["name"] for own in kernels} == KERNELS
     assert max(own["shared"] for own in kernels) <= 48 * 1024
+    waiting = [own for own in kernels if own["name"] in ("sweep", "make_arc_consistent")]
+    assert all(own["orders"] == ["acquire", "release"] for own in waiting)
 
 
 class Ledger(TorchDispatchMode):

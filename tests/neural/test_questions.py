@@ -66,6 +66,25 @@ def test_with_cycles_the_marginals_are_the_gradient_of_the_bound(draw, backend):
     assert not found.requires_grad
 
 
+def test_a_tiny_marginal_keeps_its_digits(backend):
+    unary, loss = (
+        torch.tensor([[[-40.0, 0, -40]]]).double(),
+        MaxSumLoss(smoothing=1, backend=backend),
+    )
+    torch.testing.assert_close(loss.marginals(unary, torch.zeros(3, 3)).log(), unary)
+
+
+def test_questions_are_constants_to_torch_func(draw, backend):
+    loss, unary, table = MaxSumLoss(FOREST, backend=backend), draw(1, N, K).detach(), draw(K, K)
+
+    def constant(own):
+        return loss.marginals(own, table) + loss.decode(own, table)[..., None]
+
+    torch.testing.assert_close(
+        torch.func.grad(lambda own: (own * constant(own)).sum())(unary), constant(unary)
+    )
+
+
 def test_questions_without_an_answer_are_named(draw, backend):
     loss, differ = MaxSumLoss(backend=backend), torch.zeros(2, 2).fill_diagonal_(-torch.inf)
     with pytest.raises(ms.NoLabellingError, match="sample 1"):

@@ -32,6 +32,12 @@ def test_a_problem_takes_tensors(form):
     assert solved(tensor) == solved(np.array)
 
 
+def test_a_tensor_without_dense_values_is_refused_by_name():
+    for unary in torch.eye(2).to_sparse(), torch.empty(2, 2, device="meta"):
+        with pytest.raises(ms.InputError, match="unary must be"):
+            ms.Problem(ms.Graph(2), unary)
+
+
 def test_label_image_takes_tensors():
     rng = np.random.default_rng(0)
     costs, scribbles = rng.integers(9, size=(4, 5, 3)), np.full((4, 5), -1)

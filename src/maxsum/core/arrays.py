@@ -1,6 +1,7 @@
 """Array types, and the conversions that guard the door."""
 
 import sys
+from contextlib import suppress
 from importlib import import_module
 from itertools import pairwise
 from numbers import Integral
@@ -29,7 +30,9 @@ def on_host(values: Any) -> Any:
     if (torch := sys.modules.get("torch")) is None:
         return values
     if isinstance(values, torch.Tensor):
-        return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
+        # One that has no dense values is left for `as_floats` to refuse by name.
+        with suppress(RuntimeError, TypeError):
+            return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
     if not isinstance(values, list | tuple):
         return values
     if not any(issubclass(kind, torch.Tensor) for kind in set(map(type, values))):
@@ -46,7 +49,7 @@ def as_floats(values: Any, what: str) -> Floats:
         if array.dtype.kind in "biufO":
             return np.array(array, dtype=np.float64, order="C")
         cause = f"its type is {array.dtype}"
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         cause = str(error)
     raise InputError(f"{what} must be a rectangular array of real numbers ({cause})")
 

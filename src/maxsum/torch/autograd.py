@@ -55,16 +55,43 @@ def differentiable(
     def losses(*arguments: Any) -> Tensor:
         if torch.compiler.is_compiling():
             return operator(*arguments)[0]
-        if torch._C._are_functorch_transforms_active():
+        if is_transformed():
             return transformed.apply(*arguments)[0]
         return eager.apply(*arguments)
 
     return losses
 
 
+def is_transformed() -> bool:
+    """Whether this runs under `torch.func`, whose tensors no kernel can read."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def untransformed(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it on the tensors that `torch.func` has wrapped. The result has no gradient."""
+    return _CONSTANT.apply(function, *arguments) if is_transformed() else function(*arguments)
+
+
+def as_gradient(
+    losses_of: Callable[..., Tensor], found: Evaluated, nodes: Tensor, edges: Tensor
+) -> Tensor:
+    """The gradient in `nodes` that was `found` for each example, as a function of both scores."""
+    losses, d_nodes, d_edges = found
+    given = d_nodes, d_edges.sum(0).to(edges), torch.ones_like(losses), nodes.clone(), edges
+    return _Gradients.apply(losses_of, *given)[0]  # type: ignore[no-untyped-call]
+
+
 def _function(**methods: Callable[..., Any]) -> Any:
     members = {name: staticmethod(own) for name, own in methods.items()}
     return type("Loss", (torch.autograd.Function,), members)
+
+
+_CONSTANT = _function(
+    forward=lambda function, *arguments: function(*arguments),
+    setup_context=lambda ctx, _, found: ctx.mark_non_differentiable(
+        *found if isinstance(found, tuple) else [found]
+    ),
+)
 
 
 def by_autograd(losses_of: Callable[..., Tensor], *arguments: Any) -> Evaluated:

@@ -15,6 +15,7 @@ _BACKENDS = get_args(Backend)
 _OLDEST_TRITON, _OLDEST_GPU = (3, 6), (8, 0)
 # An operation on fewer numbers than this takes longer to launch than to do on the CPU.
 _LEAST_LAUNCHED = 4096
+_REPLAYED: list[object] = []
 
 
 def check_backend(backend: Any) -> None:
@@ -47,6 +48,12 @@ def _obstacle(device: torch.device) -> str:
 def is_captured(scores: Tensor) -> bool:
     """Whether a CUDA graph is being recorded, in which nothing may go to the host."""
     return scores.is_cuda and torch.cuda.is_current_stream_capturing()
+
+
+def keep_for_replay(scores: Tensor, owner: object) -> None:
+    """A CUDA graph holds only addresses, so what `owner` has there may never be freed."""
+    if is_captured(scores):
+        _REPLAYED.append(owner)
 
 
 def is_free_to_copy(backend: str, scores: Tensor) -> bool:

@@ -14,6 +14,7 @@ from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.constraints import read_forbidden
 from maxsum.learning.inputs.samples import read_weights
 from maxsum.torch import tensors
+from maxsum.torch.autograd import is_transformed
 from maxsum.torch.backends import Backend, check_backend, loops_on_host
 from maxsum.torch.chains import export, operators, plain
 from maxsum.torch.semiring import is_allowed
@@ -155,12 +156,12 @@ class CRF(torch.nn.Module):
 
         They are differentiable. On the CPU they are found faster under `no_grad`.
         """
-        if not torch.is_grad_enabled():
+        is_eager = not (torch.compiler.is_compiling() or is_transformed())
+        if not torch.is_grad_enabled() or (
+            is_eager and operators.is_fused(self.backend, emissions)
+        ):
             table, mask = self._table(emissions), per_node(mask, "mask", emissions)
             log_z, found = operators.gradient(emissions, table, mask, self.backend)
-        elif not torch.compiler.is_compiling() and operators.is_fused(self.backend, emissions):
-            table, mask = self._table(emissions), per_node(mask, "mask", emissions)
-            log_z, found = operators.differentiable_gradient(emissions, table, mask, self.backend)
         else:
             is_moved = operators.prefers_host(self.backend, emissions)
             found, log_z = plain.marginals(*self._plain(emissions, mask, is_moved)[:3])

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from maxsum.core.errors import InputError
 from maxsum.core.graph import Graph
+from maxsum.torch.backends import keep_for_replay
 
 Id = int | str
 # An id, a checksum, and views of its φ, each with one row or two.
@@ -126,6 +127,7 @@ class Memory:
 def _copy(pairs: list[tuple[Tensor, Tensor]]) -> None:
     """From each second tensor to the first. On a GPU it is one launch, and not one for each."""
     if pairs:
+        keep_for_replay(pairs[0][0], pairs)
         torch._foreach_copy_([to for to, _ in pairs], [source for _, source in pairs])
 
 

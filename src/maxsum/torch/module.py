@@ -21,6 +21,7 @@ from maxsum.torch import tensors
 from maxsum.torch.backends import Backend, check_backend
 from maxsum.torch.graphs import decoding, operator
 from maxsum.torch.graphs.call import (
+    FIRST_OPTION,
     LossCall,
     check_graph,
     check_graphs,
@@ -140,7 +141,7 @@ class MaxSumLoss(torch.nn.Module):
             call.mask,
             per_node(node_weight, "node_weight", unary),
         )
-        arguments = unary, values, *given, ids, *call[6:]
+        arguments = unary, values, *given, ids, *call[FIRST_OPTION:]
         # Callers may change their tensors before backward, or have made them in inference mode.
         is_copied = torch.is_grad_enabled()
         losses = operator.losses(

@@ -7,7 +7,13 @@ from torch import Tensor
 from maxsum.core.arrays import Flags, first_true
 from maxsum.core.errors import InputError, NoLabellingError, located
 from maxsum.torch import tensors
-from maxsum.torch.autograd import by_autograd, differentiable, new_operator
+from maxsum.torch.autograd import (
+    as_gradient,
+    by_autograd,
+    differentiable,
+    new_operator,
+    untransformed,
+)
 from maxsum.torch.backends import is_free_to_copy, loops_on_host, may_fuse
 from maxsum.torch.chains import kernels, plain
 from maxsum.torch.semiring import FORBIDDEN, is_allowed, soft_max
@@ -190,27 +196,26 @@ def log_partition(emissions: Tensor, table: Tensor, mask: Tensor | None, backend
 def gradient(
     emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str
 ) -> tuple[Tensor, Tensor]:
-    """log Z, and its gradient in the emissions, which is their marginals."""
-    evaluate = _LOSS if torch.compiler.is_compiling() else _evaluate
-    return evaluate(emissions, table, mask, None, None, 0.0, 1.0, backend, False)[:2]
-
-
-def differentiable_gradient(
-    emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str
-) -> tuple[Tensor, Tensor]:
-    """As `gradient`. The plain back end runs only if that is differentiated in its turn."""
-    scores = emissions.to(working_type(emissions, table))
-    scores = scores if scores.requires_grad else scores.detach().requires_grad_()
-    log_z = log_partition(scores, table, mask, backend)
-    return log_z, torch.autograd.grad(log_z.sum(), scores, create_graph=True)[0]
+    """log Z, and its gradient in the emissions, which is their marginals. The plain back end runs
+    only if those are differentiated in their turn."""
+    rest = mask, None, None, 0.0, 1.0, backend, False, False
+    if torch.compiler.is_compiling():
+        return _LOSS(emissions, table, *rest)[:2]
+    found = untransformed(_evaluate, emissions.detach(), table.detach(), *rest)
+    if not torch.is_grad_enabled():
+        return found[:2]
+    return found[0], as_gradient(lambda e, t: _plain_losses(e, t, *rest), found, emissions, table)
 
 
 def decode(emissions: Tensor, table: Tensor, mask: Tensor | None, backend: str) -> Tensor:
-    return (_DECODE if torch.compiler.is_compiling() else _decode)(emissions, table, mask, backend)
+    if torch.compiler.is_compiling():
+        return _DECODE(emissions, table, mask, backend)
+    return untransformed(_decode, emissions, table, mask, backend)
 
 
 def _loss_shapes(emissions: Tensor, table: Tensor, *rest: object) -> tuple[Tensor, ...]:
-    batch = () if rest[6] else emissions.shape[:1]
+    _mask, _tags, _weights, _margin, _smoothing, _backend, is_summed, *_ = rest
+    batch = () if is_summed else emissions.shape[:1]
     shapes = batch, emissions.shape, (*batch, *table.shape)
     return tuple(
         emissions.new_empty(shape, dtype=working_type(emissions, table)) for shape in shapes

@@ -7,7 +7,7 @@ from maxsum.torch.autograd import Evaluated
 from maxsum.torch.fused import scans
 from maxsum.torch.fused.faults import ASSERTING, conclude, raise_faults
 from maxsum.torch.fused.scores import Scores, Truth, launching, power_of_two, read_scores
-from maxsum.torch.fused.tables import differentiate_tables, edges_in_a_part
+from maxsum.torch.fused.tables import Sent, differentiate_tables, edges_in_a_part
 
 # The most labels whose table a program holds. Of a larger one it takes so many entries at a time.
 _MOST_HELD, _BLOCK = 128, 16384
@@ -46,7 +46,7 @@ def evaluate(
         )
         raise_faults(scores.flags, k)
         # The edge into a position has the forward vector before it, and its own backward one.
-        sent = vectors, -1, sides * size * n, 1
+        sent = Sent(vectors, first=-1, second=sides * size * n, step=1)
         differentiate_tables(scores, sent, norms, temperature, parts, span, scale=scale)
     return losses, d_emissions, parts.sum((0, 1) if is_summed else 1)
 

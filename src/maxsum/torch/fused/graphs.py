@@ -15,8 +15,8 @@ from maxsum.torch.fused.consistency import make_arc_consistent
 from maxsum.torch.fused.masks import real_edges, remains_of
 from maxsum.torch.fused.plan import Plan, plan_for
 from maxsum.torch.fused.scores import WIDEST, Truth, launching, power_of_two, read_scores
-from maxsum.torch.fused.tables import differentiate_tables, edges_in_a_part
-from maxsum.torch.graphs.call import TABLES, LossCall, distinct_graphs, penalty
+from maxsum.torch.fused.tables import Sent, differentiate_tables, edges_in_a_part
+from maxsum.torch.graphs.call import POTTS, TABLES, LossCall, distinct_graphs, penalty
 from maxsum.torch.memory import Id, Named, checksum, memory_of
 from maxsum.torch.tensors import as_flags
 
@@ -28,7 +28,7 @@ _REGISTERS = 128
 
 def plan_of(call: LossCall) -> Plan:
     sides = 1 if call.labels is None else 2
-    return plan_for(distinct_graphs(call), call.unary, sides, call.distance == 0)
+    return plan_for(distinct_graphs(call), call.unary, sides, call.distance == POTTS)
 
 
 class _Course:
@@ -169,7 +169,7 @@ class Sweeps:
         (_, size, m), k, (by_example, by_edge) = at_edges.shape, self.scores.k, self._strides
         n_edges = 1 if by_edge else edges_in_a_part(size, m, k)
         shape = 1 if by_edge and not by_example else size, -(-m // n_edges), k, k
-        parts, sent = temperatures.new_empty(shape), (self.phi, 0, 1, 2)
+        parts, sent = temperatures.new_empty(shape), Sent(self.phi, first=0, second=1, step=2)
         differentiate_tables(
             self.scores, sent, at_edges, temperatures, parts, n_edges, self._strides
         )

@@ -8,9 +8,10 @@ import triton
 import triton.language as tl
 
 from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, power
+from maxsum.torch.graphs import call
 
 # What an edge has: a table, or the power of a distance, which for Potts is 0.
-TABLE, POTTS = tl.constexpr(-1), tl.constexpr(0)
+TABLE, POTTS = tl.constexpr(call.TABLES), tl.constexpr(call.POTTS)
 
 
 @triton.jit

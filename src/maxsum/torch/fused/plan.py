@@ -9,7 +9,7 @@ from torch import Tensor
 
 from maxsum.core.arrays import Floats, Ints, ranges
 from maxsum.core.graph import Graph
-from maxsum.torch.backends import is_captured
+from maxsum.torch.backends import keep_for_replay
 from maxsum.torch.fused.scores import power_of_two
 from maxsum.torch.graphs.wavefronts import Wavefronts, wavefronts_of
 
@@ -27,8 +27,6 @@ _PER_WARP, _MOST_WARPS = 128, 4096
 _AHEAD = 3
 # The interpreter runs one program at a time, so few large tiles suit it.
 _INTERPRETED_LANES = 256
-# A CUDA graph holds only the addresses of a plan's tensors, so the cache may not drop these.
-_CAPTURED: list["Plan"] = []
 
 
 class Plan(NamedTuple):
@@ -66,8 +64,7 @@ class Plan(NamedTuple):
 def plan_for(graphs: tuple[Graph, ...], unary: Tensor, sides: int, is_potts: bool) -> Plan:
     size, n, k = unary.shape
     plan = _plan(graphs, n, k, sides * size // len(graphs), is_potts, unary.device)
-    if is_captured(unary):
-        _CAPTURED.append(plan)
+    keep_for_replay(unary, plan)
     return plan
 
 

@@ -210,9 +210,12 @@ def _pushed(phi: tl.tensor, share: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _wait(Counter: tl.tensor, count: tl.tensor) -> None:
-    """Acquiring empties the cache that other programs are using, so it is done only once."""
+    """Acquiring empties the cache that other programs are using, so the long wait does not."""
     seen = tl.atomic_add(Counter, 0, sem="relaxed")
     while seen < count:
         seen = tl.atomic_add(Counter, 0, sem="relaxed")
-    tl.atomic_add(Counter, 0, sem="acquire")
+    # This loop never turns. Without it the result is unused, and the compiler drops the acquire.
+    seen = tl.atomic_add(Counter, 0, sem="acquire")
+    while seen < count:
+        seen = tl.atomic_add(Counter, 0, sem="acquire")
     tl.debug_barrier()

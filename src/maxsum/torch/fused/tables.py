@@ -5,6 +5,8 @@ An edge's marginals are exp((first[a] + table[a, b] + second[b] − top) / τ), 
 caller adds in a fixed order. Atomic additions would not repeat exactly.
 """
 
+from typing import NamedTuple
+
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -17,6 +19,15 @@ from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, power
 _PROGRAMS, _BLOCK = 4096, 32
 
 
+class Sent(NamedTuple):
+    """The ends of edge e send vectors `first` + e × `step` and `second` + e × `step`."""
+
+    vectors: Tensor
+    first: int
+    second: int
+    step: int
+
+
 def edges_in_a_part(size: int, m: int, k: int) -> int:
     """With many labels the parts are long, or they would take more memory than the scores."""
     n_blocks = -(-k // _BLOCK)
@@ -25,7 +36,7 @@ def edges_in_a_part(size: int, m: int, k: int) -> int:
 
 def differentiate_tables(
     scores: Scores,
-    sent: tuple[Tensor, int, int, int],
+    sent: Sent,
     tops: Tensor,
     temperature: Tensor | float,
     parts: Tensor,
@@ -36,7 +47,6 @@ def differentiate_tables(
     """Fill in the first k rows of `parts`, (batch or 1, parts, rows, k), each over `n_edges` edges.
 
     Args:
-        sent: Vectors, the places among them of the first edge's two, and the step to the next's.
         tops: Begins with (sides, batch, m): each edge's soft maximum, or +inf if it is not real.
         temperature: One, or one for each example.
         strides: From one example's tables to the next's, and from one edge's to the next's.

@@ -26,7 +26,7 @@ from maxsum.torch.graphs.padding import chain
 from maxsum.torch.tensors import check_scores, working_type
 
 _KINDS = Potts, TruncatedLinear, TruncatedQuadratic
-TABLES = -1
+TABLES, POTTS = -1, 0
 
 
 class LossCall(NamedTuple):
@@ -50,6 +50,10 @@ class LossCall(NamedTuple):
     backend: str
     memory: int  # the handle of the module's
     keeps: bool
+
+
+# `torch.compile` cannot trace `_replace`, so the fields from here on are copied by place.
+FIRST_OPTION = LossCall._fields.index("edges")
 
 
 def check_graph(graph: Any) -> None:
@@ -141,7 +145,7 @@ def term_of(distance: int, limit: float) -> Distance | None:
         return None
     return (
         Potts()
-        if distance == 0
+        if distance == POTTS
         else (TruncatedLinear, TruncatedQuadratic)[distance - 1](limit=limit)
     )
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from maxsum.core.arrays import Ints
 from maxsum.core.errors import Located, renumber
 from maxsum.learning.decoding.query import Query, warn_of_unproved
+from maxsum.torch.autograd import is_transformed, untransformed
 from maxsum.torch.backends import is_free_to_copy
 from maxsum.torch.graphs.call import LossCall, graphs_of, term_of
 from maxsum.torch.graphs.kernels import constraints_of
@@ -30,6 +31,8 @@ def query_of(call: LossCall) -> tuple[Outputs, Query]:
 
 
 def decode(call: LossCall, work_limit: float | None, n_threads: int) -> Tensor:
+    if is_transformed():
+        return untransformed(lambda *own: decode(LossCall(*own), work_limit, n_threads), *call)
     size, n, k = call.unary.shape
     is_small = size * n * k < _LEAST_SWEPT_SCORES and is_free_to_copy(call.backend, call.unary)
     if is_small or (plan := fused_plan(call)) is None:

@@ -82,8 +82,12 @@ def evaluate(call: LossCall, names: list[Id] | None) -> tuple[Tensor, Tensor, Te
         kept = list(zip(names, marks, _phi_of_each(targets, factors), strict=True))
     memory.recall(kept)
     n_visits = call.sweeps if factors else 1
-    losses, gradient = _differentiate(
-        examples, targets, factors, outputs.w, call.smoothing, n_visits
+    gradient = np.zeros_like(outputs.w)
+    if call.labels is None:
+        # Label 0 stands in for the truth, whose gradient of −1 this cancels to leave the marginals.
+        gradient[: outputs.unary.size : outputs.batch.k] = 1.0
+    losses = _differentiate(
+        examples, targets, factors, outputs.w, call.smoothing, n_visits, gradient
     )
     if kept and call.keeps:
         # An overflow must not outlive its batch.
@@ -92,12 +96,7 @@ def evaluate(call: LossCall, names: list[Id] | None) -> tuple[Tensor, Tensor, Te
         memory.keep(kept)
     losses = np.array(losses.sum()) if call.is_summed else losses
     dtype = working_type(call.unary, call.pairwise)
-    d_unary, d_pairwise = outputs.padded(gradient)
-    if call.labels is None:
-        # The gradient is the marginals, less 1 at the labels that stood in for the true ones.
-        d_unary[..., 0] += outputs.is_real
-        d_unary.clip(0, 1, out=d_unary)
-    return as_tensors(call.unary, dtype, losses, d_unary, d_pairwise)
+    return as_tensors(call.unary, dtype, losses, *outputs.padded(gradient))
 
 
 def _as_chains(call: LossCall) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -106,9 +105,12 @@ def _as_chains(call: LossCall) -> tuple[Tensor, Tensor, Tensor] | None:
     is_plain = (
         call.is_summed and call.smoothing and not call.constraints and call.node_weight is None
     )
-    if call.edges is not None or not is_plain or call.pairwise.shape[:-2] != (1, 1):
-        return None
-    if call.labels is None:
+    if (
+        call.labels is None
+        or call.edges is not None
+        or not is_plain
+        or call.pairwise.shape[:-2] != (1, 1)
+    ):
         return None
     unary, k = np.ascontiguousarray(as_array(call.unary)), call.unary.shape[2]
     table, mask = np.zeros((k + 2, k)), real_nodes(call.mask, unary.shape[:2])
@@ -148,10 +150,11 @@ def _differentiate(
     w: Floats,
     smoothing: float,
     n_visits: int,
-) -> tuple[Floats, Floats]:
-    """Each example's loss, and the gradient of their sum in `w`."""
+    gradient: Floats,
+) -> Floats:
+    """Each example's loss. The gradient of their sum in `w` is added to `gradient`."""
     batch = examples.batch
-    losses, gradient = np.empty(len(batch.graph)), np.zeros_like(w)
+    losses = np.empty(len(batch.graph))
     d_tables = gradient[batch.group_start[batch.node_start[-1]] :]
     is_shared = not batch.table_span[:, 0].any()
 
@@ -171,7 +174,7 @@ def _differentiate(
     for own in in_parts(work, len(losses), total_work):
         if own is not None:
             d_tables += own
-    return losses, gradient
+    return losses
 
 
 @kernel

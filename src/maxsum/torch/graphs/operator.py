@@ -5,10 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from maxsum.torch.autograd import Evaluated, by_autograd, differentiable, new_operator
+from maxsum.torch.autograd import (
+    Evaluated,
+    by_autograd,
+    differentiable,
+    new_operator,
+    untransformed,
+)
 from maxsum.torch.backends import is_free_to_copy, may_fuse
 from maxsum.torch.graphs import kernels, plain
-from maxsum.torch.graphs.call import LossCall
+from maxsum.torch.graphs.call import POTTS, LossCall
 from maxsum.torch.memory import read_ids
 from maxsum.torch.tensors import working_type
 
@@ -31,7 +37,10 @@ def fused_plan(call: LossCall) -> Any:
     from maxsum.torch.fused.graphs import plan_of
 
     plan, (size, _, k) = plan_of(call), call.unary.shape
-    n_sweeps, terms = 2 * call.sweeps if plan.has_cycles else 2, k * k if call.distance else k
+    n_sweeps, terms = (
+        2 * call.sweeps if plan.has_cycles else 2,
+        k if call.distance == POTTS else k * k,
+    )
     n_messages = -(-size // torch.get_num_threads()) * n_sweeps * plan.ends.shape[1]
     on_host = _CALL + call.unary.numel() * _COPY + n_messages * (_MESSAGE + terms * _TERM)
     is_slower = n_sweeps * plan.seconds > on_host
@@ -60,7 +69,7 @@ def _plain_losses(*arguments: Any) -> Tensor:
 
 
 def marginals(call: LossCall) -> Tensor:
-    return (_LOSS if torch.compiler.is_compiling() else _evaluate)(*call)[1]
+    return (_LOSS(*call) if torch.compiler.is_compiling() else untransformed(_evaluate, *call))[1]
 
 
 def _shapes(*arguments: Any) -> Any:

@@ -1,9 +1,12 @@
 """The loss on forests in plain PyTorch, where one pass is exact, and so are all its derivatives."""
 
+from collections import Counter
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from maxsum.core.arrays import Ints, split_at
 from maxsum.core.distances import unit_table
 from maxsum.torch import tensors
 from maxsum.torch.graphs.call import LossCall, distinct_graphs, penalty
@@ -24,19 +27,31 @@ def losses(call: LossCall) -> Tensor:
     sizes = torch.tensor([[graph.n_nodes] for graph in graphs]).to(device)
     is_real = tensors.as_flags(call.mask, call.unary) & (torch.arange(n, device=device) < sizes)
     scale, reduce = call.smoothing or 1.0, soft_max if call.smoothing else hard_max
-    beliefs = _both_sides(call, is_real) / scale
-    links, start = _links(wavefronts_of(graphs), size // len(graphs))
-    example, child, parent, edge, is_backward = torch.from_numpy(links).to(device)
-    has_edge = is_real[example, child] & is_real[example, parent]
-    for own in map(slice, start[:-1], start[1:]):
-        tables = _tables(call, example[own], edge[own], has_edge[own], beliefs.dtype) / scale
-        tables = torch.where(is_backward[own, None, None] > 0, tables.mT, tables)
-        messages = reduce(beliefs[:, example[own], child[own], :, None] + tables, 2)
-        places = example[own] * n + parent[own]
-        beliefs.flatten(1, 2).index_add_(1, places, messages * has_edge[own, None])
-    is_root = is_real.clone()
-    is_root[example, child] &= ~has_edge
-    free, held = scale * (reduce(beliefs, 3) * is_root).sum(2)
+    links, runs = _links(wavefronts_of(graphs), size // len(graphs))
+    example, node, parent, edge, is_backward, row = torch.from_numpy(links).to(device)
+    has_edge = is_real[example, node] & is_real[example, parent] & (node != parent)
+    scores = _both_sides(call, is_real)[:, example, node] / scale
+    tables = _tables(call, example, edge, has_edge, scores.dtype) / scale
+    tables = torch.where(is_backward[:, None, None] > 0, tables.mT, tables)
+
+    # Each wavefront has tensors of its own. Writing into one for all would make the backward pass
+    # take time in the square of the depth.
+    widths, tops = [sum(own.values()) for own in runs], []
+    inboxes: list[list[tuple[Tensor, Tensor]]] = [[] for _ in runs]
+    by_front = zip(*(torch.split(own, widths) for own in (tables, has_edge, row)), strict=True)
+    for beliefs, (table, sends, rows), inbox, run in zip(
+        torch.split(scores, widths, 1), by_front, inboxes, runs, strict=True
+    ):
+        for places, messages in inbox:
+            beliefs = beliefs.index_add(1, places, messages)
+        tops.append(reduce(beliefs, 2))
+        sent, counts = reduce(beliefs[..., None] + table, 2) * sends[:, None], [*run.values()]
+        for front, places, messages in zip(
+            run, torch.split(rows, counts), torch.split(sent, counts, 1), strict=True
+        ):
+            inboxes[front].append((places, messages))
+    at_roots = torch.cat(tops, 1) * (is_real[example, node] & ~has_edge)
+    free, held = scale * scores.new_zeros((2, size)).index_add(1, example, at_roots)
     insist(is_allowed(held), tensors.FORBIDDEN_LABELS)
     found = (free - held).sum() if call.is_summed else free - held
     return found.to(tensors.working_type(call.unary, call.pairwise))
@@ -56,23 +71,32 @@ def _both_sides(call: LossCall, is_real: Tensor) -> Tensor:
     return torch.stack([unary + costs, torch.where(allowed, unary, FORBIDDEN)])
 
 
-def _links(fronts: Wavefronts, n_copies: int) -> tuple[np.ndarray, list[int]]:
-    """Rows of example, child, parent, edge and `is_backward`, and where each wavefront starts."""
-    graph, child, _, split, end, _ = fronts.places.T.astype(np.int64)
-    is_child = split < end
-    arc, parent = fronts.arcs[split[is_child]].T
-    links = np.stack([graph[is_child], child[is_child], parent, arc >> 1, arc & 1]).repeat(
+def _links(fronts: Wavefronts, n_copies: int) -> tuple[Ints, list[Counter[int]]]:
+    """Each node's example, number, parent, edge and `is_backward`, and its parent's place in its
+    wavefront. A root is its own parent. Also, for each wavefront, how many send to each other."""
+    graph, node, _, split, end, _ = fronts.places.T.astype(np.int64)
+    arc, parent = np.zeros_like(node), node.copy()
+    arc[split < end], parent[split < end] = fronts.arcs[split[split < end]].T
+    front = np.arange(len(fronts.start) - 1).repeat(np.diff(fronts.start))
+    place_of = np.empty((len(fronts.ends), node.max(initial=0) + 1), np.int64)
+    place_of[graph, node] = np.arange(len(node))
+    above = place_of[graph, parent]
+    order = np.lexsort((front[above], front))
+    row = np.argsort(order)[above] - fronts.start[front[above]]
+    links = np.stack([graph, node, parent, arc >> 1, arc & 1, n_copies * row])[:, order].repeat(
         n_copies, 1
     )
-    links[0] += np.arange(links.shape[1]) % n_copies
-    return links, (n_copies * np.append(0, is_child.cumsum())[fronts.start]).tolist()
+    links[[0, -1]] += np.arange(links.shape[1]) % n_copies
+    receivers = split_at(front[above][order].repeat(n_copies), n_copies * fronts.start)
+    return links, [Counter(own.tolist()) for own in receivers] or [Counter({0: 0})]
 
 
 def _tables(
     call: LossCall, example: Tensor, edge: Tensor, has_edge: Tensor, dtype: torch.dtype
 ) -> Tensor:
     given, k = call.pairwise.to(edge.device, dtype), call.unary.shape[2]
-    values = given[example % given.shape[0], edge % max(given.shape[1], 1)]
+    given = given if given.shape[1] else given.sum(1, keepdim=True)  # roots read an edge too
+    values = given[example % given.shape[0], edge % given.shape[1]]
     values = torch.where(has_edge.reshape(-1, *[1] * (values.ndim - 1)), values, 0.0)
     if (distances := penalty(call)) is None:
         insist(values < torch.inf, f"pairwise: {tensors.SCORE_RULE}")
