@@ -5,12 +5,11 @@ from torch import Tensor
 
 from maxsum.torch.chains.plain import origin
 
-# PyTorch 2.4 has no such function.
-_is_in_export = getattr(torch.compiler, "is_exporting", lambda: False)
-
 
 def is_exporting() -> bool:
-    return bool(torch.jit.is_tracing() or _is_in_export())  # type: ignore[attr-defined, no-untyped-call]
+    # PyTorch 2.4 lacks `torch.compiler.is_exporting`, and in 2.11 it is true under `torch.compile`.
+    is_in_export = getattr(torch.compiler, "_is_exporting_flag", False)
+    return bool(torch.jit.is_tracing() or is_in_export)  # type: ignore[attr-defined, no-untyped-call]
 
 
 def viterbi(steps: Tensor, ends: Tensor) -> Tensor:

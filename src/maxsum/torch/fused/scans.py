@@ -75,8 +75,9 @@ def _walk(
     while left > 0:
         # Loads run a step ahead, and the norm a step behind, so that no message waits for either.
         scores, is_real = coming.to(TYPE), is_coming != 0
-        coming = tl.load(Nodes + (t + stride) * WIDTH + a, is_label & (left > 1), FORBIDDEN)
-        is_coming = tl.load(Real + t + stride, left > 1, 0)
+        after = tl.where(left > 1, t + stride, t)
+        coming = tl.load(Nodes + after * WIDTH + a, is_label, FORBIDDEN)
+        is_coming = tl.load(Real + after)
         norm = or_zero(tl.max(vector))
         if BLOCK == K:
             message = tl.reshape(soft_max(table + vector[None, :], 1, temperature, REAL), [K])
@@ -138,9 +139,9 @@ def _trace_back(
     a, t, label = tl.arange(0, K), n.to(tl.int64) - 1, tl.full([], k, tl.int32)
     coming, is_coming = tl.load(Vectors + t * WIDTH + a, a < k, FORBIDDEN), tl.load(Real + t)
     while t >= 0:
-        vector, is_real = coming, is_coming != 0
-        coming = tl.load(Vectors + (t - 1) * WIDTH + a, (a < k) & (t > 0), FORBIDDEN)
-        is_coming = tl.load(Real + t - 1, t > 0, 0)
+        vector, is_real, before = coming, is_coming != 0, tl.maximum(t - 1, 0)
+        coming = tl.load(Vectors + before * WIDTH + a, a < k, FORBIDDEN)
+        is_coming = tl.load(Real + before)
         best = tl.argmax(vector + tl.load(Tables + (k + 1 + label) * WIDTH + a, a < k, 0.0), 0)
         tl.store(Labels + t, tl.where(is_real, best, -1))
         t, label = t - 1, tl.where(is_real, best, label)

@@ -121,9 +121,9 @@ def _differentiate(
             temperature = tl.load(Temperatures + example)
         for side in tl.static_range(SIDES):
             at = (side * size + example) * m + edge
-            left, right = first + at * STEP, second + at * STEP
-            # A chain's first position has no vector before it.
-            rows = tl.load(Vectors + left * WIDTH + a, (a < k) & (left >= 0), FORBIDDEN)
+            # A chain's first position has no vector before it, and no edge to need one.
+            left, right = tl.maximum(first + at * STEP, 0), second + at * STEP
+            rows = tl.load(Vectors + left * WIDTH + a, a < k, FORBIDDEN)
             rows -= or_zero(tl.load(Tops + at))
             columns = tl.load(Vectors + right * WIDTH + b, b < WIDTH, FORBIDDEN)
             if is_wide:
