@@ -93,6 +93,27 @@ def test_large_sweeps_give_the_cpus_answer_and_repeat_exactly(graph, size, k, te
         torch.testing.assert_close(answers("triton"), first, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("term", [None, ms.Potts])
+def test_the_sweeps_labels_have_the_score_and_the_gap_that_they_claim(term):
+    from maxsum.torch.fused import graphs
+
+    torch.manual_seed(0)
+    loss, unary = MaxSumLoss(ms.Graph.grid(200, 150)), torch.randn(2, 30_000, K).cuda()
+    unary -= unary.amax(2, keepdim=True)
+    pairwise = term(0.5) if term else 0.3 * torch.randn(K, K).cuda()
+    call = loss._read(unary, pairwise, None, None)
+    runs = [graphs.Sweeps(call, graphs.plan_of(call)).maximise(3) for _ in range(20)]
+    torch.testing.assert_close(runs[1:], runs[:-1], rtol=0, atol=0)
+    found = loss.decode(unary, pairwise)
+    for i, problem in enumerate(loss.problems(unary, pairwise)):
+        labels, bound, score = (own[0, i] for own in runs[0])
+        best = ms.solve(problem, "trws")
+        assert problem.score(labels) == pytest.approx(score.item(), rel=1e-12)
+        assert best.score <= bound
+        cost = problem.graph.n_edges * problem.table(0).max() - problem.score(found[i])
+        assert best.score - problem.score(found[i]) <= 1e-3 * cost
+
+
 @pytest.mark.parametrize("shape", [(300, 40, 9), (3, 5000, 24), (5, 70, 100), (3, 60, 700)])
 def test_large_chains_give_the_cpus_answer_and_repeat_exactly(shape):
     torch.manual_seed(0)
@@ -133,11 +154,13 @@ def test_a_step_never_waits_for_the_gpu(is_deterministic, monkeypatch):
     assert_near(found[0], expected)
 
 
-def test_a_cuda_graph_replays_a_step_and_its_decoding():
+@pytest.mark.parametrize("n_decoded", [1, 16])
+def test_a_cuda_graph_replays_a_step_and_its_decoding(n_decoded):
+    """Outside a CUDA graph, one example is decoded on the CPU."""
     model, eager, batch = Model("auto").cuda(), Model().cuda(), new_batch()
 
     def work(model):
-        unary = model.linear(batch[0]).detach()
+        unary = model.linear(batch[0][:n_decoded]).detach()
         labels = model.crf.decode(unary), model.loss.decode(unary, model.table, graph="chain")
         return *step(model, *batch, range(16)), *labels
 

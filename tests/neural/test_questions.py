@@ -119,6 +119,4 @@ def test_a_large_example_that_is_nearly_closed_says_its_gap(backend, monkeypatch
     assert problem.score(loss.decode(unary, penalty, work_limit=1e8)[0]) == -1998
     assert not recwarn.list
     assert problem.score(loss.decode(unary, penalty)[0]) == -1998
-    assert ["gap is at most 1." in str(own.message) for own in recwarn] == [True] * (
-        backend == "triton"
-    )
+    assert ["gap is 1." in str(own.message) for own in recwarn] == [True] * (backend == "triton")

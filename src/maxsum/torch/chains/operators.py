@@ -55,9 +55,8 @@ def is_fused(backend: str, emissions: Tensor) -> bool:
 
 def prefers_host(backend: str, emissions: Tensor) -> bool:
     """For the plain recursions, which need no loop if they can multiply their steps in pairs."""
-    return loops_on_host(backend, emissions) and (
-        backend == "kernels" or not plain.is_paired(emissions)
-    )
+    is_looped = backend == "kernels" or not plain.is_paired(emissions)
+    return is_looped and loops_on_host(backend, emissions)
 
 
 def _flags(mask: Tensor | None, emissions: Tensor) -> Tensor | None:

@@ -64,7 +64,8 @@ def sweep(
 ) -> None:
     """Even turns go forward. A tile has N nodes in COPIES copies, and takes D arcs at a time.
     Under a mask, `Degrees` has each node's real arcs to later nodes, and to earlier ones.
-    Given `Counts`, each example has so many places of its own.
+    Given `Counts`, each example has so many places of its own. `by_example` and `by_edge` are the
+    strides among the tables or weights in `Edges`, and are 0 where those are shared.
 
     With `Temperatures`, the last sweep leaves each node's term of the bound in `Terms`, and its
     marginals in `Nodes`. It leaves φ as the edges' marginals need it, so what it pulls goes to
@@ -77,7 +78,8 @@ def sweep(
     group, is_forward = tl.program_id(0) % n_groups, turn % 2 == 0
     if Counts is not None:
         n_tiles, Places = tl.load(Counts + group % size), Places + group % size * n * 6
-    # Counters run on from sweep to sweep, and each program draws one ticket too many in each.
+    # A group counts its tickets, and then each wavefront's finished tiles, with a spare counter at
+    # either end. They run on from sweep to sweep, in which each program draws one ticket too many.
     Tickets = Counters + group.to(tl.int64) * (n_fronts + 3) * SPACING
     spent = turn * (n_tiles + tl.num_programs(0) // n_groups)
     lane = tl.arange(0, COPIES * N)[:, None, None]
@@ -86,6 +88,7 @@ def sweep(
     copy, is_wide = group * COPIES + lane // N, tl.load(Flags + WIDE) != 0
     ticket = tl.atomic_add(Tickets, 1, sem="relaxed") - spent
     while ticket < n_tiles:
+        # The columns of a tile are described in `Plan`, and those of a place in `Wavefronts`.
         Tile = Tiles + 5 * tl.where(is_forward, ticket, n_tiles - 1 - ticket)
         Done = Tickets + (tl.load(Tile + 2) + 2).to(tl.int64) * SPACING
         is_node = (copy < n_copies) & (lane % N < tl.load(Tile + 1))
@@ -106,7 +109,8 @@ def sweep(
         ahead = tl.where(is_forward, split, first), tl.where(is_forward, last, split)
         Own, is_label = Phi + row * m * (2 * WIDTH), b < WIDTH
 
-        # The first arcs ahead stay in registers until the push.
+        # The belief less the φ ahead, which no other node changes in this sweep. The first D of
+        # those arcs stay in registers until the push.
         arc, _, has_edge = _arcs(graph, ahead, 0, Degrees, D)
         Pushed, is_pushed = Own + arc * WIDTH + b, has_edge & is_label
         old = tl.load(Pushed, is_pushed, 0.0)
@@ -124,7 +128,7 @@ def sweep(
         due = (turn + 1) * tl.load(Tile + tl.where(is_forward, 3, 4))
         tl.debug_barrier()
 
-        # Some tile of each wavefront waits, so a wavefront is never done before an earlier one.
+        # Pull. Some tile of each wavefront waits, so none is done before the one behind it.
         while done < most_behind:
             arc, neighbour, has_edge = _arcs(graph, behind, done, Degrees, D)
             place = example * by_example + arc // 2 * by_edge
@@ -155,6 +159,7 @@ def sweep(
                 tl.store(Here, -found, is_pulled)
             belief, done = belief + _total(found), done + D
 
+        # Push each chain's share, and let the next wavefront go.
         peak = tl.max(belief, 2, keep_dims=True)
         share = (belief - or_zero(peak)) * part
         tl.store(Pushed, _pushed(old, share), is_pushed)
@@ -171,6 +176,7 @@ def sweep(
         tl.debug_barrier()
         tl.atomic_add(Done, 1, sem="release")
 
+        # Nothing waits for these.
         if Labels is not None:
             gain = tl.sum(tl.where(b == label, scores, 0.0), 2, keep_dims=True)
             tl.store(Terms + 2 * at, peak, is_real)

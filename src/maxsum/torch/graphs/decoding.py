@@ -35,7 +35,8 @@ def decode(call: LossCall, work_limit: float | None, n_threads: int) -> Tensor:
         return untransformed(lambda *own: decode(LossCall(*own), work_limit, n_threads), *call)
     size, n, k = call.unary.shape
     is_small = size * n * k < _LEAST_SWEPT_SCORES and is_free_to_copy(call.backend, call.unary)
-    if is_small or (plan := fused_plan(call)) is None:
+    # Planned in any case, since no plan can go to the device while a CUDA graph is recorded.
+    if (plan := fused_plan(call)) is None or is_small:
         found, unproved = _solve(call, None, work_limit, n_threads)
         warn_of_unproved(unproved, size, "Solving `problems`")
         return torch.from_numpy(found).to(call.unary.device)
@@ -54,7 +55,7 @@ def decode(call: LossCall, work_limit: float | None, n_threads: int) -> Tensor:
             raise
         labels[left] = torch.from_numpy(found).to(labels.device)
         gaps[np.delete(left, unproved)] = 0.0
-    gap = f"The largest gap is at most {gaps.max():.3g}. " if gaps.max() < np.inf else ""
+    gap = f"The largest gap is {gaps.max():.3g}. " if gaps.max() < np.inf else ""
     warn_of_unproved(np.flatnonzero(gaps).tolist(), size, f"{gap}Solving `problems`")
     return labels
 

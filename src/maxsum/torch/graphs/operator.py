@@ -37,10 +37,8 @@ def fused_plan(call: LossCall) -> Any:
     from maxsum.torch.fused.graphs import plan_of
 
     plan, (size, _, k) = plan_of(call), call.unary.shape
-    n_sweeps, terms = (
-        2 * call.sweeps if plan.has_cycles else 2,
-        k if call.distance == POTTS else k * k,
-    )
+    n_sweeps = 2 * call.sweeps if plan.has_cycles else 2
+    terms = k if call.distance == POTTS else k * k
     n_messages = -(-size // torch.get_num_threads()) * n_sweeps * plan.ends.shape[1]
     on_host = _CALL + call.unary.numel() * _COPY + n_messages * (_MESSAGE + terms * _TERM)
     is_slower = n_sweeps * plan.seconds > on_host
