@@ -107,7 +107,7 @@ def test_the_sweeps_labels_have_the_score_and_the_gap_that_they_claim(term):
     found = loss.decode(unary, pairwise)
     for i, problem in enumerate(loss.problems(unary, pairwise)):
         labels, bound, score = (own[0, i] for own in runs[0])
-        best = ms.solve(problem, "trws")
+        best = ms.solve(problem, "dual", work_limit=1e9)
         assert problem.score(labels) == pytest.approx(score.item(), rel=1e-12)
         assert best.score <= bound
         cost = problem.graph.n_edges * problem.table(0).max() - problem.score(found[i])
