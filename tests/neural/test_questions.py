@@ -66,6 +66,16 @@ def test_with_cycles_the_marginals_are_the_gradient_of_the_bound(draw, backend):
     assert not found.requires_grad
 
 
+def test_decode_adds_up_singles_in_double_precision(backend, monkeypatch):
+    """Node 0 pays 2²⁰ on one edge whatever it takes, and gains 0.01 by label 1 on the other."""
+    if backend == "triton":
+        monkeypatch.delattr(decoding, "_solve")  # the sweeps prove it alone
+    graph = ms.Graph(3, [(0, 1), (0, 2), (1, 2)])
+    unary, tables = torch.tensor([[[0, 0], [1, 0], [1, 0]]]).log(), torch.zeros(3, 2, 2)
+    unary[0, 0], tables[0], tables[1, 1] = 0, -(2.0**20), 0.01
+    assert MaxSumLoss(graph, backend=backend).decode(unary, tables).tolist() == [[1, 0, 0]]
+
+
 def test_a_tiny_marginal_keeps_its_digits(backend):
     unary, loss = (
         torch.tensor([[[-40.0, 0, -40]]]).double(),

@@ -145,7 +145,8 @@ def sweep(
             found, is_pulled = tl.where(has_edge & (b < k), found, 0.0), has_edge & is_label
             if Labels is not None:
                 tl.store(Here, -found, is_pulled)
-                beside = _total(tl.where(has_edge, pair_scores(edge, there, b, KIND, WIDTH), 0.0))
+                beside = pair_scores(edge, there, b, KIND, WIDTH).to(tl.float64)
+                beside = _total(tl.where(has_edge, beside, 0.0))
                 scores, choices = scores + beside, choices + beside
             elif is_last:
                 own = tl.load(Here, is_pulled, FORBIDDEN)
