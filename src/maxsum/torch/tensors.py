@@ -65,7 +65,7 @@ def levelled(scores: Tensor, is_real: Tensor) -> tuple[Tensor, Tensor]:
 def check_temperatures(module: Any) -> None:
     for name in ("margin", "smoothing"):
         value = getattr(module, name)
-        if not (isinstance(value, Real) and 0 <= nearest_float(value) < torch.inf):
+        if not (isinstance(value, (float, Real)) and 0 <= nearest_float(value) < torch.inf):
             raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
 
 
@@ -114,11 +114,11 @@ def per_node(values: Any, what: str, scores: Tensor) -> Any:
     if values is None:
         return None
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(as_floats(values, what))
-    tensor = tensor.detach() if tensor is values or scores.is_cpu else tensor.float()
+    tensor = tensor if tensor is values or scores.is_cpu else tensor.float()
     if tensor.shape != scores.shape[:2] or tensor.is_complex():
         shapes = f"{tuple(scores.shape[:2])}, not {tuple(tensor.shape)}"
         raise InputError(f"{what} must have shape (batch, nodes) = {shapes}")
-    return tensor
+    return tensor.detach() if tensor.requires_grad else tensor
 
 
 def labels_on_host(labels: Tensor, is_real: Flags, k: int, what: str) -> Ints:

@@ -26,8 +26,8 @@ from maxsum.torch.tensors import (
     working_type,
 )
 
-# A GPU decodes a chain at half the speed of one core, and wins by taking many side by side.
-_MOST_DECODED_ON_HOST = 2
+# A GPU decodes a chain at a third of one core's speed, and wins by taking many side by side.
+_MOST_DECODED_ON_HOST = 3
 
 
 def on_device(
