@@ -47,6 +47,7 @@ nav:
       - Hidden states: hidden.md
       - Sudoku: sudoku.md
       - PyTorch: pytorch.md
+      - On a GPU: gpu.md
       - Clusters: clusters.md
   - Look-up:
       - Solving: solving.md
@@ -86,5 +87,6 @@ nav:
       - Tagging: benchmarks/tagging.md
       - The defaults: benchmarks/defaults.md
       - PyTorch: benchmarks/pytorch.md
+      - A GPU: benchmarks/gpu.md
       - Scale: benchmarks/scale.md
       - Files: benchmarks/files.md

@@ -189,22 +189,29 @@ def graphs():
 
 
 def images(side=512, k=21):
-    """Costs, (side, side, k), and a Potts weight."""
+    """Costs, (side, side, k), and a Potts weight. Nothing was tuned on the last four."""
+
+    def resized(channels, mode="bilinear"):
+        return functional.interpolate(channels[None], (side, side), mode=mode)[0].permute(1, 2, 0)
+
+    def smooth(cells, mode="bilinear"):
+        return resized(torch.randn(k, cells, cells), mode)
+
+    def palette(name):
+        pixels = resized(torch.tensor(load_sample_image(name)).permute(2, 0, 1) / 255)
+        return 10 * torch.cdist(pixels, pixels.flatten(0, 1)[torch.randperm(side**2)[:k]][None])
+
     torch.manual_seed(1)
-    yield "noise", torch.randn(side, side, k), 0.5
-
-    def smooth(cells):
-        noise = torch.randn(1, k, cells, cells)
-        return functional.interpolate(noise, (side, side), mode="bicubic")[0].permute(1, 2, 0)
-
-    logits = (
-        3 * functional.one_hot(smooth(8).argmax(2), k) + smooth(64) + torch.randn(side, side, k)
-    )
+    yield "normal noise", torch.randn(side, side, k), 0.5
+    regions = 3 * functional.one_hot(smooth(8, "bicubic").argmax(2), k)
+    logits = regions + smooth(64, "bicubic") + torch.randn(side, side, k)
     yield "a segmenter's logits", -logits.log_softmax(2), 1.0
-    photo = torch.tensor(load_sample_image("china.jpg")).permute(2, 0, 1)[None] / 255
-    pixels = functional.interpolate(photo, (side, side), mode="bilinear")[0].permute(1, 2, 0)
-    palette = pixels.flatten(0, 1)[torch.randperm(side * side)[:k]]
-    yield "a photograph's palette", 10 * torch.cdist(pixels, palette[None]), 1.0
+    yield "a photograph's palette", palette("china.jpg"), 1.0
+    torch.manual_seed(77)
+    yield "normal noise, strongly tied", torch.randn(side, side, k), 1.0
+    yield "uniform noise", torch.rand(side, side, k), 0.1
+    yield "upsampled logits", -(6 * smooth(12) + smooth(64)).log_softmax(2), 2.0
+    yield "another photograph's palette", palette("flower.jpg"), 0.5
 
 
 def decoding():
