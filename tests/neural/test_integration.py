@@ -56,6 +56,17 @@ def test_they_compile_without_a_graph_break(batch, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+def test_the_marginals_compile(draw, backend):
+    torch.compiler.reset()
+    loss, scores = Model(backend).loss, (draw(2, 6, 3), draw(3, 3))
+    found = torch.compile(lambda *own: loss.marginals(*own), fullgraph=True, backend="aot_eager")(
+        *scores
+    )
+    torch.testing.assert_close(found, loss.marginals(*scores))
+    assert not found.requires_grad
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_the_layer_does_not_compile_for_each_length(draw, backend):
     torch.compiler.reset()
     crf, graphs = Model(backend).crf, []

@@ -36,7 +36,7 @@ def may_fuse(backend: str, scores: Tensor) -> bool:
 def _obstacle(device: torch.device) -> str:
     triton = find_spec("triton") and import_module("triton")
     if not triton or tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST_TRITON:
-        return "Triton 3.6 or later, which comes with PyTorch's CUDA builds from 2.10"
+        return "Triton 3.6 or later, as in the CUDA build of PyTorch 2.11"
     if device.type == "cpu" and triton.knobs.runtime.interpret:
         return ""
     if device.type != "cuda" or torch.version.hip:

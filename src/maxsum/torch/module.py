@@ -21,7 +21,6 @@ from maxsum.torch import tensors
 from maxsum.torch.backends import Backend, check_backend
 from maxsum.torch.graphs import decoding, operator
 from maxsum.torch.graphs.call import (
-    FIRST_OPTION,
     LossCall,
     check_graph,
     check_graphs,
@@ -123,29 +122,17 @@ class MaxSumLoss(torch.nn.Module):
                 was left, and is kept again unless the module is in evaluation mode.
             node_weight: (batch, n) factors on `margin`.
         """
-        call = self._read(unary, pairwise, graph, mask)
+        call = self._read(unary, pairwise, graph, mask, labels, node_weight, ids)
         if labels is None or (node_weight is not None and not self.margin):
             raise InputError(
                 "the loss needs labels"
                 if labels is None
                 else "node_weight scales the margin, so it needs a margin above 0"
             )
-        values = call.pairwise
-        if self.reduction == "none":
-            # Backward may weigh each example differently, so each needs a gradient of its own.
-            values = values.expand(unary.shape[0], *values.shape[1:])
-        if torch.compiler.is_compiling() and not (ids is None or isinstance(ids, Tensor)):
-            ids = torch.tensor(ids, device="cpu")
-        given = (
-            per_node(labels, "labels", unary),
-            call.mask,
-            per_node(node_weight, "node_weight", unary),
-        )
-        arguments = unary, values, *given, ids, *call[FIRST_OPTION:]
         # Callers may change their tensors before backward, or have made them in inference mode.
         is_copied = torch.is_grad_enabled()
         losses = operator.losses(
-            *[own.clone() if is_copied and isinstance(own, Tensor) else own for own in arguments]
+            *[own.clone() if is_copied and isinstance(own, Tensor) else own for own in call]
         )
         return losses / unary.shape[0] if self.reduction == "mean" else losses
 
@@ -173,8 +160,9 @@ class MaxSumLoss(torch.nn.Module):
             n_jobs: Threads, or -1 for all the cores that the process may use.
         """
         check_limit(work_limit, "work_limit")
-        call = self._question(unary, pairwise, graph, mask)
-        return decoding.decode(call, work_limit, count_threads(n_jobs))
+        call = self._read(unary, pairwise, graph, mask)
+        with torch.no_grad():
+            return decoding.decode(call, work_limit, count_threads(n_jobs))
 
     def marginals(
         self,
@@ -190,10 +178,11 @@ class MaxSumLoss(torch.nn.Module):
         marginals of p(y) ∝ exp(f(y) / `smoothing`). With cycles or constraints they are the
         estimates of `sweeps` sweeps, which the loss with no margin has in its gradient.
         """
-        call = self._question(unary, pairwise, graph, mask)
+        call = self._read(unary, pairwise, graph, mask)
         if not self.smoothing:
             raise InputError("marginals need a smoothing above 0: for the best labels, call decode")
-        return operator.marginals(call)
+        with torch.no_grad():
+            return operator.marginals(call)
 
     def problems(
         self,
@@ -226,8 +215,16 @@ class MaxSumLoss(torch.nn.Module):
         options = "margin", "smoothing", "sweeps", "reduction"
         return ", ".join([repr(self.graph), *(f"{o}={getattr(self, o)!r}" for o in options)])
 
-    def _read(self, unary: Tensor, pairwise: Any, graph: _Graphs, mask: Any) -> LossCall:
-        """All of a call but its labels."""
+    def _read(
+        self,
+        unary: Tensor,
+        pairwise: Any,
+        graph: _Graphs,
+        mask: Any,
+        labels: Any = None,
+        node_weight: Any = None,
+        ids: Any = None,
+    ) -> LossCall:
         self._check_options()
         tensors.check_nodes(unary, "unary")
         given = self.graph if graph is None else graph
@@ -235,14 +232,19 @@ class MaxSumLoss(torch.nn.Module):
             raise InputError("a constraint that lists its nodes takes no mask: give nodes=None")
         m = check_graphs(given, unary.shape[0], unary.shape[1])
         values, distance, limit = pack_pairwise(pairwise, unary, m)
+        if self.reduction == "none" and labels is not None:
+            # Backward may weigh each example differently, so each needs a gradient of its own.
+            values = values.expand(unary.shape[0], *values.shape[1:])
+        if torch.compiler.is_compiling() and not (ids is None or isinstance(ids, Tensor)):
+            ids = torch.tensor(ids, device="cpu")
         edges, sizes, is_listed = pack_graphs(given)
         return LossCall(
             unary=unary,
             pairwise=values,
-            labels=None,
+            labels=per_node(labels, "labels", unary),
             mask=per_node(mask, "mask", unary),
-            node_weight=None,
-            ids=None,
+            node_weight=per_node(node_weight, "node_weight", unary),
+            ids=ids,
             edges=edges,
             sizes=sizes,
             is_listed=is_listed,
@@ -258,11 +260,6 @@ class MaxSumLoss(torch.nn.Module):
             memory=self._memory.handle,
             keeps=self.training,
         )
-
-    def _question(self, unary: Tensor, pairwise: Any, graph: _Graphs, mask: Any) -> LossCall:
-        """A call that has no gradient."""
-        call = self._read(unary, pairwise, graph, mask)
-        return LossCall(unary.detach(), call.pairwise.detach(), *call[2:])
 
     def _check_options(self) -> None:
         check_graph(self.graph)

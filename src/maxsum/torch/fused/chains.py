@@ -6,7 +6,7 @@ from torch import Tensor
 from maxsum.torch.autograd import Evaluated
 from maxsum.torch.fused import scans
 from maxsum.torch.fused.faults import ASSERTING, conclude, raise_faults
-from maxsum.torch.fused.scores import Scores, Truth, launching, power_of_two, read_scores
+from maxsum.torch.fused.scores import DeviceScores, Truth, launching, power_of_two, read_scores
 from maxsum.torch.fused.tables import Sent, differentiate_tables, edges_in_a_part
 
 # The most labels whose table a program holds. Of a larger one it takes so many entries at a time.
@@ -59,12 +59,14 @@ def decode(emissions: Tensor, table: Tensor, mask: Tensor | None) -> Tensor:
     return labels[0]
 
 
-def _best_labels(scores: Scores) -> tuple[Tensor, Tensor]:
+def _best_labels(scores: DeviceScores) -> tuple[Tensor, Tensor]:
     labels = scores.nodes.new_empty(scores.nodes.shape[:3], dtype=torch.int64)
     return labels, _scan(scores, 0.0, labels)[2]
 
 
-def _scan(scores: Scores, smoothing: float, labels: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+def _scan(
+    scores: DeviceScores, smoothing: float, labels: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
     (sides, size, n, width), n_ways = scores.nodes.shape, 2 if labels is None else 1
     shapes = (n_ways, sides, size, n, width), (n_ways, sides, size, n), (sides, size)
     vectors, norms, bounds = map(scores.nodes.new_empty, shapes)

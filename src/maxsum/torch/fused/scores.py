@@ -27,7 +27,7 @@ class Truth(NamedTuple):
     class_weight: Tensor | None = None
 
 
-class Scores(NamedTuple):
+class DeviceScores(NamedTuple):
     """With labels there are two sides: the free one has the margin, and the other is held to them.
 
     Attributes:
@@ -68,7 +68,7 @@ def read_scores(
     temperature: float,
     is_used: Tensor | None = None,
     largest_penalty: float | None = None,
-) -> Scores:
+) -> DeviceScores:
     """`pairwise` has weights if there is a `largest_penalty`, and else tables, or a chain's one.
 
     `mask` is boolean. `is_used` says which weights or tables belong to some real edge.
@@ -78,7 +78,7 @@ def read_scores(
     width, is_chain = k + -k % 4, largest_penalty is None and pairwise.shape[-2] > k
     rows = 0 if largest_penalty is not None else k + is_chain
     shape = (*pairwise.shape[:-2], 2, rows, width) if rows else pairwise.shape
-    scores = Scores(
+    scores = DeviceScores(
         unary.new_empty((2 if truth else 1, size, n, width), dtype=torch.float64),
         None if truth else unary.new_empty((size, n), dtype=torch.float64),
         unary.new_empty((size, n), dtype=torch.int8),

@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from maxsum.torch.fused.faults import WIDE
-from maxsum.torch.fused.scores import Scores, power_of_two
+from maxsum.torch.fused.scores import DeviceScores, power_of_two
 from maxsum.torch.fused.semiring import FORBIDDEN, or_zero, power
 
 # Enough programs to fill a large GPU, and the side of the block that each adds up.
@@ -35,7 +35,7 @@ def edges_in_a_part(size: int, m: int, k: int) -> int:
 
 
 def differentiate_tables(
-    scores: Scores,
+    scores: DeviceScores,
     sent: Sent,
     tops: Tensor,
     temperature: Tensor | float,

@@ -52,10 +52,6 @@ class LossCall(NamedTuple):
     keeps: bool
 
 
-# `torch.compile` cannot trace `_replace`, so the fields from here on are copied by place.
-FIRST_OPTION = LossCall._fields.index("edges")
-
-
 def check_graph(graph: Any) -> None:
     if not (isinstance(graph, Graph) or (isinstance(graph, str) and graph == "chain")):
         raise InputError(f'graph must be a maxsum.Graph or "chain", not {graph!r:.60}')
