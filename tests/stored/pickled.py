@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
-from stored.cases import CHECKPOINTS, CUT_AT, DENSE, MODELS, TRIANGLE, Y, scores
+from stored.cases import CHECKPOINTS, CUT_AT, DENSE, MODELS, TAGS, TRIANGLE, WORDS, Y, scores
 
 import maxsum as ms
 from maxsum.tasks import sudoku
@@ -40,6 +40,8 @@ CLASSIFIERS = {
     **{f"by_{name}": (DENSE, Y, {"graph": TRIANGLE} | own) for name, own in CHECKPOINTS.items()},
     "transformer": (DENSE, Y, {"transformer": StandardScaler()}),
     "potts": (DENSE, Y, {"pairwise": "potts", "classes": [2, 1, 0]}),
+    "constrained": (DENSE, Y, {"constraints": [ms.Count(None, 2, at_most=1, penalty="learn")]}),
+    "hidden_states": (DENSE, Y, {"hidden_states": 2}),
 }
 # name: options
 STREAMS = {"stream_margin": {}, "stream_perceptron": {"learner": "perceptron"}}
@@ -47,9 +49,21 @@ STREAMS = {"stream_margin": {}, "stream_perceptron": {"learner": "perceptron"}}
 MULTILABEL = {
     "indicators": (ROWS, INDICATORS, {}),
     "columns": (sparse.csr_array(ROWS), CLASSES, {"graph": "chain", "learner": "perceptron"}),
+    "constrained": (ROWS, INDICATORS, {"constraints": [ms.Count(None, 1, at_least=1)]}),
     "vector": (ROWS, np.ravel(Y), {}),
     "attracting": (ROWS, INDICATORS > 0, {"pairwise": "potts", "graph": ms.Graph(3, [(2, 0)])}),
 }
+FACTORS = [
+    ms.AllDifferent([0, 1], penalty=0.5),
+    ms.Count(None, {0, 1}, at_least=1, at_most=2, penalty=2),
+    ms.Linear([0, 2], [[0, 1, 2], [3, 1, 0]], at_most=3),
+    ms.Table([0, 1, 2], {(0, 1, 2): -1.5, (2, 2, 2): -np.inf}, default=0.25),
+    ms.Table([1, 2], DENSE[2]),
+    ms.Automaton([0, 1], {(0, 0): 1, (0, 1): 0, (0, 2): 0, (1, 1): 0, (1, 2): 0}),
+]
+# The relaxation of three nodes that repel is not tight, so a proof needs more than φ.
+FRUSTRATED = ms.Problem(TRIANGLE, np.eye(3, 2), [[0, 5], [5, 0]])
+TOKENS = [[{"w": word, "n": len(word)} for word in sentence] for sentence in WORDS]
 
 
 def fitted(name):
@@ -97,6 +111,23 @@ def of_solved(pair):
     return [*about, *again, ms.verify(problem, result).verdict, problem.label_names, repr(problem)]
 
 
+def certified(problem):
+    return problem, ms.certify(*solved(problem))
+
+
+def with_factors(factors):
+    return ms.Problem(TRIANGLE, DENSE[0], DENSE[1], factors=factors)
+
+
+def every_score(problem):
+    return [problem.score(labels) for labels in np.ndindex(3, 3, 3)]
+
+
+def of_tagger(tagger):
+    marginals = tagger.predict_marginals(TOKENS)[0]
+    return [tagger.predict(TOKENS), [[own[tag] for tag in ("B-PER", "O")] for own in marginals]]
+
+
 def of_sample(sample):
     return [sample.features, sample.edges.edges, sample.edge_features, sample.allowed]
 
@@ -136,6 +167,31 @@ def of_loss_state(data):
     module = MaxSumLoss(TRIANGLE, sweeps=1)
     module.load_state_dict(torch.load(io.BytesIO(data), weights_only=True))
     return of_loss(module)
+
+
+def layer():
+    import torch
+
+    from maxsum.torch import CRF
+
+    crf = CRF(["O", "B-X", "I-X"], constraints="bio", margin=1, class_weight={"B-X": 2})
+    crf.transitions.data = torch.tensor(DENSE[1]).float()
+    return crf
+
+
+def of_layer(crf):
+    import torch
+
+    emissions = torch.tensor(np.array(DENSE))
+    return [crf(emissions, torch.tensor(Y).clamp(max=1)).item(), crf.decode(emissions).tolist()]
+
+
+def constrained_loss():
+    from maxsum.torch import MaxSumLoss
+
+    module = MaxSumLoss(TRIANGLE, sweeps=1, constraints=[ms.Count(None, 0, at_most=2)])
+    of_loss(module)
+    return module
 
 
 def cases():
@@ -191,6 +247,19 @@ def cases():
             lambda: ms.metrics.node_f1_scorer,
             lambda scorer: [scorer(fitted("dense"), DENSE, Y)],
         ),
+        "tagger": (lambda: ms.Tagger(max_iterations=CUT_AT).fit(TOKENS, TAGS), of_tagger),
+        "factors": (lambda: FACTORS, lambda factors: every_score(with_factors(factors))),
+        "problem_with_factors": (
+            lambda: certified(with_factors(FACTORS)),
+            lambda pair: [*of_solved(pair), every_score(pair[0])],
+        ),
+        "proved_result": (lambda: certified(FRUSTRATED), of_solved),
+        "marginals": (
+            lambda: ms.marginals(FRUSTRATED),
+            lambda found: [found.nodes, found.edges, found.lower, found.upper, found.is_exact],
+        ),
+        "torch_layer": (layer, of_layer),
+        "torch_constrained": (constrained_loss, of_loss),
         "torch_module": (loss_module, of_loss),
         "torch_state_dict": (loss_state, of_loss_state),
     }

@@ -47,3 +47,11 @@ def test_a_stored_multilabel_model_gives_the_scores_that_it_gave():
     assert cases.best_scores(model) == pytest.approx(EXPECTED["multilabel.v2.maxsum"], abs=1e-12)
     assert [own.tolist() for own in model.classes_] == [[0, 1, 2], [0, 1]]
     assert model.class_weight == {1: 2}
+
+
+@pytest.mark.parametrize("name", ["dense", "wide"])
+def test_a_stored_proof_proves_its_stored_result(maxsum, name):
+    stem = cases.FOLDER / "proofs" / name
+    given = "verify", f"{stem}.wcsp", f"{stem}.53e4d92.json"
+    assert maxsum(*given)[1].startswith("score only: the labelling is allowed")
+    assert maxsum(*given, "--certificate", f"{stem}.v1.proof")[1].startswith("proved")
