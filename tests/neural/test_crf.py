@@ -191,6 +191,17 @@ def test_unsigned_tags_are_not_taken_for_unknown(layer, draw):
     assert crf(emissions, tags.byte()) == crf(emissions, tags)
 
 
+@pytest.mark.parametrize(("name", "scheme"), [("BIO", "bio"), ("iob2", "bio"), ("BIOUL", "bilou")])
+def test_a_scheme_goes_by_its_other_names_and_never_predicts_padding(draw, name, scheme):
+    tags, emissions = [*NAMES, "L-X"][: 3 + (scheme == "bilou")], draw(9, 5, 5).float()
+    emissions = emissions[..., : len(tags) + 1] + 9 * torch.eye(len(tags) + 1)[0]
+    padded, bare = CRF(["<pad>", *tags], constraints=name), CRF(tags, constraints=scheme)
+    assert padded.decode(emissions).equal(bare.decode(emissions[..., 1:]) + 1)
+    torch.testing.assert_close(
+        padded.log_partition(emissions), bare.log_partition(emissions[..., 1:])
+    )
+
+
 def test_word_pieces_are_stepped_over(layer):
     crf, mask = layer(constraints=[("O", "I-X")]), torch.tensor([[0, 1, 0, 1, 0]])
     crf.reset_parameters()
@@ -281,6 +292,9 @@ def test_a_chain_with_no_labelling_says_so(layer):
         (NAMES, {"class_weight": [1]}),
         (3, {"backend": "gpu"}),
         (3, {"constraints": 5}),
+        (NAMES, {"constraints": "boi"}),
+        ([*NAMES, "PER"], {"constraints": "bio"}),
+        ([*NAMES, "U-X"], {"constraints": "bio"}),
     ],
 )
 def test_bad_options_are_refused(labels, options):

@@ -129,6 +129,19 @@ def test_shapes_follow_on_the_meta_device(batch, constraints):
     assert model.crf.marginals(emissions, given[2]).is_meta
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("backend", ["kernels", "torch"])
+def test_a_trace_follows_its_input_or_is_refused(draw, backend):
+    model, (first, second) = Model(backend).requires_grad_(False), draw(2, 1, 6, 3).detach()
+    with torch.no_grad():
+        for ask in model.crf.marginals, model.crf.decode:
+            traced = torch.jit.trace(lambda own: ask(own), first)  # noqa: B023
+            torch.testing.assert_close(traced(second), ask(second))
+        for ask in model.loss.marginals, model.loss.decode:
+            with pytest.raises(ms.InputError, match="for a constant"):
+                torch.jit.trace(lambda own: ask(own, model.table), first)  # noqa: B023
+
+
 def by_safetensors(trained, fresh, folder):
     module = pytest.importorskip("safetensors.torch")
     module.save_file(trained.state_dict(), folder / "model")

@@ -1,5 +1,6 @@
 """The chain layer."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal, Self
@@ -13,6 +14,7 @@ from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.constraints import read_forbidden
 from maxsum.learning.inputs.samples import read_weights
+from maxsum.learning.inputs.schemes import scheme_named
 from maxsum.torch import tensors
 from maxsum.torch.autograd import is_transformed
 from maxsum.torch.backends import Backend, check_backend, loops_on_host
@@ -21,6 +23,8 @@ from maxsum.torch.semiring import is_allowed
 from maxsum.torch.tensors import insist, per_node
 
 _REDUCTIONS = "mean", "sum", "token_mean", "none"
+# What vocabularies add to the tags. Any other stray label is more likely a mistake, and is refused.
+_SPECIAL = re.compile(r"<.*>|\[.*\]|pad", re.IGNORECASE)
 
 
 class CRF(torch.nn.Module):
@@ -32,7 +36,8 @@ class CRF(torch.nn.Module):
     Args:
         labels: Their names, in the order of the emissions, or how many there are.
         constraints: A tagging scheme ("bio", "bioes", "bilou", "bmes" or "iob1"), or the pairs of
-            labels that are forbidden, each as (label, next label).
+            labels that are forbidden, each as (label, next label). Under a scheme, a label such
+            as "<pad>" or "[CLS]" is never predicted.
         margin: What a wrong position costs. 0 gives the likelihood, and 1 with `smoothing=0.3`
             the loss of `MaxSumClassifier`.
         smoothing: The temperature at which the loss softens its maxima.
@@ -157,9 +162,9 @@ class CRF(torch.nn.Module):
         They are differentiable. On the CPU they are found faster under `no_grad`.
         """
         is_eager = not (torch.compiler.is_compiling() or is_transformed())
-        if not torch.is_grad_enabled() or (
-            is_eager and operators.is_fused(self.backend, emissions)
-        ):
+        is_fused = is_eager and operators.is_fused(self.backend, emissions)
+        # A trace would take a kernel's answer for a constant.
+        if (is_fused or not torch.is_grad_enabled()) and not tensors.is_tracing():
             table, mask = self._table(emissions), per_node(mask, "mask", emissions)
             log_z, found = operators.gradient(emissions, table, mask, self.backend)
         else:
@@ -198,7 +203,7 @@ class CRF(torch.nn.Module):
     def _table(self, emissions: Tensor) -> Tensor:
         """The parameters under the constraints, once the emissions and options are checked."""
         self._check_options()
-        if not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        if not tensors.is_tracing():
             tensors.check_nodes(emissions, "emissions")
             if emissions.shape[2] != len(self._names) or emissions.shape[1] == 0:
                 needed = f"(batch, at least 1, {len(self._names)})"
@@ -235,15 +240,23 @@ def _names(labels: Any) -> Vocabulary:
 
 
 def _bans(constraints: Any, names: Vocabulary) -> Flags:
-    """Laid out as the table is."""
+    """Laid out as the table is. Under a scheme, a label such as <pad> is banned everywhere."""
     if constraints is not None and not np.iterable(constraints):
         raise InputError(
             f"constraints must be a scheme or a list of pairs, not {constraints!r:.60}"
         )
+    k, used = len(names), np.arange(len(names))
+    if isinstance(constraints, str):
+        constraints = scheme_named(constraints, "constraints")
+        used = used[[not _SPECIAL.fullmatch(str(own)) for own in names.values]]
+        names = Vocabulary([names.values[a] for a in used], "label")
     try:
-        return np.vstack(read_forbidden(constraints, names))
+        rules = np.vstack(read_forbidden(constraints, names))
     except InputError as error:
         raise InputError(str(error).replace("forbidden", "constraints", 1)) from None
+    bans = np.ones((k + 2, k), bool)
+    bans[np.ix_(np.append(used, [k, k + 1]), used)] = rules
+    return bans
 
 
 def _weights(given: Any, names: Vocabulary) -> Tensor | None:

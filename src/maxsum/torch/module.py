@@ -226,6 +226,8 @@ class MaxSumLoss(torch.nn.Module):
         ids: Any = None,
     ) -> LossCall:
         self._check_options()
+        if labels is None and tensors.is_tracing():
+            raise InputError("torch.jit.trace would take MaxSumLoss's answer for a constant")
         tensors.check_nodes(unary, "unary")
         given = self.graph if graph is None else graph
         if self._has_listed_nodes and mask is not None:

@@ -69,6 +69,10 @@ def check_temperatures(module: Any) -> None:
             raise InputError(f"{name} must be a finite number of at least 0, not {value!r}")
 
 
+def is_tracing() -> bool:
+    return bool(torch.jit.is_tracing())  # type: ignore[attr-defined, no-untyped-call]
+
+
 def is_readable(values: Tensor) -> bool:
     return values.is_cpu and not torch.compiler.is_compiling()
 

@@ -14,8 +14,16 @@ from maxsum.core.errors import InputError
 # The marks of a chunk's first, inner and last token, and of a chunk of one token.
 # In IOB1, a chunk that follows one of its own type begins with B instead.
 SCHEMES = {"bio": "BIIB", "bioes": "BIES", "bilou": "BILU", "bmes": "BMES", "iob1": "IIII"}
+_OTHER_NAMES = {"iob2": "bio", "iobes": "bioes", "bioul": "bilou", "biluo": "bilou"}
 MAY_GO_ON, GOES_ON = "BIM", "IMEL"
 _MARKS = "BIMELSU"
+
+
+def scheme_named(name: str, what: str) -> str:
+    """Its key in `SCHEMES`, from any case of any of its usual names."""
+    if (scheme := _OTHER_NAMES.get(name.lower(), name.lower())) not in SCHEMES:
+        raise InputError(f"{what} must be pairs of labels or one of {list(SCHEMES)}, not {name!r}")
+    return scheme
 
 
 def is_chunk_label(label: Any, scheme: str | None = None) -> bool:

@@ -4,16 +4,17 @@ import torch
 from torch import Tensor
 
 from maxsum.torch.chains.plain import origin
+from maxsum.torch.tensors import is_tracing
 
 
 def is_exporting() -> bool:
     # PyTorch 2.4 lacks `torch.compiler.is_exporting`, and in 2.11 it is true under `torch.compile`.
     is_in_export = getattr(torch.compiler, "_is_exporting_flag", False)
-    return bool(torch.jit.is_tracing() or is_in_export)  # type: ignore[attr-defined, no-untyped-call]
+    return is_tracing() or is_in_export
 
 
 def viterbi(steps: Tensor, ends: Tensor) -> Tensor:
-    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    if is_tracing():
         return torch.jit.script(_in_loops)(origin(ends), steps, ends)
     from torch._higher_order_ops.scan import scan
 
