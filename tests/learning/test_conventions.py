@@ -98,3 +98,32 @@ def test_minus_one_among_counts_is_a_class_and_warns(labels):
 @pytest.mark.parametrize("labels", [[-1, 1], [-2, -1, 0, 1], [-1, 0, 0.5], [-1, 0, "a"], [0, 1]])
 def test_other_labels_do_not_warn(labels):
     ms.MaxSumClassifier().fit([np.eye(len(labels))], [labels])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"learner": "perceptron", "class_weight": {0: 2}}, "cannot use class_weight"),
+        ({"learner": "ste", "class_weight": "balanced"}, "cannot use class_weight"),
+        ({"learner": "pseudolikelihood", "constraints": [ms.AllDifferent(None)]}, "under constr"),
+        (
+            {"learner": "ste", "ste_solver": "perceptron", "constraints": [ms.AllDifferent(None)]},
+            "under constr",
+        ),
+    ],
+)
+def test_a_learner_refuses_what_it_cannot_use(options, message):
+    with pytest.raises(ms.InputError, match=message):
+        ms.MaxSumClassifier(**options).fit([np.eye(2)], [[0, 1]])
+
+
+def test_joint_features_refuse_a_transformer():
+    sample = ms.JointFeatures(ms.Graph.chain(3), 3, np.eye(9), np.eye(9))
+    with pytest.raises(ms.InputError, match="no transformer"):
+        ms.MaxSumClassifier(transformer=PCA()).fit([sample], [[0, 1, 2]])
+
+
+def test_constraints_may_come_with_the_samples_of_a_learner_that_refuses_them():
+    fitted = ms.MaxSumClassifier(learner="pseudolikelihood").fit([np.eye(2)] * 9, [[0, 1]] * 9)
+    sample = ms.Sample(np.eye(2), constraints=[ms.Count(None, 0, at_most=0)])
+    assert fitted.predict([sample])[0].tolist() == [1, 1]

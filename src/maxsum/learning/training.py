@@ -131,9 +131,7 @@ def _check_learner(options: Options) -> None:
     if not options.learner.has_factors:
         name = options.settings.name
         name = 'ste_solver="perceptron"' if name == "ste" else f'"{name}"'
-        warnings.warn(
-            f"{name} learns without the constraints, which hold only in prediction", stacklevel=4
-        )
+        raise InputError(f'{name} cannot learn under constraints: use learner="margin"')
 
 
 def _first_penalties(previous: Model | None, options: Options) -> list[float]:

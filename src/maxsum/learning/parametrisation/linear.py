@@ -191,6 +191,8 @@ def choose_parametrisation(
     if isinstance(samples.features[0], JointFeatures):
         if classes.n_states:
             raise InputError("JointFeatures score their own labels, so they take no hidden_states")
+        if settings.transformer is not None:
+            raise InputError("JointFeatures have no row for each node, so they take no transformer")
         widths = (getattr(given, "_width", None) for given in samples.features)
         return Joint(k, next((width for width in widths if width is not None), 0))
     encoder: Encoder

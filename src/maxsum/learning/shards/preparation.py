@@ -71,7 +71,7 @@ def read(
     forms, counts, has_weights = zip(*reports, strict=True)
     if not options.learner.has_loss and (any(has_weights) or options.class_weight):
         name = options.settings.name
-        warnings.warn(f'"{name}" ignores class_weight and node_weight', stacklevel=4)
+        raise InputError(f'"{name}" cannot use class_weight or node_weight: use learner="margin"')
     form = forms[0]
     if isinstance(form, Factored):
         maps = [(None, None), *map(form.absorb, forms[1:])]
