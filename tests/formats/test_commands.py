@@ -1,5 +1,7 @@
 import io
 import json
+import os
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -137,3 +139,14 @@ def test_a_result_as_json_and_evidence_without_its_flag(maxsum, tmp_path):
     assert json.loads((tmp_path / "r.json").read_text())["labels"] == [1]
     said = maxsum("verify", "a.uai", "r.json", "--evidence", "a.evid")[1]
     assert "variable 0 may not have the label 1" in said
+
+
+@pytest.mark.parametrize("command", ["solve", "marginals"])
+def test_the_output_file_is_written_though_the_pipe_is_closed(command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run(
+        [sys.executable, "-um", "maxsum", command, "a.cfn", "-o", "r.json"], stdout=writer
+    )
+    os.close(writer)
+    assert "seconds" in json.loads(Path("r.json").read_text())

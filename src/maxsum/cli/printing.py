@@ -56,6 +56,15 @@ def beside(output: Path | None) -> TextIO:
     return sys.stderr if output and is_standard_output(output) else sys.stdout
 
 
+@contextmanager
+def printed_after(text: str, output: Path | None) -> Iterator[None]:
+    """The output file comes first, since a reader that closes the pipe ends the command."""
+    try:
+        yield
+    finally:
+        print(text, file=beside(output))
+
+
 def as_rows(rows: dict[str, str]) -> str:
     if sys.stdout.isatty():
         hint = " ... (--json or -o gives all)"

@@ -18,11 +18,11 @@ from maxsum.cli.cluster import connected
 from maxsum.cli.printing import (
     STOPS,
     as_rows,
-    beside,
     check_output,
     describe,
     live_line,
     plural,
+    printed_after,
     say,
 )
 from maxsum.core.errors import InputError
@@ -67,13 +67,13 @@ def solve(
         result = _certified(problem, result, certificate, options)
     fields = as_fields(problem, result)
     shown = json.dumps(fields, allow_nan=False) if as_json else _summary(problem, fields)
-    print(shown, file=beside(output))
-    if output and output.suffix.lower() == ".json":
-        write_lines([json.dumps(fields, allow_nan=False)], output)
-    elif output and result.labels is None:
-        say(f"{output} was not written: there is no labelling")
-    elif output and result.labels is not None:
-        write_answer(result.labels, output)
+    with printed_after(shown, output):
+        if output and output.suffix.lower() == ".json":
+            write_lines([json.dumps(fields, allow_nan=False)], output)
+        elif output and result.labels is None:
+            say(f"{output} was not written: there is no labelling")
+        elif output and result.labels is not None:
+            write_answer(result.labels, output)
 
 
 def _certified(problem: Problem, result: Result, path: Path, options: dict[str, Any]) -> Result:

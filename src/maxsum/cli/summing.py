@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from maxsum.cli.printing import STOPS, as_rows, beside, check_output, live_line, say
+from maxsum.cli.printing import STOPS, as_rows, check_output, live_line, printed_after, say
 from maxsum.core.errors import InputError
 from maxsum.core.problem import Problem
 from maxsum.core.result import Marginals
@@ -32,11 +32,11 @@ def marginals(
     with live_line(_figures) as callback:
         found = find_marginals(problem, callback=callback, **limits)
     as_text = json.dumps(marginal_fields(problem, found), allow_nan=False)
-    print(as_text if as_json else _summary(problem, found), file=beside(output))
-    if output and layout == "MAR" and found.is_infeasible:
-        say(f"{output} was not written: there is no labelling")
-    elif output:
-        write_lines(LAYOUTS[layout](found) if layout in LAYOUTS else [as_text], output)
+    with printed_after(as_text if as_json else _summary(problem, found), output):
+        if output and layout == "MAR" and found.is_infeasible:
+            say(f"{output} was not written: there is no labelling")
+        elif output:
+            write_lines(LAYOUTS[layout](found) if layout in LAYOUTS else [as_text], output)
 
 
 def _layout(output: Path | None, task: str | None) -> str:
