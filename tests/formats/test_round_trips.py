@@ -112,10 +112,10 @@ def test_a_refusal_leaves_the_old_file(tmp_path, name, score, cause):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
-def test_losing_the_bound_on_the_total_warns(read, tmp_path):
-    with pytest.warns(UserWarning, match="no bound on the total cost") as caught:
+def test_losing_the_bound_on_the_total_is_refused(read, tmp_path):
+    with pytest.raises(ms.InputError, match="no bound on the total cost"):
         ms.write(read("a.wcsp", "w 2 1 2 5 1 1 1 0 3 0 1 1 3 0"), tmp_path / "a.LG")
-    assert caught[0].filename == __file__
+    assert not (tmp_path / "a.LG").exists()
 
 
 @pytest.mark.parametrize("name", ["a.uai", "a.LG", "a.wcsp", "a.cfn"])

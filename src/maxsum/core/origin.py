@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maxsum.core.errors import InputError
 from maxsum.core.factors import Factors
 
 Names = tuple[str, ...]
@@ -16,6 +17,14 @@ class Origin(NamedTuple):
     has_costs: bool | None = None  # whether the file minimises; None without a file
     floor: float = -np.inf  # minus the file's bound: a total that is no higher is forbidden
     decimals: int | None = None  # the places that hold all scores, and a floor within reach
+    is_projected: bool = False  # whether the file asks to count over only some of its variables
+
+    def refuse_projection(self) -> None:
+        if self.is_projected:
+            raise InputError(
+                'the file asks for a projected count, by "c p show" or "c ind", which maxsum '
+                "cannot keep: remove those lines to take all of its variables"
+            )
 
     @property
     def cutoff(self) -> float:

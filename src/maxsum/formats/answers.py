@@ -1,6 +1,7 @@
-"""Answers on disk: the UAI competitions' result layout, our JSON, or a plain list of labels."""
+"""Answers on disk: the UAI competitions' layout, a SAT solver's, our JSON, or a list of labels."""
 
 import math
+import re
 from typing import Any, NamedTuple, cast, get_args
 
 from maxsum.core.arrays import Ints
@@ -14,6 +15,8 @@ from maxsum.formats.tokens import Tokens
 
 _OTHER_TASKS = ("PR", "MAR", "MMAP", "MLC")
 _LABEL = "a label: a whole number"
+_SOLVER_LINE = re.compile(rb"(?<![^\r\n])[ \t]*([sov])[ \t]+([^\r\n]*)")
+_SOLVER_STATUS: dict[bytes, Status] = {b"OPTIMUM": "optimal", b"UNSATISFIABLE": "infeasible"}
 
 
 class Answer(NamedTuple):
@@ -30,7 +33,35 @@ def read_answer(path: PathLike, n_variables: int) -> Answer:
         name, data = name_of(path), read_utf8(path)
         if data.lstrip().startswith(b"{"):
             return _from_json(data, name)
+        if lines := _SOLVER_LINE.findall(data):
+            return _from_solver(lines, name, n_variables)
         return _from_numbers(data, name, n_variables)
+
+
+def _from_solver(lines: list[tuple[bytes, bytes]], name: str, n_variables: int) -> Answer:
+    """What SAT and MaxSAT solvers print: a status after s, costs after o, and values after v."""
+    said, costs, values = (
+        [word for mark, rest in lines if mark == kind for word in rest.split()]
+        for kind in (b"s", b"o", b"v")
+    )
+    status = _SOLVER_STATUS.get(said[0].upper(), "feasible") if said else "feasible"
+    if status == "infeasible" or (not values and n_variables):
+        if status == "optimal":
+            raise InputError(f"{name} claims an optimum, but has no line of values after v")
+        return Answer(None, status if status == "infeasible" else "unknown")
+    if not all(re.fullmatch(rb"\d{1,300}", cost) for cost in costs):
+        raise InputError(f"{name}: a cost after o must be a whole number of at least 0")
+    score = 0.0 - int(costs[-1]) if costs else None
+    if len(values) == 1 and len(values[0]) == n_variables and not values[0].strip(b"01"):
+        return Answer([digit - ord("0") for digit in values[0]], status, score)
+    literals = [int(own) if re.fullmatch(rb"-?\d{1,10}", own) else -(1 << 40) for own in values]
+    literals = sorted(filter(None, literals), key=abs)
+    if [*map(abs, literals)] != [*range(1, n_variables + 1)]:
+        raise InputError(
+            f"{name}: the values after v must be a string of {n_variables} zeros and ones, "
+            "or one literal for each variable"
+        )
+    return Answer([int(own > 0) for own in literals], status, score)
 
 
 def _from_numbers(data: bytes, name: str, n_variables: int) -> Answer:

@@ -11,6 +11,7 @@ from maxsum.core.problem import Problem, checked, packed
 from maxsum.core.system.files import PathLike, as_path
 from maxsum.formats.assembly import Contents, assemble
 from maxsum.formats.cfn import read_cfn
+from maxsum.formats.counting import directives_of, with_directives
 from maxsum.formats.dimacs import read_dimacs, without_comments
 from maxsum.formats.evidence import read_evidence
 from maxsum.formats.listing import factors_of
@@ -70,12 +71,14 @@ def _read_problem(path: PathLike) -> Problem:
     if not data or data.isspace():
         raise InputError(f"{name} is empty")
     kind = _named_format(path) or _recognise(data, name)
+    directives = directives_of(data) if kind in (".cnf", ".wcnf") else []
     data = _CLEANERS.get(kind, bytes)(data)
     tokens = Tokens(name, data, like_json=kind == ".cfn", has_c_lines=kind in (".uai", ".lg"))
     contents = _READERS[kind](tokens)
     del tokens, data
     try:
-        return assemble(contents)
+        problem = assemble(contents)
+        return with_directives(problem, directives) if directives else problem
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
@@ -96,6 +99,7 @@ def write(problem: Problem, path: PathLike) -> None:
 def write_as(kind: str, problem: Problem, path: PathLike) -> None:
     origin = packed(problem).origin
     try:
+        origin.refuse_projection()
         factors, others = factors_of(problem, has_globals=kind in (".wcsp", ".cfn"))
         if kind in (".uai", ".lg"):
             lines = uai_lines(factors, origin, has_logs=kind == ".lg")

@@ -42,10 +42,9 @@ def uai_lines(factors: Factors, origin: Origin, *, has_logs: bool) -> Iterator[s
     if not has_logs and largest and not _POTENTIAL_RANGE[0] <= largest <= _POTENTIAL_RANGE[1]:
         raise InputError(f"potentials would round scores of size {largest:g}; .LG can hold them")
     if lowest_total(factors) <= origin.cutoff:
-        warnings.warn(
-            "UAI and LG files have no bound on the total cost, so labellings that only the "
-            "bound forbids are allowed in the new file; .cfn keeps the bound",
-            stacklevel=5,
+        raise InputError(
+            "UAI and LG files have no bound on the total cost, so they could allow labellings "
+            "that the bound forbids; .cfn keeps the bound"
         )
     scopes, tables = _uai_tables(factors, shapes)
     yield from ["MARKOV", str(len(factors.counts)), _spaced(factors.counts.tolist())]

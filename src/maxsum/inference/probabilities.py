@@ -51,6 +51,7 @@ def find_marginals(
     callback: Callable[[Marginals], bool | None] | None = None,
     largest_table: float = np.inf,
 ) -> Marginals:
+    packed(problem).origin.refuse_projection()
     shapes = _edge_shapes(problem)
     try:
         run = Summation(PreparedProblem(packed(problem)), budget, has_edges=shapes is not None)
@@ -91,6 +92,7 @@ def sample_labellings(
         work_limit: As in `marginals`.
     """
     own, n = packed(checked(problem)), as_count(n, "n")
+    own.origin.refuse_projection()
     check_size(n * own.n_variables, f"{n:,} samples")
     budget, rng = Budget(time_limit, work_limit), make_rng(random_state)
     try:
