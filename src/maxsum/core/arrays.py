@@ -1,6 +1,7 @@
 """Array types, and the conversions that guard the door."""
 
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from itertools import pairwise
@@ -37,9 +38,14 @@ def on_host(values: Any) -> Any:
         return values
     if not any(issubclass(kind, torch.Tensor) for kind in set(map(type, values))):
         return values
-    # A tensor that is listed several times stays one array.
-    arrays = {key: on_host(item) for key, item in {id(item): item for item in values}.items()}
-    return [arrays[id(item)] for item in values]
+    return map_distinct(on_host, values)
+
+
+def map_distinct(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """An array that is listed several times is converted once, and so stays one array."""
+    distinct = {id(item): item for item in items}
+    converted = {key: function(item) for key, item in distinct.items()}
+    return [converted[id(item)] for item in items]
 
 
 def as_floats(values: Any, what: str) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, as_floats, on_host, piece_at, starts_of
+from maxsum.core.arrays import Floats, Ints, as_floats, map_distinct, on_host, piece_at, starts_of
 from maxsum.core.distances import Distance, Potts, penalty_of, table_by_distance
 from maxsum.core.errors import InputError
 from maxsum.core.fields import Field
@@ -31,10 +31,7 @@ def with_masked_forbidden(scores: Any, sign: float) -> Any:
         return np.where(scores.mask, -sign * np.inf, scores.data)
     if not isinstance(scores, list | tuple) or np.ma.MaskedArray not in map(type, scores):
         return scores
-    # An array that is listed several times stays one array.
-    distinct = {id(item): item for item in scores}
-    filled = {key: with_masked_forbidden(item, sign) for key, item in distinct.items()}
-    return [filled[id(item)] for item in scores]
+    return map_distinct(lambda item: with_masked_forbidden(item, sign), scores)
 
 
 def pack_field(graph: Graph, unary: Any, pairwise: Any, sign: float) -> Field | None:
