@@ -14,6 +14,8 @@ from maxsum.torch.semiring import is_allowed
 # Ours, and the `ignore_index` of PyTorch's losses.
 UNLABELLED = -1, -100
 SCORE_RULE = "a score must be finite or -inf"
+LABEL_RULE = "must be from 0 to {last}, or -1 or -100 for unlabelled"
+WEIGHT_RULE = "must be finite and at least 0"
 FORBIDDEN_LABELS = "the labels break a constraint, or a score of -inf forbids them"
 NO_LABELLING = "no allowed labelling exists"
 
@@ -98,12 +100,8 @@ def allowed_by(labels: Tensor, is_real: Tensor, k: int, what: str) -> Tensor:
     labels = labels if labels.is_floating_point() else labels.long()
     is_free = (labels == UNLABELLED[0]) | (labels == UNLABELLED[1]) | ~is_real
     allowed = (labels[..., None] == torch.arange(k, device=labels.device)) | is_free[..., None]
-    insist(allowed.any(2), f"{what} {label_rule(k)}")
+    insist(allowed.any(2), f"{what} {LABEL_RULE.format(last=k - 1)}")
     return allowed
-
-
-def label_rule(k: int) -> str:
-    return f"must be from 0 to {k - 1}, or -1 or -100 for unlabelled"
 
 
 def as_flags(mask: Tensor | None, scores: Tensor) -> Tensor:
@@ -130,7 +128,7 @@ def labels_on_host(labels: Tensor, is_real: Flags, k: int, what: str) -> Ints:
     given = as_array(labels)
     is_known = (given >= 0) & (given < k) & (given == np.floor(given))
     is_fit = is_known | (given == UNLABELLED[0]) | (given == UNLABELLED[1]) | ~is_real
-    require(is_fit, given, what, label_rule(k))
+    require(is_fit, given, what, LABEL_RULE.format(last=k - 1))
     return np.where(is_known, given, -1).astype(np.int64)
 
 

@@ -8,14 +8,14 @@ from torch import Tensor
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.torch import tensors
 from maxsum.torch.fused.semiring import FORBIDDEN
-from maxsum.torch.tensors import FORBIDDEN_LABELS, NO_LABELLING, SCORE_RULE
+from maxsum.torch.tensors import FORBIDDEN_LABELS, LABEL_RULE, NO_LABELLING, SCORE_RULE, WEIGHT_RULE
 
 _RULES = (
     f"node scores: {SCORE_RULE}",
     f"pair scores: {SCORE_RULE}, and a weight finite",
-    "labels must be from 0 to {last}, or -1 or -100 for unlabelled",
+    f"labels {LABEL_RULE}",
     "each set in tags must hold a label",
-    "node_weight must be finite and at least 0",
+    f"node_weight {WEIGHT_RULE}",
     FORBIDDEN_LABELS,
     NO_LABELLING,
 )

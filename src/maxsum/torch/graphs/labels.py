@@ -8,7 +8,7 @@ from maxsum.core.arrays import Ints, first_true
 from maxsum.core.errors import InputError, NoLabellingError, located
 from maxsum.learning.batch.examples import Examples, new_examples
 from maxsum.torch.graphs.outputs import Outputs
-from maxsum.torch.tensors import NO_LABELLING, as_array, labels_on_host, require
+from maxsum.torch.tensors import NO_LABELLING, WEIGHT_RULE, as_array, labels_on_host, require
 
 
 def read_examples(outputs: Outputs, labels: Any, margin: float, node_weight: Any) -> Examples:
@@ -19,7 +19,7 @@ def read_examples(outputs: Outputs, labels: Any, margin: float, node_weight: Any
     if node_weight is not None:
         weight = as_array(node_weight)
         is_fit = ((weight >= 0) & (weight < np.inf)) | ~is_real
-        require(is_fit, weight, "node_weight", "must be finite and at least 0")
+        require(is_fit, weight, "node_weight", WEIGHT_RULE)
         costs *= weight[is_real]
 
     if outputs.w.min(initial=0) == -np.inf:

@@ -65,7 +65,7 @@ def _both_sides(call: LossCall, is_real: Tensor) -> Tensor:
     allowed = tensors.allowed_by(call.labels.to(unary.device), is_real, unary.shape[2], "labels")
     weight = unary.new_ones(()) if call.node_weight is None else call.node_weight.to(unary)
     weight = torch.where(is_real, weight, 0.0)
-    insist((weight >= 0) & (weight < torch.inf), "node_weight must be finite and at least 0")
+    insist((weight >= 0) & (weight < torch.inf), f"node_weight {tensors.WEIGHT_RULE}")
     unary = finite(tensors.levelled(unary, is_real)[0])
     costs = torch.where(allowed, 0.0, call.margin * weight[..., None])
     return torch.stack([unary + costs, torch.where(allowed, unary, FORBIDDEN)])
