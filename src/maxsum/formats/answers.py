@@ -54,9 +54,9 @@ def _from_solver(lines: list[tuple[bytes, bytes]], name: str, n_variables: int) 
     score = 0.0 - int(costs[-1]) if costs else None
     if len(values) == 1 and len(values[0]) == n_variables and not values[0].strip(b"01"):
         return Answer([digit - ord("0") for digit in values[0]], status, score)
-    literals = [int(own) if re.fullmatch(rb"-?\d{1,10}", own) else -(1 << 40) for own in values]
-    literals = sorted(filter(None, literals), key=abs)
-    if [*map(abs, literals)] != [*range(1, n_variables + 1)]:
+    are_literals = all(re.fullmatch(rb"-?\d{1,10}", own) for own in values)
+    literals = sorted(filter(None, map(int, values)), key=abs) if are_literals else None
+    if literals is None or [*map(abs, literals)] != [*range(1, n_variables + 1)]:
         raise InputError(
             f"{name}: the values after v must be a string of {n_variables} zeros and ones, "
             "or one literal for each variable"
