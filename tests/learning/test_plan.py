@@ -7,6 +7,7 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from support.combinations import FEATURES, LEARNERS, MARK, PAGE, is_refused, tables
 from support.training import noisy_chains
@@ -26,6 +27,7 @@ OPTIONS = LEARNERS | {
     "supermodular": {"supermodular": True},
     "seen_pairs_only": {"seen_pairs_only": True},
     "transformer": {"transformer": StandardScaler()},
+    "node_model": {"node_model": LogisticRegression()},
     "class_weight": {"class_weight": {1: 1.5}},
     plan.F1: {"class_weight": "f1"},
     "l1": {"l1": 0.1},
@@ -95,7 +97,7 @@ def test_a_pair_that_is_refused_is_named(pair):
     with pytest.raises(ms.InputError) as caught:
         accuracy(pair, noise=0.8)
     names = [name.removeprefix("learner=") for name in pair]
-    if "partial_fit" in pair:
+    if "partial_fit" in pair and pair[0] in LEARNERS:
         names = ["needs all its examples at once"]
     assert all(name in str(caught.value) for name in names)
 

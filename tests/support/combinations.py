@@ -24,6 +24,7 @@ FEATURES = [
     "supermodular",
     "seen_pairs_only",
     "transformer",
+    "node_model",
     "class_weight",
     plan.F1,
     "l1",

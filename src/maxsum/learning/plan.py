@@ -8,6 +8,7 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from maxsum.core.errors import InputError
+from maxsum.learning.features.stacking import NodeScores
 from maxsum.learning.learners.base import Learner
 from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Factored, Joint, Parametrisation
@@ -18,6 +19,7 @@ F1, LEARNED_PENALTY, UNKNOWN_GRAPH = 'class_weight="f1"', 'penalty="learn"', 'gr
 DISTANCE, WEIGHTS = "a distance penalty", "sample_weight or node_weight"
 MULTILABEL, FIRST_BATCH = "multi-label data", "the first partial_fit"
 HOPS = "a model that has the neighbours' features"
+TREES = "a model that has chosen boosted trees"
 
 _USE_MARGIN = 'use learner="margin"'
 # feature: the attribute of `Learner` that says if it has it, and what to tell the user if not
@@ -91,13 +93,26 @@ CONFLICTS: list[tuple[str, tuple[str, ...], str]] = [
         "it alone reads the features. A transformer can go into a Pipeline with it",
     ),
     (
+        TREES,
+        ("warm_start", "partial_fit"),
+        'they cannot learn on. Fit anew with unary="linear", and go on from that',
+    ),
+    (
         HOPS,
         ("memory",),
         "their means are taken in memory, so go on from it without a budget",
     ),
     (
         "JointFeatures",
-        ("hidden_states", "transformer", "seen_pairs_only", DISTANCE, UNKNOWN_GRAPH, F1),
+        (
+            "hidden_states",
+            "transformer",
+            "node_model",
+            "seen_pairs_only",
+            DISTANCE,
+            UNKNOWN_GRAPH,
+            F1,
+        ),
         "they state their own graph and scores",
     ),
 ]
@@ -126,6 +141,7 @@ SKIPS: list[tuple[tuple[str, ...], tuple[str, ...], str]] = [
     (("partial_fit",), ("calibration",), "the weights may have seen any batch before"),
     (("validation",), ("calibration",), "its samples give the temperatures instead"),
 ]
+_LINEAR = "alpha", "gap_tol", "l1", "unary_penalty", "hidden_states", "checkpoint"
 ONLY_MARGIN = 'the stages serve only "margin"'
 
 
@@ -137,6 +153,7 @@ class Facts(NamedTuple):
     is_partial: bool = False
     is_continued: bool = False
     has_validation: bool = False
+    has_checkpoint: bool = False
     form: Parametrisation | None = None
     has_constraints: bool = False
     has_weights: bool = False
@@ -151,6 +168,21 @@ def plan_fit(options: Options, facts: Facts) -> dict[str, str]:
     is_textbook = name == "ste" and options.settings.ste_solver == "perceptron"
     name = 'ste_solver="perceptron"' if is_textbook else f'"{name}"'
     return plan_features(_features(options, facts), options.learner, name)
+
+
+def why_no_trees(options: Options, facts: Facts) -> str | None:
+    """Why boosted trees may not take the place of the linear scores, if they may not."""
+    features, given = _features(options, facts), options.given
+    is_stated = {
+        "unary": given["unary"] != "auto",
+        "min_count": options.min_count > 1,
+        "warm_start": given["warm_start"],
+        "learner": not options.learner.adapts,
+    }
+    causes = [name for name, is_so in is_stated.items() if is_so]
+    refused = (name for first, others, _ in CONFLICTS if first == "node_model" for name in others)
+    causes += [name for name in (*_LINEAR, *refused) if name in features]
+    return f"{causes[0]}: that is for linear scores" if causes else None
 
 
 def plan_features(features: Set[str], learner: type[Learner], name: str) -> dict[str, str]:
@@ -194,6 +226,7 @@ def _features(options: Options, facts: Facts) -> set[str]:
         UNKNOWN_GRAPH: options.learns_graph and not facts.is_continued,
         "transformer": model.transformer is not None and not facts.is_continued,
         "node_model": model.node_model is not None,
+        TREES: isinstance(getattr(facts.form, "encoder", None), NodeScores) and facts.is_continued,
         HOPS: isinstance(facts.form, Factored) and facts.form.hops > 0,
         "time_limit": options.time_limit is not None,
         "JointFeatures": isinstance(facts.form, Joint),
@@ -201,6 +234,7 @@ def _features(options: Options, facts: Facts) -> set[str]:
         "memory": facts.has_memory,
         "client": facts.has_client,
         "validation": facts.has_validation,
+        "checkpoint": facts.has_checkpoint,
         "partial_fit": facts.is_partial,
         FIRST_BATCH: facts.is_partial and not facts.is_continued,
         "warm_start": facts.is_continued,

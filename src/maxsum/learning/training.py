@@ -30,13 +30,15 @@ from maxsum.learning.options import Options, penalised
 from maxsum.learning.parametrisation.known_labels import KnownLabels, remember
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.parametrisation.multilabel import MultiLabel
+from maxsum.learning.parametrisation.stacked import Stacked
 from maxsum.learning.persistence.checkpoint import Checkpoint
-from maxsum.learning.plan import Facts, plan_fit
+from maxsum.learning.plan import Facts, plan_fit, why_no_trees
 from maxsum.learning.pruning import pruned, unpruned
 from maxsum.learning.shards.preparation import plan_reading, read
 from maxsum.learning.shards.reading import ReadingPlan, fingerprint_examples
 from maxsum.learning.shards.source import Source
 from maxsum.learning.shards.splitting import split_into_shards
+from maxsum.learning.shards.trees import suits_trees, with_trees_if_better
 from maxsum.learning.structure.discovery import with_learned_graph
 from maxsum.learning.tuning.calibration import Calibration, calibrate, final_temperatures, probe
 from maxsum.learning.tuning.choice import Choice
@@ -53,7 +55,7 @@ from maxsum.learning.tuning.trials import TrialSetup
 # Window features are 0 or 1, and a margin is 1, so smaller weights hardly ever change a label.
 _LEAST_WINDOW_WEIGHT = 0.02
 # The shares of `time_limit` by which these stages must be over. The epochs get what is left.
-_READING_SHARE, _SEARCH_SHARE, _CALIBRATION_SHARE = 0.5, 0.6, 0.75
+_TREES_SHARE, _READING_SHARE, _SEARCH_SHARE, _CALIBRATION_SHARE = 0.3, 0.5, 0.6, 0.75
 
 
 class Job(NamedTuple):
@@ -82,7 +84,7 @@ def learn(
     previous, store, checkpoint = job.previous, job.store, job.checkpoint
     deadline = job.deadline or deadline_in(options.time_limit)
     facts = Facts(bool(store.budget), bool(job.client), job.is_partial, previous is not None)
-    facts = facts._replace(has_validation=job.validate is not None)
+    facts = facts._replace(has_validation=job.validate is not None, has_checkpoint=bool(checkpoint))
     plan_fit(options, facts)
     _require_same_shape(previous, options)
     homes, known = checkpoint.split if checkpoint else None, _known(job)
@@ -97,10 +99,13 @@ def learn(
             plan_fit(options, facts._replace(has_constraints=any([options.constraints, *own])))
             reading = with_learned_graph(sources.local(), reading, job.is_partial, deadline)
         lone = sources.local() if split.n_samples == 1 and not job.client else None
+        no_trees = dict[str, str]()
+        if lone and previous is None and suits_trees(lone, reading):
+            reading, no_trees = _with_trees(lone, reading, why_no_trees(options, facts), deadline)
         (shards, form), classes = read(sources, reading), reading.classes
         has_constraints, has_weights, has_cycles = np.any(shards.each(_findings), axis=0).tolist()
         has_weights |= split.size != summarise(shards).n_samples
-        skipped = plan_fit(
+        skipped = no_trees | plan_fit(
             options, facts._replace(has_constraints=has_constraints, has_weights=has_weights)
         )
         validation = job.validate(form, classes, None) if job.validate else None
@@ -191,6 +196,8 @@ def learn(
     earlier = previous.temperatures if previous else None
     temperatures = final_temperatures(choice, options, scale, earlier)
     weights, encoder = restriction.model_weights(weights), getattr(form, "encoder", None)
+    if isinstance(form, Stacked):
+        form, weights = form.plain(weights)
     model = Model(classes, form, weights, ending, history, 1.0, notes, state).at(temperatures)
     if isinstance(encoder, Window) and "pruning" not in skipped and not options.settings.l1:
         model = pruned(model, _LEAST_WINDOW_WEIGHT)
@@ -214,6 +221,16 @@ def _plan_reading(
             return plan_reading(sources, options, known, store)
     except LimitReached:
         raise InputError("time_limit ran out before there was any model: raise it") from None
+
+
+def _with_trees(
+    source: Source, reading: ReadingPlan, why_not: str | None, deadline: Deadline
+) -> tuple[ReadingPlan, dict[str, str]]:
+    """The plan, and a note for `skipped_` if trees were not tried."""
+    if why_not is None:
+        with suppress(LimitReached), metered_by(deadline.share(_TREES_SHARE).check):
+            return with_trees_if_better(source, reading), {}
+    return reading, {"trees": why_not or "time_limit"}
 
 
 def _known_labels(

@@ -84,10 +84,7 @@ def test_a_partly_labelled_image_is_cross_fitted_by_its_labelled_pixels():
     model = fit(
         LogisticRegression(), ([image], [np.where(rng.random((24, 24)) < 0.4, truth, None)])
     )
-    assert (
-        model.score([image], [truth])
-        > model.node_model_.score(image.reshape(-1, 1), truth.ravel()) + 0.1
-    )
+    assert model.score([image], [truth]) > np.mean((image[..., 0] > 0.5) == truth) + 0.1
 
 
 def test_a_frozen_model_is_used_as_it_is():

@@ -1,20 +1,16 @@
 """The estimator: its options, and fitting."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from maxsum._compat import classifier_state
-from maxsum.core.arrays import Floats
 from maxsum.learning.estimators.parameters import DEFAULTS
 from maxsum.learning.estimators.predictor import Predictor
 from maxsum.learning.features.stacking import NodeScores
-from maxsum.learning.model import Model
 from maxsum.learning.options import parse_options
-from maxsum.learning.parametrisation.stacked import Stacked
 from maxsum.learning.training import Job, learn
 
 
@@ -44,8 +40,9 @@ class MaxSumClassifier(Predictor, BaseEstimator):  # type: ignore[misc]
         contrast: Give each edge of an image the features exp(−β d² / mean d²) for β = 0, ½ and 4,
             where d is the distance between its ends' channels, and the mean is over the image.
         unary: "linear" in the features, a "table" q(x, y) of discrete inputs, or a
-            "table_per_node"; "auto" picks one of the first two. "window" and "window+spelling"
-            make word-window features from raw tokens.
+            "table_per_node"; "auto" picks one of the first two, or on one large graph boosted
+            trees, if held-out nodes clearly favour them. "window" and "window+spelling" make
+            word-window features from raw tokens.
         transformer: A scikit-learn transformer to fit and apply to the node features.
         node_model: A scikit-learn classifier that scores each node from its features. It is
             cross-fitted, so that the edges learn from honest scores, unless it is a
@@ -146,12 +143,6 @@ class MaxSumClassifier(Predictor, BaseEstimator):  # type: ignore[misc]
         if not isinstance(encoder := self._factored.encoder, NodeScores):
             raise AttributeError("only a model with a node_model has node_model_")
         return encoder.model
-
-    def _keep(self, model: Model, phi: list[Floats] | None = None) -> None:
-        if isinstance(model.parametrisation, Stacked):
-            form, weights = model.parametrisation.plain(model.weights)
-            model = replace(model, parametrisation=form, weights=weights)
-        super()._keep(model, phi)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Options that the pickle predates take their defaults."""

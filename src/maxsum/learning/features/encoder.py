@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, as_floats, is_sparse
+from maxsum.core.graph import Graph
 from maxsum.learning.features.keys import Chunk
 
 
@@ -16,6 +17,10 @@ class Encoder(ABC):
     @abstractmethod
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
         """The rows of all samples, a few at a time. `grow` lets new names in."""
+
+    def node_chunks(self, samples: list[Any], graphs: list[Graph], grow: bool) -> Iterator[Chunk]:
+        """`chunks`, for an encoder that may also read a node's neighbours."""
+        return self.chunks(samples, grow)
 
     @abstractmethod
     def names(self, keys: list[int]) -> list[Any]:

@@ -109,6 +109,16 @@ def with_rows(frame: Any, columns: list[Any], rows: Ints, as_categories: bool) -
     return own.with_columns(own.get_column(name).cast(nw.Categorical) for name in texts).to_native()
 
 
+def with_new_columns(frame: Any, columns: dict[str, Floats]) -> Any:
+    """All names become text, since scikit-learn takes no mixture of types."""
+    import narwhals as nw
+
+    own = opened(frame)
+    own = own.rename({name: str(name) for name in own.columns})
+    new = (nw.new_series(*column, backend=own.implementation) for column in columns.items())
+    return own.with_columns(new).to_native()
+
+
 def kinds_of(frame: Any) -> dict[Any, str | None]:
     """Of each column's values, whether or not they are categories."""
     own = opened(frame)

@@ -1,12 +1,18 @@
 """The node scores of `node_model=`: which candidate gives them, and how they are mixed."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from maxsum.core.arrays import Floats, Ints
+from maxsum.core.graph import Graph
+from maxsum.learning.features.keys import Chunk
+from maxsum.learning.features.matrices import Columns
+from maxsum.learning.features.neighbours import MOST_HOPS, hops_for_rows, with_means
 from maxsum.learning.features.node_models import cross_fitted, fitted, is_frozen, log_probabilities
 from maxsum.learning.features.transformed import Transformed
 from maxsum.learning.features.vocabulary import Vocabulary
@@ -18,18 +24,32 @@ _MOST_MIXED, _MIXING_PENALTIES = 4000, (30.0, 3.0)
 _MOST_COMPARED, _WIDEST_STEP = 9000, 6
 
 
+class _Trial(NamedTuple):
+    model: Any
+    hops: int
+    logs: Floats  # cross-fitted
+    clones: list[Any]
+
+
 class NodeScores(Transformed):
     """A column for each class: a classifier's log-probabilities, times the matrix `mixing`.
 
     If comparing candidates has left `clones`, fitted to few rows and so quick to ask, their mean
     counts half. Each has missed some sequences, so that steadies the scores on new ones.
+    With `hops`, the classifier also reads the means of the neighbours' features.
     """
 
     def __init__(
-        self, transformer: Any, classes: list[Any], mixing: Any, clones: Any = (), **inputs: Any
+        self,
+        transformer: Any,
+        classes: list[Any],
+        mixing: Any,
+        clones: Any = (),
+        hops: int = 0,
+        **inputs: Any,
     ) -> None:
         super().__init__(transformer, len(classes), cross_fitted={}, **inputs)
-        self._clones = list(clones)
+        self._clones, self.hops = list(clones), range(MOST_HOPS + 1).index(hops)
         self._classes, self.mixing = list(classes), np.array(mixing, float)
         if self.mixing.shape != (len(classes), len(classes)) or not np.isfinite(self.mixing).all():
             raise ValueError("the mixing of its node model does not fit its classes")
@@ -43,29 +63,42 @@ class NodeScores(Transformed):
         folds: Ints,
         vocabulary: Vocabulary,
         weights: Floats,
+        graph: Graph | None = None,
     ) -> "NodeScores":
-        """With the candidate that does best on the `folds`, or else the first."""
+        """With the candidate that does best on the `folds`, or else the first.
+
+        Given the `graph` of the only sample, each is also tried with the neighbours' means.
+        """
         classes = vocabulary.as_array()
         # Scikit-learn takes no labels of mixed types, and no tuples.
         classes = np.arange(len(classes)) if classes.dtype == object else classes
         own = cls(None, classes.tolist(), np.eye(len(classes)), **cls.inputs_of(samples))
-        rows, known = own._stack(samples, range(len(samples))), np.flatnonzero(labels >= 0)
+        inputs, known = {0: own._stack(samples, range(len(samples)))}, np.flatnonzero(labels >= 0)
+        if graph is not None and (hops := hops_for_rows(inputs[0], graph.edges)):
+            inputs[hops] = with_means(inputs[0], graph.edges, hops)
 
-        def honest(model: Any, step: int, clones: list[Any] | None = None) -> Floats:
+        def tried(model: Any, hops: int, step: int) -> _Trial:
             if is_frozen(model):
-                return log_probabilities(model, rows, own._classes)
-            some = np.full(len(labels), -1)
+                return _Trial(model, 0, log_probabilities(model, inputs[0], own._classes), [])
+            some, clones = np.full(len(labels), -1), list[Any]()
             some[known[::step]] = labels[known[::step]]
-            return cross_fitted(model, rows, some, folds, classes, weights, clones)
+            logs = cross_fitted(model, inputs[hops], some, folds, classes, weights, clones)
+            return _Trial(model, hops, logs, clones if step > 1 else [])
 
-        step = -(-len(known) // _MOST_COMPARED) if len(candidates) > 1 else 1
-        clones: list[list[Any]] = [[] for _ in candidates]
-        tried = [honest(model, step, own) for model, own in zip(candidates, clones, strict=True)]
-        best = _best([_centred(logs[known]) for logs in tried], labels[known], folds[known])
-        model = candidates[best]
-        logs = tried[best] if step <= _WIDEST_STEP else honest(model, 1)
+        step = -(-len(known) // _MOST_COMPARED) if len(candidates) * len(inputs) > 1 else 1
+        trials = []
+        for model in candidates:
+            trials.append(tried(model, 0, step))
+            for hops in () if is_frozen(model) else [*inputs][1:]:
+                # A classifier may insist on its columns, as one with a mask of categories does.
+                with suppress(ValueError):
+                    trials.append(tried(model, hops, step))
+        scores = [_centred(trial.logs[known]) for trial in trials]
+        best = trials[_best(scores, labels[known], folds[known])]
+        model, own.hops, logs, own._clones = best if step <= _WIDEST_STEP else tried(*best[:2], 1)
+        rows = inputs[own.hops]
         own.mixing = _mixing(_centred(logs[known]), labels[known], folds[known])
-        own._transformer, own._clones = model, clones[best] if 1 < step <= _WIDEST_STEP else []
+        own._transformer = model
         if not is_frozen(model):
             from sklearn.utils import _safe_indexing
 
@@ -80,6 +113,21 @@ class NodeScores(Transformed):
     @property
     def model(self) -> Any:
         return self._transformer
+
+    def node_chunks(self, samples: list[Any], graphs: list[Graph], grow: bool) -> Iterator[Chunk]:
+        return Columns(self.width).chunks([self.scores(samples, graphs, grow)], grow)
+
+    def scores(self, samples: list[Any], graphs: list[Graph], grow: bool) -> Floats:
+        """A row for each node of all the samples."""
+        parts: Iterator[Any] = chain.from_iterable(self._parts(samples, grow))
+        if self.hops and not (grow and self.training_rows is not None):
+            rows = {
+                i: self._stack(samples, range(i, i + 1)) for i, g in enumerate(graphs) if g.n_nodes
+            }
+            parts = (
+                self._transformed(with_means(rows[i], graphs[i].edges, self.hops)) for i in rows
+            )
+        return np.vstack([np.empty((0, self.width)), *parts])
 
     def _transformed(self, rows: Any) -> Any:
         logs = log_probabilities(self._transformer, rows, self._classes)
@@ -98,6 +146,7 @@ class NodeScores(Transformed):
             "classes": self._classes,
             "mixing": self.mixing.tolist(),
             "clones": self._clones,
+            "hops": self.hops,
         }
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from hashlib import blake2b
-from itertools import chain, pairwise
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 import scipy
 
-from maxsum.core.arrays import Floats, is_sparse, starts_of
+from maxsum.core.arrays import is_sparse, starts_of
 from maxsum.core.errors import InputError, in_sample
 from maxsum.learning.features.encoder import count_rows, masked_as_nan, runs
 from maxsum.learning.features.frames import (
@@ -48,7 +48,7 @@ class Transformed(Columns):
     ) -> None:
         super().__init__(width)
         self._transformer, self._frame_columns = transformer, frame_columns
-        self._input = None if input_width is None else Columns(input_width)
+        self._input = None if input_width is None else Columns(input_width, frame_columns)
         self._kinds, self._cross_fitted = kinds, dict(cross_fitted)
 
     @classmethod
@@ -77,13 +77,14 @@ class Transformed(Columns):
             "kinds": kinds_of(first) if is_frame(first) else {},
         }
 
+    def read_frames_by(self, columns: list[Any] | None) -> None:
+        """For one that was fitted to a matrix: the names of its columns in a frame."""
+        assert self._input is not None
+        self._frame_columns = self._input.columns = columns
+
     def chunks(self, samples: list[Any], grow: bool) -> Iterator[Chunk]:
         for parts in self._parts(samples, grow):
             yield from super().chunks(parts, grow)
-
-    def matrix(self, samples: list[Any], grow: bool) -> Floats:
-        """All the rows, if they are dense."""
-        return np.vstack([np.empty((0, self.width)), *chain(*self._parts(samples, grow))])
 
     def _parts(self, samples: list[Any], grow: bool) -> Iterator[list[Any]]:
         if grow and self.training_rows is not None:

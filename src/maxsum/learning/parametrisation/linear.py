@@ -124,7 +124,7 @@ class Factored:
         for i, given in enumerate(samples.features):
             if isinstance(given, JointFeatures):
                 raise located(i, "it is JointFeatures, but the model's samples are not")
-        chunks = self.encoder.chunks(samples.features, grow)
+        chunks = self.encoder.node_chunks(samples.features, samples.graphs, grow)
         return assemble(chunks, self.index, samples.node_start, "node", grow, self.intercept)
 
     def _row_start(self, samples: Samples) -> Ints:

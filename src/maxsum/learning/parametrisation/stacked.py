@@ -15,7 +15,7 @@ from maxsum.learning.parametrisation.linear import Factored
 
 # With more labelled nodes, fewer folds cost less and say as much.
 _FOLDS, _FEWER_FOLDS, _MANY_NODES = 5, 3, 10_000
-_MOST_IN_A_FOLD = 0.8
+_MOST_IN_A_FOLD, _LARGE_GRAPH = 0.8, 1000
 
 
 @dataclass
@@ -45,7 +45,8 @@ class Stacked(Factored):
 
     def _rows(self, samples: Samples, grow: bool) -> Chunk:
         assert isinstance(self.encoder, NodeScores)
-        scores = self.encoder.matrix(samples.features, grow)[:, self.of_states].reshape(-1, 1)
+        scores = self.encoder.scores(samples.features, samples.graphs, grow)
+        scores = scores[:, self.of_states].reshape(-1, 1)
         groups = np.zeros(scores.shape, np.int32)
         if self.intercept:
             scores = np.column_stack([scores, np.ones(len(scores))])
@@ -64,9 +65,18 @@ def stacked(
         if own is not None:
             costs = in_sample(i, read_weights, own, sizes[i], "node_weight")
             weights[samples.node_start[i] : samples.node_start[i + 1]] *= costs
-    encoder = NodeScores.trained(candidates, samples.features, labels, folds, classes, weights)
+    graph = samples.graphs[0] if is_network(samples, labels) else None
+    given = samples.features, labels, folds, classes, weights
+    encoder = NodeScores.trained(candidates, *given, graph)
     index = KeyIndex(np.arange(1 + form.k * form.intercept))
     return Stacked(**vars(replace(form, encoder=encoder, index=index)), of_states=classes.of_states)
+
+
+def is_network(samples: Samples, labels: Ints) -> bool:
+    """Whether it is one graph whose nodes are the items to learn from, unlike one puzzle."""
+    if len(samples.graphs) != 1 or samples.graphs[0]._adjacency.is_forest:
+        return False
+    return bool(labels.min() < 0) or len(labels) >= _LARGE_GRAPH
 
 
 def _folds(samples: Samples, labels: Ints) -> Ints:

@@ -15,7 +15,7 @@ import numpy as np
 
 from maxsum.core.system.metering import LimitReached
 from maxsum.learning.batch.examples import Examples
-from maxsum.learning.features.neighbours import affordable_hops
+from maxsum.learning.features.neighbours import hops_for_batch
 from maxsum.learning.tuning.choice import Choice
 from maxsum.learning.tuning.folds import Fold, make_folds
 from maxsum.learning.tuning.graph_trials import GraphTrials
@@ -51,7 +51,7 @@ def _ever_better(
     """The best choice so far, after each comparison."""
     own = with_hops = GraphTrials(examples, folds, start, setup)
     yield own.alone.chosen
-    for hops in range(affordable_hops(examples.batch, setup.n_tables) if may_hop else 0, 0, -1):
+    for hops in range(hops_for_batch(examples.batch, setup.n_tables) if may_hop else 0, 0, -1):
         wider = GraphTrials(examples, folds, own.alone.choice._replace(hops=hops), setup)
         if is_gain(own.alone.losses - wider.alone.losses, n_errors=1):
             yield (with_hops := wider).alone.chosen
