@@ -1,5 +1,7 @@
 """The soak's problems with factors, by every route that the solver has for them."""
 
+from itertools import islice, takewhile
+
 import numpy as np
 from support.factor_oracles import check_against, random_factor_instance
 from support.oracles import assert_verdict
@@ -7,11 +9,28 @@ from support.oracles import assert_verdict
 import maxsum as ms
 from maxsum.core.factors import linear
 from maxsum.inference.factors import encoding, solve
+from maxsum.inference.pricing import blocks, master
+from maxsum.inference.pricing.search import BranchAndPrice
+from maxsum.inference.runtime.run import finish
 
+
+def price(run):
+    """Branch and price, with no other method to cover for it."""
+    if (own := master.new_master(run, run.factors)) is None:
+        return finish(solve.branch_and_cut(run, run.factors))
+    search = BranchAndPrice(run, own)
+    for steps in search.relax_root(), search.dive(), islice(search.polish(), 5), search.branch():
+        finish(takewhile(lambda _: not run.is_over, steps))
+
+
+PRICED = [(solve, "_search", price), (blocks, "_LONG_LIST", 0), (blocks, "_FEWEST_NODES", 0)]
 ROUTES = {
     "encoded": ("auto", []),
     "halves": ("auto", [(encoding, "_MOST_BOXES", 0)]),
     "HiGHS first": ("auto", [(solve, "_HEAD_START", 0)]),
+    "priced": ("auto", PRICED),
+    "priced, with few arcs": ("auto", [*PRICED, (blocks, "_MOST_ARCS_PER_NODE", 8)]),
+    "priced, with no edges": ("auto", [*PRICED, (master, "_MOST_EDGE_ENTRIES", 0)]),
     "left out": (
         "auto",
         [
@@ -38,7 +57,7 @@ def check_factors(seed, overridden, tally):
     for each in [*seen, result]:
         check_against(scores, each)
     # Two scores that nearly tie can ask for a closer bound than HiGHS's margin allows.
-    is_near = method == "milp" and result.status == "feasible"
+    is_near = result.method == "milp" and result.status == "feasible"
     is_near = is_near and result.bound - result.score <= 1e-8 * np.ptp(scores[scores > -np.inf])
     is_proved = result.status in ("optimal", "infeasible")
     assert limit or method == "dual" or is_proved or is_near, "no proof"

@@ -43,7 +43,7 @@ _SOLVERS: dict[str, Callable[[Run], None]] = {
     "expansion": solve_expansion,
     "milp": solve_milp,
 }
-_DEFAULT_SWEEPS, _SPARSE_DEGREE = 100, 50
+_DEFAULT_SWEEPS, _SPARSE_DEGREE, _WORK_PER_FACTOR_NODE = 100, 50, 2e5
 # A penalty is huge at this multiple of all that the best labelling loses.
 HUGE = 1e4
 # The whole search slows down beside a node with more labels than this.
@@ -191,7 +191,8 @@ def _solve(run: Incumbent, method: str, default_work: float) -> None:
     """`default_work` limits a search that "auto" starts, and grows with a large problem."""
     if isinstance(run, FactorRun):
         if method == "auto":
-            run.budget.set_default(_default_work(run, default_work))
+            least = max(default_work, _WORK_PER_FACTOR_NODE * run.problem.stacks.n_nodes)
+            run.budget.set_default(_default_work(run, least))
         solve_factors(run, "search" if method == "auto" else method, _solve_precisely)
     elif isinstance(run, Run):
         _solve_layout(run, method, default_work)

@@ -1,7 +1,6 @@
-"""The engine on a problem's encoding, taking turns with branch and cut on its factors."""
+"""A problem with factors: its relaxation, the engine on its encoding, and branch and cut."""
 
 from collections.abc import Callable
-from contextlib import closing
 
 import numpy as np
 
@@ -15,12 +14,21 @@ from maxsum.inference.factors.encoding import Encoding
 from maxsum.inference.factors.lagrangian import relax_sums
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.lp.branch_and_cut import branch_and_cut
+from maxsum.inference.pricing.blocks import needs_trellis
+from maxsum.inference.pricing.master import edge_entries, new_master
+from maxsum.inference.pricing.search import BranchAndPrice
 from maxsum.inference.runtime.children import Child
 from maxsum.inference.runtime.run import Run, Steps, finish
+from maxsum.inference.runtime.turns import Turns
 from maxsum.inference.search.engine import searching
 
-# The engine works alone for this long, since HiGHS takes time to load and to set up.
-_HEAD_START = 1e8
+# Encoding a factor takes about this much work for each of its nodes. So does the LP, for each
+# entry of an edge's table.
+_ENCODING_WORK, _RELAXING_WORK = 2e5, 5e3
+# The engine goes first if encoding is quicker than this, since its proofs come with a φ.
+_HEAD_START = 1e7
+# The LP is nearly whole if no more than this share of the nodes have fractions.
+_FEW_FRACTIONS = 0.1
 
 
 def solve_factors(run: FactorRun, method: str, solve_layout: Callable[[Run, str], None]) -> None:
@@ -30,22 +38,28 @@ def solve_factors(run: FactorRun, method: str, solve_layout: Callable[[Run, str]
         return
     if method == "milp":
         finish(branch_and_cut(run, run.factors))
-        return
+    elif method == "search":
+        _search(run)
+    else:
+        encoding, part, child = _encoded(run)
+        with child:
+            _solve_by_name(part, encoding, method, solve_layout)
+        _take_certificate(run, encoding, part)
+
+
+def _encoded(run: FactorRun) -> tuple[Encoding, Run, Child]:
     encoding = Encoding(run.layout, run.factors)
     part = run.part(encoding.layout)
     run.budget.spent += 3000 * (n_factors(encoding.layout) - n_factors(run.layout))
-    child = Child(
-        run,
+    offset, pause = part.stats.top + part.stats.rounding, 11 * run.scoring_work
+    return (
+        encoding,
         part,
-        offset=part.stats.top + part.stats.rounding,
-        is_exact=not encoding.left_out,
-        pause=11 * run.scoring_work,
+        Child(run, part, offset=offset, is_exact=not encoding.left_out, pause=pause),
     )
-    with child:
-        if method == "search":
-            _search(run, encoding, part, child)
-        else:
-            _solve_by_name(part, encoding, method, solve_layout)
+
+
+def _take_certificate(run: FactorRun, encoding: Encoding, part: Run) -> None:
     if part.is_proved and part.has_certificate:
         run.certificate = encoding.certificate(part.phi)
 
@@ -61,29 +75,61 @@ def _solve_by_name(
     solve_layout(part, method)
 
 
-def _search(run: FactorRun, encoding: Encoding, part: Run, child: Child) -> None:
-    left_out, budget = encoding.left_out, run.budget
-    # HiGHS does far better with a sum as one row than with its trellis.
-    soft = [own for own in run.factors if isinstance(own, Distinct) and own.penalty < np.inf]
-    if not (left_out or soft or any(isinstance(factor, Sum) for factor in run.factors)):
-        finish(searching(part))
-        return
-    part.may_use_highs = run.may_use_highs = False
+def _search(run: FactorRun) -> None:
+    """The methods take turns. One with much to set up waits until the others have done as much."""
+    turns, factors = Turns(run), run.factors
+    soft = [own for own in factors if isinstance(own, Distinct) and own.penalty < np.inf]
+    # Sums and automata lose much when they are encoded. Small tables and differences do not.
+    lossy = [own for own in factors if isinstance(own, Sum) or needs_trellis(own)]
+    if not (lossy or soft):
+        turns.add(_searching_encoded(run, turns, is_alone=True))
+    else:
+        run.may_use_highs = False
+        encoding_work = _ENCODING_WORK * sum(len(own.nodes) for own in lossy)
+        relaxing_work = _RELAXING_WORK * edge_entries(run.layout)
+        is_quick = encoding_work < _HEAD_START
+        share = 1.0 if len(run.layout.table) else 0.25
+        engine = _searching_encoded(run, turns, is_alone=False)
+        turns.add(engine, share, wait=0.0 if is_quick else encoding_work)
+        turns.add(_relaxing(run, turns), wait=_HEAD_START * is_quick + relaxing_work)
+    turns.take()
+
+
+def _searching_encoded(run: FactorRun, turns: Turns, is_alone: bool) -> Steps:
+    encoding, part, child = _encoded(run)
+    left_out = encoding.left_out
+    if left_out and is_alone:
+        part.may_use_highs = run.may_use_highs = False
+        turns.add(_relaxing(run, turns), wait=_HEAD_START)
+    soft = (own for own in run.factors if isinstance(own, Distinct) and own.penalty < np.inf)
     for factor in paced(dict.fromkeys([*left_out, *soft])):
         if isinstance(factor, Distinct) and not run.is_over:
             offer_assignment(run, factor.nodes, factor.penalty)
     sums = [factor for factor in left_out if isinstance(factor, Sum)]
-    engine = relax_sums(run, encoding.layout, sums, searching) if sums else searching(part)
-    with closing(branch_and_cut(run, run.factors)) as cutting:
-        # The one that has done less work goes next.
-        turns: dict[Steps, float] = {
-            engine: 0.0,
-            cutting: 10 * _HEAD_START if sums else _HEAD_START,
-        }
-        while turns and not run.is_over:
-            steps, before = min(turns, key=turns.__getitem__), budget.spent
-            has_more = next(steps, False) is None
-            turns[steps] += budget.spent - before
-            if not has_more:
-                del turns[steps]
-            child.report()
+    with child:
+        for _ in relax_sums(run, encoding.layout, sums, searching) if sums else searching(part):
+            child.report_if_due()
+            yield
+    _take_certificate(run, encoding, part)
+
+
+def _relaxing(run: FactorRun, turns: Turns) -> Steps:
+    """The relaxation and a dive. What they show decides who searches on."""
+    if (master := new_master(run, run.factors)) is None:
+        turns.add(branch_and_cut(run, run.factors))
+        return
+    search = BranchAndPrice(run, master)
+    yield from search.relax_root()
+    yield from search.dive()
+    is_nearly_whole = search.fractional_share <= _FEW_FRACTIONS
+
+    def cutting() -> Steps:
+        yield from branch_and_cut(run, run.factors, search.hopeful, not is_nearly_whole)
+
+    if len(master.paths.nodes):
+        turns.add(search.branch(), 2.0)
+        turns.add(search.polish(), 2.0)
+        turns.add(cutting(), 0.5, wait=_ENCODING_WORK * run.problem.stacks.n_nodes)
+    else:
+        turns.add(cutting(), 4.0)
+        turns.add(search.polish(), 0.5, wait=_HEAD_START)

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Generator, Sequence
+from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Ints
+from maxsum.core.arrays import Flags, Ints
 from maxsum.core.factors.base import Factor
 from maxsum.core.layout import Layout, heaviest_labels
 from maxsum.core.normalisation import without_hopeless
-from maxsum.core.system.metering import spend
 from maxsum.inference.csp.domains import building_work
-from maxsum.inference.lp.factors import add_factor, least_entries
+from maxsum.inference.lp.factors import add_factors, least_entries
 from maxsum.inference.lp.highs import PausingSolver
+from maxsum.inference.lp.matrix import Compact
 from maxsum.inference.lp.polytope import compact_polytope
 from maxsum.inference.lp.program import Program
 from maxsum.inference.lp.trust import SCALED_LOSS, margin_of, waive_tiny_costs
@@ -28,7 +29,7 @@ _COLUMN_WORK = 5000.0  # before its first check, however few the rows
 _STEP_WORK = 2e7
 # Our own heuristics are quicker, and HiGHS makes no checks during its own.
 _HEURISTICS = "rens", "rins", "root_reduced_cost", "feasibility_jump"
-_OPTIONS = {"mip_rel_gap": 0.0, "mip_abs_gap": 0.0, "mip_pscost_minreliable": 2}
+_OPTIONS: dict[str, Any] = {"mip_rel_gap": 0.0, "mip_abs_gap": 0.0, "mip_pscost_minreliable": 2}
 
 
 def set_up_work(layout: Layout) -> float:
@@ -40,45 +41,67 @@ def set_up_work(layout: Layout) -> float:
     return _SET_UP_WORK * float(2 * entries + len(layout.unary) + layout.slot_start[-1] / 2)
 
 
-def branch_and_cut(run: Run, factors: Sequence[Factor] = ()) -> Steps:
-    """A caller that does not exhaust these steps must close them, which ends HiGHS's thread."""
-    loss = np.inf
+def branch_and_cut(
+    run: Run, factors: Sequence[Factor] = (), hopeful: Flags | None = None, presolves: bool = True
+) -> Steps:
+    """A caller that does not exhaust these steps must close them, which ends HiGHS's thread.
+
+    Args:
+        hopeful: The only labels that a labelling can have if it beats the best one.
+        presolves: Whether HiGHS's presolve is worth its time.
+    """
+    loss, layout = np.inf, run.layout
+    if hopeful is not None:
+        layout = layout._replace(unary=np.where(hopeful, layout.unary, -np.inf))
+    options = _OPTIONS if presolves else _OPTIONS | {"presolve": "off"}
     excluded: list[Ints] = []
     # A much better labelling shows that the scale was too coarse for a proof.
     while not run.is_over and (closer := min(-run.value, run.depth) or 1.0) < loss / 2:
         loss = closer
-        if (flattered := (yield from _solve_at_scale(run, factors, loss, excluded))) is not None:
+        if (program := _program(run, layout, factors, excluded)) is None:
+            return
+        if (flattered := (yield from _solve_at_scale(run, program, loss, options))) is not None:
             excluded.append(flattered)
             loss = np.inf
 
 
-def _solve_at_scale(
-    run: Run, factors: Sequence[Factor], loss: float, excluded: list[Ints]
-) -> Generator[None, None, Ints | None]:
-    """Returns HiGHS's optimum if that is worth less than it thinks, so that it can be excluded."""
-    budget, most_loss = run.budget, -run.value * (1 + 1e-9)
-    if not budget.has_time_for(50 * building_work(run.layout)):
+def _program(
+    run: Run, layout: Layout, factors: Sequence[Factor], excluded: list[Ints]
+) -> Program | None:
+    if not run.budget.has_time_for(50 * building_work(layout)):
         return None
+    most_loss = -run.value * (1 + 1e-9)
     program = compact_polytope(
-        run.layout if run.labels is None else without_hopeless(run.layout, most_loss)
+        layout if run.labels is None else without_hopeless(layout, most_loss)
     )
-    for factor in factors:
-        if not _is_affordable(budget, program, more := least_entries(factor)):
-            return None
-        spend(1e5 + 50.0 * more, at_once=True)
-        add_factor(factor, program)
+    if not _is_affordable(run.budget, _size(0, sum(map(least_entries, factors))), 0):
+        return None
+    add_factors(factors, program, may_share_rows=True)
     for labels in excluded:
         row = program.add_rows(1, 0, len(labels) - 1)
-        program.add_entries(row, run.layout.label_start[:-1] + labels, 1)
-    scale = float(np.ldexp(SCALED_LOSS, -max(np.frexp(loss)[1], -900)))
-    if not _is_affordable(budget, program):
+        program.add_entries(row, layout.label_start[:-1] + labels, 1)
+    return program
+
+
+def _solve_at_scale(
+    run: Run, program: Program, loss: float, options: dict[str, Any]
+) -> Generator[None, None, Ints | None]:
+    """Returns HiGHS's optimum if that is worth less than it thinks, so that it can be excluded."""
+    budget, starts = run.budget, program.label_start
+    if not budget.has_time_for(100.0 * program.n_entries):
         return None
-    size = _size(program)
-    budget.spent += _SET_UP_WORK * size
-    model = program.for_highs(scale, most_loss)
+    scale = float(np.ldexp(SCALED_LOSS, -max(np.frexp(loss)[1], -900)))
+    compact = Compact(program.matrix(scale, -run.value * (1 + 1e-9)), starts)
+    # HiGHS gives no solution of an empty programme, so it gets the first column in any case.
+    columns = np.union1d(np.flatnonzero(compact.matrix.most), 0)
+    model, offset = compact.matrix.only(columns), compact.offset
+    n_rows = max(len(model.low) - (len(starts) - 1 - len(compact.base)), 0)
+    if not _is_affordable(budget, size := _size(n_rows, len(model.rows)), len(columns)):
+        return None
+    budget.spent += _SET_UP_WORK * size / (4 if "presolve" in options else 1)
     margin = margin_of(model, scale if run.stats.is_whole else None)
-    waived, cutoff = waive_tiny_costs(model), -run.target * scale + 2 * margin
-    options = _OPTIONS | {"objective_bound": cutoff, "time_limit": max(budget.seconds_left, 0) + 1}
+    waived, cutoff = waive_tiny_costs(model), -run.target * scale - offset + 2 * margin
+    options = options | {"objective_bound": cutoff, "time_limit": max(budget.seconds_left, 0) + 1}
     if run.labels is not None:
         options |= {f"mip_heuristic_run_{name}": False for name in _HEURISTICS}
     solver = PausingSolver(model, options)
@@ -88,29 +111,29 @@ def _solve_at_scale(
             check_work = size * (_NODE_WORK if solver.n_nodes else _ROOT_WORK)
             checks = 1 + int(min(_STEP_WORK, budget.work_left) / check_work)
             budget.spent += check_work * solver.step(checks, budget.seconds_left)
-            (solution, solver.solution), bound = (solver.solution, None), solver.bound
+            (solution, solver.solution), least = (solver.solution, None), min(solver.bound, cutoff)
             if solution is not None:
-                found = heaviest_labels(run.layout.label_start, solution[: len(run.layout.unary)])
-                run.offer_labels(found)
-            run.offer_bound(SearchBound((margin - min(bound, cutoff)) / scale, rests_on_highs=True))
+                run.offer_labels(
+                    found := heaviest_labels(starts, compact.shares(columns, solution))
+                )
+            run.offer_bound(SearchBound((margin - least - offset) / scale, rests_on_highs=True))
             yield
     finally:
         solver.close()
-    return found if -np.inf < solver.bound < -run.value * scale - margin - waived else None
+    return found if -np.inf < solver.bound + offset < -run.value * scale - margin - waived else None
 
 
-def _size(program: Program, more_entries: int = 0) -> float:
-    n_rows = program.n_rows - (len(program.label_start) - 1)
-    cost = min(max(math.sqrt(n_rows / _USUAL_ROWS), 0.05), 3)
-    return (program.n_entries + more_entries + 100) * cost
+def _size(n_rows: int, n_entries: int) -> float:
+    """`n_rows` leaves out those that give each node one label."""
+    return (n_entries + 100) * min(max(math.sqrt(n_rows / _USUAL_ROWS), 0.05), 3)
 
 
-def _is_affordable(budget: Budget, program: Program, more_entries: int = 0) -> bool:
+def _is_affordable(budget: Budget, size: float, n_columns: int) -> bool:
     """HiGHS may be far quicker than its estimate, so the clock refuses only what is hopeless."""
-    work = _SET_UP_WORK * _size(program, more_entries)
+    work = _SET_UP_WORK * size
     if budget.work_left < work:
         budget.fall_short("work_limit")
-    elif 1e9 * budget.seconds_left < max(work / 10, _COLUMN_WORK * program.n_columns):
+    elif 1e9 * budget.seconds_left < max(work / 10, _COLUMN_WORK * n_columns):
         budget.fall_short("time_limit")
     else:
         return True

@@ -1,6 +1,9 @@
 """The rows and columns for each kind of factor. Their number follows the factor's description."""
 
+from collections.abc import Sequence
 from functools import singledispatch
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -14,22 +17,34 @@ from maxsum.core.factors.tables import DenseTable, ListedTable
 from maxsum.core.factors.trellis import ANY_LABEL
 from maxsum.core.system.metering import paced, spend
 from maxsum.inference.lp.program import Program
+from maxsum.inference.lp.sums import add_sums
 
-# With larger numbers in a row, HiGHS's tolerances make it prove what is false.
-_LARGEST_TERM, _LARGEST_ROOT = 1 << 20, 1 << 9
-_FURTHEST = 4096
+
+def add_factors(factors: Sequence[Factor], program: Program, may_share_rows: bool = False) -> Ints:
+    """Returns the factor of each new row. Two sums with the same terms may be let share one."""
+    is_sum = np.array([type(factor) is Sum for factor in factors], bool)
+    sums: list[Any] = [*compress(factors, is_sum.tolist())]
+    owners = [np.flatnonzero(is_sum)[add_sums(sums, program, may_share_rows) if sums else []]]
+    for i in np.flatnonzero(~is_sum).tolist():
+        before = program.n_rows
+        spend(1e5 + 50.0 * least_entries(factors[i]), at_once=True)
+        _add_factor(factors[i], program)
+        owners.append(np.full(program.n_rows - before, i))
+    return np.concatenate(owners)
 
 
 @singledispatch
-def add_factor(factor: Factor, program: Program) -> None:
+def _add_factor(factor: Factor, program: Program) -> None:
     """Its scores are counted from the top of its extent."""
     raise NotImplementedError(type(factor))
 
 
 def least_entries(factor: Factor) -> int:
-    """What a table adds at least, which is known before it is written out."""
+    """What it adds at least, which is known before it is written out."""
     if isinstance(factor, DenseTable | ListedTable):
         return int(np.count_nonzero(factor.scores > -np.inf)) * len(factor.nodes)
+    if isinstance(factor, Regular):
+        return len(factor.scores) * len(factor.nodes)
     return 0
 
 
@@ -46,7 +61,7 @@ def _add_tuples(factor: Factor, program: Program, tuples: Ints, scores: Floats) 
     return columns
 
 
-@add_factor.register
+@_add_factor.register
 def _(factor: DenseTable, program: Program) -> None:
     places = np.flatnonzero(factor.scores > -np.inf)
     tuples, scores = tuples_at(places, factor.counts.tolist()), factor.scores[places]
@@ -54,7 +69,7 @@ def _(factor: DenseTable, program: Program) -> None:
     program.add_entries(program.add_rows(1, 1, 1), columns, 1)
 
 
-@add_factor.register
+@_add_factor.register
 def _(factor: ListedTable, program: Program) -> None:
     (_, top), is_allowed = factor.extent, factor.scores > -np.inf
     columns = _add_tuples(
@@ -70,43 +85,7 @@ def _(factor: ListedTable, program: Program) -> None:
     program.add_entries(rows, other, 1)
 
 
-@add_factor.register
-def _(factor: Sum, program: Program) -> None:
-    """Large terms are counted in a coarser unit, and rounded so that no tuple scores less."""
-    # Each node takes one label, so its lowest term can move into the limits.
-    lowest = np.minimum.reduceat(factor.terms, factor.starts[:-1])
-    terms, least = factor.terms - lowest.repeat(factor.counts), int(lowest.sum())
-    unit, span = int(np.gcd.reduce(terms)) or 1, factor.reach[1] - least
-    largest = span * _LARGEST_TERM // _LARGEST_ROOT if factor.power == 2 else int(terms.max())
-    unit *= -(-largest // (unit * _LARGEST_TERM)) or 1
-    # A lower limit on the sum is an upper one on minus the sum.
-    for sign, limit in (1, factor.at_most - least), (-1, least - factor.at_least):
-        if (highest := max(sign * span, 0)) > limit:
-            rounded = int(limit) // unit if factor.penalty == np.inf else -(-int(limit) // unit)
-            # A limit beyond every sum would only be a large number.
-            rounded = max(rounded, min(sign * span, 0) // unit - len(factor.nodes) - _FURTHEST)
-            row = program.add_rows(1, -np.inf, rounded)
-            program.add_entries(row, _labels(factor, program), sign * terms // unit)
-            if factor.penalty < np.inf:
-                _add_excess(factor, program, row, unit, max(highest // unit - rounded, 1))
-
-
-def _add_excess(factor: Sum, program: Program, row: Ints, unit: int, most: int) -> None:
-    """Let a row go over its limit, at the factor's penalty."""
-    score = np.array([-factor.penalty * float(unit) ** factor.power])
-    if factor.power == 0:
-        program.add_entries(row, program.add_columns(score, is_integer=True), -most)
-        return
-    excess = program.add_columns(score * (factor.power == 1), most)
-    program.add_entries(row, excess, -1)
-    if factor.power == 2:
-        ends = np.arange(1, most + 1)
-        chords = program.add_rows(most, -np.inf, ends * (ends - 1))
-        program.add_entries(chords, excess, 2 * ends - 1)
-        program.add_entries(chords, program.add_columns(score, np.inf), -1)
-
-
-@add_factor.register
+@_add_factor.register
 def _(factor: Distinct, program: Program) -> None:
     rows, firsts = program.add_rows(factor.counts.max(), 0, 1), np.zeros_like(factor.counts)
     program.add_entries(rows[ranges(firsts, factor.counts)], _labels(factor, program), 1)
@@ -115,7 +94,7 @@ def _(factor: Distinct, program: Program) -> None:
         program.add_entries(rows, repeats, -1)
 
 
-@add_factor.register
+@_add_factor.register
 def _(factor: Regular, program: Program) -> None:
     """One unit flows through the trellis. Each layer's best arc is moved to 0 by the best scores
     that can follow, so that no column scores more than 0."""

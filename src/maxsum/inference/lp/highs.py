@@ -9,21 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Flags, Floats, Ints
+from maxsum.core.arrays import Floats, Ints
+from maxsum.inference.lp.matrix import Matrix
 
 _POLL_SECONDS = 0.2
 
 
 class _HighsDriver:
-    """`model` comes from `Program.for_highs`, and `options` are HiGHS's own."""
+    """`options` are HiGHS's own."""
 
-    def __init__(self, model: Any, options: dict[str, Any]) -> None:
+    is_relaxed = True
+
+    def __init__(self, model: Matrix, options: dict[str, Any]) -> None:
         import highspy
 
         self._highs: Any = highspy.Highs()
         for name, value in {"output_flag": False, "threads": 1, **options}.items():
             self._highs.setOptionValue(name, value)
-        self._highs.passModel(model)
+        self._highs.passModel(
+            *(len(model.costs), len(model.low), len(model.rows)),
+            *(highspy.MatrixFormat.kColwise, highspy.ObjSense.kMinimize, 0.0),
+            *(model.costs, np.zeros(len(model.costs)), model.most, model.low, model.high),
+            *(model.start, model.rows, model.values, model.is_integer & (not self.is_relaxed)),
+        )
 
     def _run(self) -> None:
         """On Windows, a thread that ends with HiGHS's scheduler still alive can deadlock."""
@@ -66,9 +74,21 @@ class Simplex(_HighsDriver):
         found = self._highs.getSolution()
         return np.array(found.col_value), np.array(found.row_dual) if found.dual_valid else None
 
-    def allow(self, columns: Ints, is_allowed: Flags) -> None:
-        """Let each of these columns range from 0 to 1, or hold it at 0."""
-        self._highs.changeColsBounds(len(columns), columns, 0.0 * columns, 1.0 * is_allowed)
+    def ray(self) -> Floats | None:
+        """If it is infeasible, multipliers of the rows that should show so."""
+        _, has_ray, ray = self._highs.getDualRay()
+        return np.array(ray) if has_ray else None
+
+    def limit(self, columns: Ints, least: Floats, most: Floats) -> None:
+        self._highs.changeColsBounds(len(columns), columns, least, most)
+
+    def add_columns(self, costs: Floats, start: Ints, rows: Ints, values: Floats) -> None:
+        """They range from 0 up."""
+        limits = np.zeros(len(costs)), np.full(len(costs), np.inf)
+        self._highs.addCols(len(costs), costs, *limits, len(rows), start, rows, values)
+
+    def delete_columns(self, columns: Ints) -> None:
+        self._highs.deleteCols(len(columns), columns)
 
     @contextmanager
     def holding(self, column: int, value: int) -> Iterator[None]:
@@ -87,7 +107,9 @@ class PausingSolver(_HighsDriver):
     are the same in every run. Once it has branched, only the first check at each node counts.
     """
 
-    def __init__(self, model: Any, options: dict[str, Any]) -> None:
+    is_relaxed = False
+
+    def __init__(self, model: Matrix, options: dict[str, Any]) -> None:
         super().__init__(model, options)
         self.bound = -np.inf  # on the objective, which is minimised
         self.solution: Floats | None = None

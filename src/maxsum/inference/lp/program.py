@@ -6,6 +6,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.layout import Layout
+from maxsum.inference.lp.matrix import Matrix
 
 
 class Program:
@@ -24,7 +25,7 @@ class Program:
         labels = self.add_columns(layout.unary, is_integer=True)
         self.add_entries(self.add_rows(len(counts), 1, 1).repeat(counts), labels, 1)
 
-    def add_columns(self, scores: Floats, most: float = 1.0, is_integer: bool = False) -> Ints:
+    def add_columns(self, scores: Floats, most: Any = 1.0, is_integer: Any = False) -> Ints:
         """Returns their numbers. A score of -inf holds a column at 0."""
         self._columns.append(np.array(np.broadcast_arrays(scores, most, is_integer)))
         self.n_columns += len(scores)
@@ -49,23 +50,13 @@ class Program:
         rows, columns, values = map(np.concatenate, zip(*self._entries, strict=True))
         return rows, columns, values
 
-    def for_highs(self, scale: float, most_loss: float = np.inf, is_relaxed: bool = False) -> Any:
-        """HiGHS minimises the loss, times `scale`. No score is positive, so a column that only
-        takes whole values is held at 0 if it would lose more than `most_loss`. A relaxed
-        programme lets every column take fractions."""
-        import highspy
-
+    def matrix(self, scale: float, most_loss: float = np.inf) -> Matrix:
+        """The cost is the loss, times `scale`. No score is positive, so a column that only takes
+        whole values is held at 0 if it would lose more than `most_loss`."""
         scores, most, is_integer = np.hstack(self._columns)
-        is_allowed = (scores > -np.inf) & (scores >= -most_loss)
-        model, kinds = highspy.HighsLp(), highspy.HighsVarType
-        model.num_col_, model.num_row_ = self.n_columns, self.n_rows
-        model.col_cost_ = np.where(is_allowed, scores, 0.0) * -scale
-        model.col_lower_, model.col_upper_ = np.zeros(len(most)), np.where(is_allowed, most, 0.0)
-        model.row_lower_, model.row_upper_ = np.hstack(self._rows)
-        if not is_relaxed:
-            model.integrality_ = np.where(is_integer, kinds.kInteger, kinds.kContinuous).tolist()
+        is_allowed, (low, high) = (scores > -np.inf) & (scores >= -most_loss), np.hstack(self._rows)
+        costs, most = np.where(is_allowed, scores, 0.0) * -scale, np.where(is_allowed, most, 0.0)
         rows, columns, values = self.entries()
-        order, matrix = np.argsort(columns, kind="stable"), model.a_matrix_
-        matrix.start_ = starts_of(np.bincount(columns, minlength=self.n_columns))
-        matrix.index_, matrix.value_ = rows[order], values[order]
-        return model
+        order = np.argsort(columns, kind="stable")
+        start = starts_of(np.bincount(columns, minlength=self.n_columns))
+        return Matrix(costs, most, is_integer > 0, low, high, start, rows[order], values[order])

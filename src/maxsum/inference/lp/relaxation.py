@@ -105,9 +105,8 @@ def _solve(layout: Layout, scores: Floats, budget: Budget) -> Relaxed:
         return Relaxed(np.empty(0), np.empty(0))
     unary, pool = np.split(scores, [len(layout.unary)])
     program = local_polytope(layout._replace(unary=unary, pool=pool))
-    model = program.for_highs(1.0, is_relaxed=True)
     # The rows already keep μ below 1. Bounds that did so too would take a share of the multipliers.
-    model.col_upper_ = np.where(scores > -np.inf, np.inf, 0.0)
+    model = program.matrix(1.0)._replace(most=np.where(scores > -np.inf, np.inf, 0.0))
     simplex = Simplex(model, _OPTIONS | {"time_limit": max(budget.seconds_left, 0.0)})
     most_iterations = int(np.clip(budget.work_left / _ITERATION_WORK, 0, 2e9)) + 1
     budget.spent += _ITERATION_WORK * simplex.iterate(most_iterations, is_long=True)

@@ -5,9 +5,9 @@ be false by that much for each unit that a column or a row can move. A row's pri
 over one of the row's coefficients, so large coefficients beside small costs are unsafe.
 """
 
-from typing import Any
-
 import numpy as np
+
+from maxsum.inference.lp.matrix import Matrix
 
 # The loss is scaled to about this size.
 SCALED_LOSS = 2.0**21
@@ -16,28 +16,25 @@ _LEAST_MARGIN = 1e-4
 _DUAL_TOLERANCE, _LEAST_COST, _SAFE_PRICE = 1e-7, 1e-5, 1e-4
 
 
-def waive_tiny_costs(model: Any) -> float:
+def waive_tiny_costs(model: Matrix) -> float:
     """Make them 0. None is negative, so bounds stay true. Returns the most that is given away."""
-    costs = np.array(model.col_cost_)
-    is_tiny = (costs > 0) & (costs < _LEAST_COST)
-    if not is_tiny.any():
-        return 0.0
-    model.col_cost_ = np.where(is_tiny, 0.0, costs)
-    return float(costs[is_tiny] @ np.array(model.col_upper_)[is_tiny])
+    is_tiny = (model.costs > 0) & (model.costs < _LEAST_COST)
+    waived = float(model.costs[is_tiny] @ model.most[is_tiny])
+    model.costs[is_tiny] = 0.0
+    return waived
 
 
-def margin_of(model: Any, whole_point: float | None) -> float:
+def margin_of(model: Matrix, whole_point: float | None) -> float:
     """By how much to widen its bounds. `whole_point` is the cost of 1, if all scores are whole."""
-    costs, sizes = np.array(model.col_cost_), np.abs(model.a_matrix_.value_)
+    costs, sizes, starts = model.costs, np.abs(model.values), model.start
     if not costs.any():
         return _LEAST_MARGIN
-    starts = np.array(model.a_matrix_.start_)
     largest = np.maximum.reduceat(np.append(sizes, 1.0), starts[:-1])
     prices = (costs / largest)[(costs > 0) & (largest > 1)]
     if whole_point or not len(prices):
         prices = (whole_point or np.quantile(costs[costs > 0], 0.9)) / largest.max()
     if np.quantile(prices, 0.25) >= _SAFE_PRICE:
         return _LEAST_MARGIN
-    reach = np.minimum(model.col_upper_, SCALED_LOSS / np.maximum(costs, _LEAST_COST))
+    reach = np.minimum(model.most, SCALED_LOSS / np.maximum(costs, _LEAST_COST))
     moves = sizes @ reach.repeat(np.diff(starts))
     return _LEAST_MARGIN + _DUAL_TOLERANCE * float(moves)

@@ -9,8 +9,7 @@ from maxsum.core.layout import Layout
 from maxsum.core.normalisation import normalised
 from maxsum.core.proofs import steps
 from maxsum.core.proofs.state import ProofState
-from maxsum.core.system.metering import paced
-from maxsum.inference.lp.factors import add_factor
+from maxsum.inference.lp.factors import add_factors
 from maxsum.inference.lp.highs import Simplex
 from maxsum.inference.lp.polytope import compact_polytope
 from maxsum.inference.proving.writer import ProofWriter
@@ -43,10 +42,8 @@ class DualProgram:
         self._writer, state, loss = writer, writer.state, -writer.checker.target
         self._scale, self._is_live, layout = _SCALED_LOSS / loss, state.is_live, _left(state)
         self._program = program = compact_polytope(layout)
-        self._factor_rows = [program.n_rows]
-        for factor in paced(state.problem.factors):
-            add_factor(factor, program)
-            self._factor_rows.append(program.n_rows)
+        self._first_row = program.n_rows
+        self._factor_of_row = add_factors(state.problem.factors, program)
         nodes = np.arange(len(state.counts))
         program.add_entries(nodes, program.add_columns(np.full(len(nodes), -_ESCAPE * loss)), 1)
         self.size = program.n_rows + program.n_entries
@@ -58,7 +55,7 @@ class DualProgram:
         self._stakes = (1 + stakes / (stakes.mean() or 1.0))[state.label_node] / 2
 
     def start(self) -> None:
-        state, model = self._writer.state, self._program.for_highs(self._scale, is_relaxed=True)
+        state, model = self._writer.state, self._program.matrix(self._scale)
         options = {"presolve": "off", "objective_bound": _SCALED_LOSS * (1 + 1e-6)}
         self._simplex = Simplex(model, options)
 
@@ -76,8 +73,8 @@ class DualProgram:
         """Where a factor's rows meet its labels: the rows, the slots of φ and the coefficients."""
         state, (rows, columns, values) = self._writer.state, self._program.entries()
         n, sizes = len(state.label_node), np.diff(state.factor_start)
-        is_used = (rows >= self._factor_rows[0]) & (columns < n)
-        factor = np.searchsorted(self._factor_rows, rows[is_used], side="right") - 1
+        is_used = (rows >= self._first_row) & (columns < n)
+        factor = self._factor_of_row[rows[is_used] - self._first_row]
         keys = np.arange(len(sizes)).repeat(sizes) * n + state.slot_label[state.slot_start[-1] :]
         order = keys.argsort()
         slots = order[keys[order].searchsorted(factor * n + columns[is_used])]
@@ -87,7 +84,7 @@ class DualProgram:
         """φ for the labels that are left now."""
         state = self._writer.state
         changed, self._is_live = np.flatnonzero(state.is_live != self._is_live), state.is_live
-        self._simplex.allow(changed, self._is_live[changed])
+        self._simplex.limit(changed, np.zeros(len(changed)), self._is_live[changed].astype(float))
         self.value, (columns, dual) = self._run(np.inf), self._simplex.solution()
         self._shares = columns[: len(self._is_live)]
         if dual is None:

@@ -1,0 +1,1 @@
+"""Column generation: some factors are solved by their own trellises, and the rest priced by LP."""
