@@ -38,16 +38,18 @@ from maxsum.learning.shards.preparation import plan_reading, read
 from maxsum.learning.shards.reading import ReadingPlan, fingerprint_examples
 from maxsum.learning.shards.source import Source
 from maxsum.learning.shards.splitting import split_into_shards
-from maxsum.learning.shards.trees import suits_trees, with_trees_if_better
+from maxsum.learning.shards.trees import suits_trees, why_not_these_features, with_trees_if_better
 from maxsum.learning.structure.discovery import with_learned_graph
 from maxsum.learning.tuning.calibration import Calibration, calibrate, final_temperatures, probe
 from maxsum.learning.tuning.choice import Choice
 from maxsum.learning.tuning.chooser import choose, why_not_in_stages
 from maxsum.learning.tuning.diagnosis import warn_if_edges_harm
+from maxsum.learning.tuning.floods import safe_edge_weight
 from maxsum.learning.tuning.held_out import Chosen, SearchInterrupted
 from maxsum.learning.tuning.judging import true_classes
 from maxsum.learning.tuning.margins import with_margins
 from maxsum.learning.tuning.pieces import in_pieces, origins_of
+from maxsum.learning.tuning.regularity import is_regular
 from maxsum.learning.tuning.restriction import Restriction
 from maxsum.learning.tuning.temperatures import score_size
 from maxsum.learning.tuning.trials import TrialSetup
@@ -109,6 +111,8 @@ def learn(
             options, facts._replace(has_constraints=has_constraints, has_weights=has_weights)
         )
         validation = job.validate(form, classes, None) if job.validate else None
+        if lone and has_cycles:
+            _require_choices(shards.local())
         if checkpoint:
             checksums = shards.each(fingerprint_examples)
             checkpoint.require_data(split, reading.base, form, checksums, validation)
@@ -204,7 +208,7 @@ def learn(
     elif options.settings.l1 and not job.is_partial:
         model = pruned(model)
     if labels := _known_labels(model.parametrisation, lone, truth):
-        model.notes["known"] = labels
+        model.notes["known"] = {**labels, "edge_weight": _edge_weight(model, lone, truth)}
     return model, phi
 
 
@@ -227,7 +231,7 @@ def _with_trees(
     source: Source, reading: ReadingPlan, why_not: str | None, deadline: Deadline
 ) -> tuple[ReadingPlan, dict[str, str]]:
     """The plan, and a note for `skipped_` if trees were not tried."""
-    if why_not is None:
+    if not (why_not := why_not or why_not_these_features(source, reading)):
         with suppress(LimitReached), metered_by(deadline.share(_TREES_SHARE).check):
             return with_trees_if_better(source, reading), {}
     return reading, {"trees": why_not or "time_limit"}
@@ -242,6 +246,28 @@ def _known_labels(
     if not isinstance(form, Factored) or isinstance(form, MultiLabel):
         return None
     return remember(form, lone.opening()[1], truth)
+
+
+def _edge_weight(model: Model, lone: Source | None, truth: Ints | None) -> float:
+    """For graphs with no known labels. A grid's classes meet along too few edges to flood it."""
+    assert lone is not None
+    assert truth is not None
+    samples = lone.opening()[1]
+    if model.classes.n_states or is_regular(samples.graphs[0].edges.ravel()):
+        return 1.0
+    return safe_edge_weight(model.parametrisation.batch(samples), model.weights, truth)
+
+
+def _require_choices(examples: Examples) -> None:
+    """In prediction, `allowed` is how known labels are given. In training that leaves no loss."""
+    allowed, is_known = examples.batch.allowed, examples.labels >= 0
+    if len(allowed) and UNKNOWN in examples.labels and is_known.any():
+        n_allowed = allowed.reshape(len(is_known), -1).sum(axis=1)
+        if n_allowed[is_known].max() == 1 < n_allowed.max():
+            raise InputError(
+                "allowed leaves each labelled node only its own label, so nothing can be learned "
+                "from them: in fit, give known labels in y alone"
+            )
 
 
 def _findings(examples: Examples) -> tuple[bool, bool, bool]:

@@ -97,10 +97,19 @@ def test_trees_read_what_linear_scores_would():
     model = ms.MaxSumClassifier().fit([(frame, edges)], [known])
     for features in frame[NAMES[::-1]], frame.to_numpy(), frame.to_numpy().tolist():
         assert accuracy(model, "size of means", features) > 0.95
+    for features in x.astype(np.float32), sparse.csr_array(x):
+        assert accuracy(fitted("size of means"), "size of means", features) > 0.95
+
+
+def test_a_node_model_takes_fractions_for_labels():
+    x, edges, y, known = network("own")
+    halves = [None if label is None else label + 0.5 for label in known]
+    model = ms.MaxSumClassifier(node_model=LogisticRegression()).fit([(x, edges)], [halves])
+    assert np.mean(model.predict([(x, edges)])[0] == y + 0.5) > 0.95
 
 
 def test_learning_does_not_go_on_from_trees():
     x, edges, _, known = network("size of means")
-    with pytest.raises(ms.InputError, match='trees cannot be combined.*unary="linear"'):
+    with pytest.raises(ms.InputError, match=r'trees cannot be combined.*unary="linear"'):
         pickle.loads(pickle.dumps(fitted("size of means"))).partial_fit([(x, edges)], [known])
     assert fitted("size of means", warm_start=True).skipped_["trees"].startswith("warm_start")

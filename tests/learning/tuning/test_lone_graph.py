@@ -183,3 +183,24 @@ def test_an_image_with_few_labels_learns_from_its_other_pixels():
     model = ms.MaxSumClassifier(ignore_label=-1).fit([image], [np.where(is_known, truth, -1)])
     assert model._model.choice.follows_trial
     assert np.mean((model.predict([image])[0] == truth)[~is_known]) > 0.9
+
+
+def test_one_class_does_not_flood_a_graph_with_no_known_labels():
+    rng = np.random.default_rng(0)
+    edges, y = random_edges(rng, 4000), np.arange(N) % 3
+    edges = edges[(y[edges[:, 0]] == y[edges[:, 1]]) | (rng.random(len(edges)) < 0.12)]
+    x = 1.2 * np.eye(3)[y] + rng.normal(size=(N, 3))
+    known = [label if v % 2 else None for v, label in enumerate(y.tolist())]
+    model = ms.MaxSumClassifier().fit([(x, edges)], [known])
+    same, other = model.predict([(x, edges), (x, edges[1:])])
+    assert np.mean(same == y) > 0.97
+    assert np.mean(other == y) > 0.97
+    model._fitted.notes["known"]["edge_weight"] = 1.0
+    assert np.mean(model.predict([(x, edges[1:])])[0] == y) < 0.5
+
+
+def test_a_fit_refuses_known_labels_in_allowed():
+    x, edges, _, known = network("alike")
+    sample = ms.Sample(x, edges=edges, allowed=[None if own is None else [own] for own in known])
+    with pytest.raises(ms.InputError, match="give known labels in y alone"):
+        ms.MaxSumClassifier().fit([sample], [known])

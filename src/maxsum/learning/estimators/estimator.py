@@ -44,6 +44,7 @@ from maxsum.learning.persistence.pickling import pickled_model, unpickled_model
 from maxsum.learning.shards.memory import make_store
 from maxsum.learning.shards.reading import fingerprint
 from maxsum.learning.training import Job, learn
+from maxsum.learning.tuning.floods import with_safe_edges
 from maxsum.learning.tuning.temperatures import (
     HeldOut,
     fit_temperatures,
@@ -271,6 +272,7 @@ class Estimator(ABC):
             samples = with_known_labels(samples, form, known, len(classes), is_asked)
         space = LabelSpace(classes, getattr(self, "forbidden", None))
         batch, ruled_out = space.restrict(form.batch(samples), samples)
+        batch = with_safe_edges(batch, known) if known else batch
         graphs, n_threads = form.graphs(samples), count_threads(self.n_jobs)
         query = Query(batch, graphs, self.work_limit, n_threads, ruled_out, samples.shapes)
         query.of_states, query.exact_work = space.of_states, self._exact_work

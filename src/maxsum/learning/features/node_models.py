@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from maxsum.core.arrays import Floats, Ints, as_floats
+from maxsum.core.arrays import Floats, Ints, as_floats, is_sparse
 from maxsum.core.errors import InputError
 from maxsum.core.system.metering import paced
 
@@ -25,7 +25,10 @@ def is_frozen(model: Any) -> bool:
 
 def log_probabilities(model: Any, rows: Any, classes: list[Any]) -> Floats:
     """A column for each of `classes`. A decision function is read as logits."""
+    from sklearn.utils import get_tags
+
     known = np.asarray(model.classes_).tolist()
+    rows = rows.toarray() if is_sparse(rows) and not get_tags(model).input_tags.sparse else rows
     places = {label: i for i, label in enumerate(classes)}
     if strangers := [label for label in known if label not in places]:
         raise InputError(

@@ -70,8 +70,9 @@ class NodeScores(Transformed):
         Given the `graph` of the only sample, each is also tried with the neighbours' means.
         """
         classes = vocabulary.as_array()
-        # Scikit-learn takes no labels of mixed types, and no tuples.
-        classes = np.arange(len(classes)) if classes.dtype == object else classes
+        # Scikit-learn takes no labels of mixed types, no tuples and no fractions.
+        if classes.dtype == object or (classes.dtype.kind == "f" and (classes % 1).any()):
+            classes = np.arange(len(classes))
         own = cls(None, classes.tolist(), np.eye(len(classes)), **cls.inputs_of(samples))
         inputs, known = {0: own._stack(samples, range(len(samples)))}, np.flatnonzero(labels >= 0)
         if graph is not None and (hops := hops_for_rows(inputs[0], graph.edges)):

@@ -16,6 +16,7 @@ from maxsum.learning.features.frames import (
     columns_of,
     is_frame,
     kinds_of,
+    numeric_columns,
     require_kind,
     stacked,
     with_columns,
@@ -76,6 +77,13 @@ class Transformed(Columns):
             "frame_columns": columns_of(first),
             "kinds": kinds_of(first) if is_frame(first) else {},
         }
+
+    def numbers(self, features: Any) -> Any:
+        """One sample's input as a matrix, or `None` if it has no columns of numbers."""
+        if self._input is not None:
+            return self._input.checked(features)
+        columns = numeric_columns(self._frame(features)) if is_frame(features) else {}
+        return np.column_stack([*columns.values()]) if columns else None
 
     def read_frames_by(self, columns: list[Any] | None) -> None:
         """For one that was fitted to a matrix: the names of its columns in a frame."""

@@ -9,10 +9,13 @@ from operator import index
 from typing import Any
 
 import numpy as np
+import scipy
 
 from maxsum.core.arrays import Flags, Ints
 from maxsum.core.graph import Graph
 from maxsum.learning.batch.batch import SparseRows, values_of
+from maxsum.learning.features.encoder import count_rows
+from maxsum.learning.features.transformed import Transformed
 from maxsum.learning.inputs.samples import Samples
 from maxsum.learning.parametrisation.linear import Factored
 
@@ -58,6 +61,8 @@ def with_known_labels(
 def check_known_labels(known: KnownLabels, n_classes: int) -> None:
     """Raises `ValueError` or `TypeError` if those of a file are damaged."""
     n_nodes, *_ = (index(known[name]) for name in ("n_nodes", "edges", "features"))
+    if not 0 <= known.get("edge_weight", 1.0) <= 1 or n_nodes < 1:
+        raise ValueError("the weight of its edges, or the size of its graph, is out of range")
     for node, label in zip(known["nodes"], known["classes"], strict=True):
         if type(node) is not int or type(label) is not int:
             raise TypeError("its known labels are not numbered")
@@ -70,14 +75,25 @@ def _edge_checksum(graph: Graph) -> int:
 
 
 def _feature_checksums(form: Factored, samples: Samples) -> list[int]:
+    """A fitted model's output can jump when its input is rounded, so the input is what counts."""
+    if isinstance(form.encoder, Transformed):
+        inputs = [
+            form.encoder.numbers(own) if count_rows(own) else None for own in samples.features
+        ]
+        if any(own is not None for own in inputs):
+            entries = (scipy.sparse.coo_array((0, 0) if own is None else own) for own in inputs)
+            return [int(_entry_hashes(own.row, own.col, own.data).sum()) for own in entries]
     rows = SparseRows(*form.own_rows(samples), 0)
-    per_node = (len(rows.start) - 1) // int(samples.node_start[-1])
-    sizes = per_node * np.diff(samples.node_start)
-    places = np.arange(len(rows.start) - 1) - np.repeat(per_node * samples.node_start[:-1], sizes)
+    places = np.arange(len(rows.start) - 1) - samples.node_start[:-1].repeat(
+        np.diff(samples.node_start)
+    )
+    hashes = _entry_hashes(np.repeat(places, np.diff(rows.start)), rows.group, values_of(rows))
+    return [int(own.sum()) for own in np.split(hashes, rows.start[samples.node_start[1:-1]])]
+
+
+def _entry_hashes(rows: Ints, columns: Ints, values: Any) -> Any:
     with np.errstate(over="ignore"):
-        bits = values_of(rows).astype(np.float32).view(np.uint32)
-    hashes = _hashes(np.repeat(places, np.diff(rows.start)), rows.group, bits)
-    return [int(own.sum()) for own in np.split(hashes, rows.start[sizes.cumsum()[:-1]])]
+        return _hashes(rows, columns, values.astype(np.float32).view(np.uint32))
 
 
 def _hashes(*columns: Any) -> Any:

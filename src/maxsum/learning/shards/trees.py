@@ -2,9 +2,9 @@
 
 from maxsum.core.arrays import is_sparse
 from maxsum.learning.features.default_models import boosted_trees, logistic, standardising
-from maxsum.learning.features.gaps import Filled
 from maxsum.learning.features.matrices import Columns
 from maxsum.learning.features.stacking import NodeScores
+from maxsum.learning.features.transformed import Transformed
 from maxsum.learning.parametrisation.linear import Factored
 from maxsum.learning.parametrisation.stacked import is_network, stacked
 from maxsum.learning.shards.reading import ReadingPlan
@@ -17,15 +17,22 @@ _FEWEST_LABELS, _MOST_WEIGHTS = 1000, 1000
 
 def suits_trees(source: Source, plan: ReadingPlan) -> bool:
     """`source` has one sample. Grids are left out, since they gain more from joint training."""
-    form, (_, samples, labels) = plan.base, source.opening()
-    if type(form) is not Factored or type(encoder := form.encoder) not in (Columns, Filled):
+    if type(plan.base) is not Factored:
         return False
-    assert isinstance(encoder, Columns)
-    if is_sparse(samples.features[0]) or not 0 < encoder.width * form.k <= _MOST_WEIGHTS:
-        return False
+    _, samples, labels = source.opening()
     truth = plan.classes.encode(labels)
-    is_irregular = not is_regular(samples.graphs[0].edges.ravel())
-    return (truth >= 0).sum() >= _FEWEST_LABELS and is_network(samples, truth) and is_irregular
+    if (truth >= 0).sum() < _FEWEST_LABELS or not is_network(samples, truth):
+        return False
+    return not is_regular(samples.graphs[0].edges.ravel())
+
+
+def why_not_these_features(source: Source, plan: ReadingPlan) -> str | None:
+    assert isinstance(plan.base, Factored)
+    encoder, features = plan.base.encoder, source.opening()[1].features[0]
+    if not isinstance(encoder, Columns) or isinstance(encoder, Transformed) or is_sparse(features):
+        return "they need dense columns of numbers"
+    is_narrow = 0 < encoder.width * plan.base.k <= _MOST_WEIGHTS
+    return None if is_narrow else f"features times classes must be from 1 to {_MOST_WEIGHTS:,}"
 
 
 def with_trees_if_better(source: Source, plan: ReadingPlan) -> ReadingPlan:
