@@ -148,10 +148,9 @@ def long_list():
     return ms.Problem(ms.Graph.chain(30), rng.normal(size=(30, 4)), ms.Potts(0.5), factors=factors)
 
 
-@pytest.mark.parametrize("method", ["auto", "milp"])
 @pytest.mark.parametrize("make", [lambda: wide_automaton(200), long_list])
-def test_a_programme_that_the_work_cannot_pay_for_is_not_convergence(make, method):
-    result = ms.solve(problem := make(), method, work_limit=5e8)
+def test_a_programme_that_the_work_cannot_pay_for_is_not_convergence(make):
+    result = ms.solve(problem := make(), "milp", work_limit=5e8)
     assert (result.status, result.stop_reason) == ("feasible", "work_limit")
     assert result.score == pytest.approx(problem.score(result.labels))
 

@@ -27,6 +27,7 @@ from maxsum.inference.lp.branch_and_cut import solve_milp
 from maxsum.inference.lp.relaxation import solve_lp
 from maxsum.inference.refinement import refine
 from maxsum.inference.relaxation.dual import solve_dual
+from maxsum.inference.repair import repaired
 from maxsum.inference.runtime.budget import DEFAULT_WORK, Budget, check_limit
 from maxsum.inference.runtime.guesses import best_guess, prepare_to_guess
 from maxsum.inference.runtime.incumbent import Incumbent
@@ -78,7 +79,8 @@ def solve(
             If neither limit is given, a search that "auto" starts gets a few seconds' worth;
             `math.inf` lifts that. A method that is named runs to its end.
         gap: Stop once the bound is within this much of the score.
-        start: A labelling to start from. The result is at least as good.
+        start: A labelling to start from. The result is at least as good. If it is forbidden, it
+            is first repaired, by changing only labels near the terms that it breaks.
         callback: Gets a `Result` whenever the score or the bound improves, and may return
             `True` to stop.
         n_jobs: Threads for a search, and for message passing with distance penalties, or -1 for
@@ -110,7 +112,7 @@ def solve(
         run.on_progress = watch
     try:
         if start is not None:
-            run.offer_labels(scores.complete(start))
+            _start_from(start, run, packed(problem), scores)
         _solve_or_guess(run, scores, method, DEFAULT_WORK)
     except KeyboardInterrupt:
         run.budget.halt("interrupted")
@@ -148,6 +150,21 @@ def _with_auxiliary_nodes(problem: PackedProblem, method: str, budget: Budget) -
         with metered_by(None), budget.metering(counts_work=False):
             return lowered(problem, _WIDE if method in ("auto", "search") else np.inf)
     return problem
+
+
+def _start_from(start: ArrayLike, run: Incumbent, given: PackedProblem, own: PackedProblem) -> None:
+    """`own` is what the run solves: the given problem, with any auxiliary nodes."""
+    run.offer_labels(own.complete(start))
+    if run.labels is None and not run.is_over:
+        with run.budget.metering():
+            labels = repaired(
+                given,
+                given.complete(start),
+                run.budget,
+                lambda part, budget: solve_within(part, "auto", budget),
+            )
+            if labels is not None:
+                run.offer_labels(own.complete(labels))
 
 
 def _if_small(problem: PackedProblem, method: str, budget: Budget) -> Result | None:
