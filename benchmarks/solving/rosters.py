@@ -163,7 +163,7 @@ def cp_sat(roster, seconds, hard_cover=False, hint=None):
 
 
 def both(name, roster, start=None):
-    """Our result, and how many times as long CP-SAT takes. Both times include building the model."""
+    """Our result, and how many times as long CP-SAT takes. Both build their model in that time."""
     began = time.process_time()
     ours = ms.solve(problem(roster), time_limit=SECONDS, start=start)
     between = time.process_time()

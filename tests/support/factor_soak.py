@@ -1,6 +1,6 @@
 """The soak's problems with factors, by every route that the solver has for them."""
 
-from itertools import islice, takewhile
+from itertools import takewhile
 
 import numpy as np
 from support.factor_oracles import check_against, random_factor_instance
@@ -9,8 +9,10 @@ from support.oracles import assert_verdict
 import maxsum as ms
 from maxsum.core.factors import linear
 from maxsum.inference.factors import encoding, solve
-from maxsum.inference.pricing import blocks, master
-from maxsum.inference.pricing.search import BranchAndPrice
+from maxsum.inference.pricing import blocks, branching, master
+from maxsum.inference.pricing.branching import branch_and_price
+from maxsum.inference.pricing.dives import dive
+from maxsum.inference.pricing.root import Root
 from maxsum.inference.runtime.run import finish
 
 
@@ -18,12 +20,17 @@ def price(run):
     """Branch and price, with no other method to cover for it."""
     if (own := master.new_master(run, run.factors)) is None:
         return finish(solve.branch_and_cut(run, run.factors))
-    search = BranchAndPrice(run, own)
-    for steps in search.relax_root(), search.dive(), islice(search.polish(), 5), search.branch():
+    root = Root(own)
+    for steps in root.relax(), dive(root, root.allowed), branch_and_price(root):
         finish(takewhile(lambda _: not run.is_over, steps))
 
 
-PRICED = [(solve, "_search", price), (blocks, "_LONG_LIST", 0), (blocks, "_FEWEST_NODES", 0)]
+PRICED = [
+    (branching, "_TURN", 1),
+    (solve, "_search", price),
+    (blocks, "_LONG_LIST", 0),
+    (blocks, "_FEWEST_NODES", 0),
+]
 ROUTES = {
     "encoded": ("auto", []),
     "halves": ("auto", [(encoding, "_MOST_BOXES", 0)]),

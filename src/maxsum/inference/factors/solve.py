@@ -15,8 +15,10 @@ from maxsum.inference.factors.lagrangian import relax_sums
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.lp.branch_and_cut import branch_and_cut
 from maxsum.inference.pricing.blocks import needs_trellis
+from maxsum.inference.pricing.branching import branch_and_price
+from maxsum.inference.pricing.dives import dive, polish
 from maxsum.inference.pricing.master import edge_entries, new_master
-from maxsum.inference.pricing.search import BranchAndPrice
+from maxsum.inference.pricing.root import Root
 from maxsum.inference.runtime.children import Child
 from maxsum.inference.runtime.run import Run, Steps, finish
 from maxsum.inference.runtime.turns import Turns
@@ -118,18 +120,18 @@ def _relaxing(run: FactorRun, turns: Turns) -> Steps:
     if (master := new_master(run, run.factors)) is None:
         turns.add(branch_and_cut(run, run.factors))
         return
-    search = BranchAndPrice(run, master)
-    yield from search.relax_root()
-    yield from search.dive()
-    is_nearly_whole = search.fractional_share <= _FEW_FRACTIONS
+    root = Root(master)
+    yield from root.relax()
+    yield from dive(root, root.allowed)
+    is_nearly_whole = root.fractional_share <= _FEW_FRACTIONS
 
     def cutting() -> Steps:
-        yield from branch_and_cut(run, run.factors, search.hopeful, not is_nearly_whole)
+        """It asks which labels are hopeful only when it starts."""
+        yield from branch_and_cut(run, run.factors, root.hopeful, not is_nearly_whole)
 
     if len(master.paths.nodes):
-        turns.add(search.branch(), 2.0)
-        turns.add(search.polish(), 2.0)
+        turns.add(branch_and_price(root), 4.0)
         turns.add(cutting(), 0.5, wait=_ENCODING_WORK * run.problem.stacks.n_nodes)
     else:
         turns.add(cutting(), 4.0)
-        turns.add(search.polish(), 0.5, wait=_HEAD_START)
+        turns.add(polish(root), 0.5, wait=_HEAD_START)

@@ -82,6 +82,9 @@ class Simplex(_HighsDriver):
     def limit(self, columns: Ints, least: Floats, most: Floats) -> None:
         self._highs.changeColsBounds(len(columns), columns, least, most)
 
+    def limit_row(self, row: int, low: float, high: float) -> None:
+        self._highs.changeRowBounds(row, low, high)
+
     def add_columns(self, costs: Floats, start: Ints, rows: Ints, values: Floats) -> None:
         """They range from 0 up."""
         limits = np.zeros(len(costs)), np.full(len(costs), np.inf)

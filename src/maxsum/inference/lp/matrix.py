@@ -25,15 +25,6 @@ class Matrix(NamedTuple):
         """Of each entry."""
         return np.arange(len(self.costs)).repeat(np.diff(self.start))
 
-    def with_entries(self, rows: Ints, columns: Ints, values: Floats) -> "Matrix":
-        """Entries at one place are added up."""
-        order = np.argsort(keys := columns * len(self.low) + rows, kind="stable")
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        values = np.add.reduceat(values[order], firsts)
-        kept = order[firsts][values != 0]
-        start = starts_of(np.bincount(columns[kept], minlength=len(self.costs)))
-        return self._replace(start=start, rows=rows[kept], values=values[values != 0])
-
     def only(self, columns: Ints) -> "Matrix":
         """The others are held at 0."""
         start, places = pieces(self.start, columns)
@@ -53,6 +44,21 @@ class Matrix(NamedTuple):
             rows=(is_kept.cumsum() - 1)[self.rows[is_entry]],
             values=self.values[is_entry],
         )
+
+
+def by_column(
+    rows: Ints, columns: Ints, values: Floats, n_columns: int
+) -> tuple[Ints, Ints, Floats]:
+    """The `start`, `rows` and `values` of a `Matrix`. Entries at one place are added up."""
+    order = np.argsort(keys := columns * (rows.max(initial=0) + 1) + rows, kind="stable")
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+    values = np.add.reduceat(values[order], firsts)
+    kept = order[firsts][values != 0]
+    return (
+        starts_of(np.bincount(columns[kept], minlength=n_columns)),
+        rows[kept],
+        values[values != 0],
+    )
 
 
 class Compact:
@@ -85,16 +91,12 @@ class Compact:
         rows, columns, values = matrix.rows, matrix.columns, matrix.values
         is_moved = heir[columns] >= 0
         shift = np.bincount(rows[is_moved], values[is_moved], len(matrix.low))
-        columns, values = (
-            np.where(is_moved, heir[columns], columns),
-            np.where(is_moved, -values, values),
-        )
-        matrix = matrix._replace(
-            costs=costs, most=most, low=matrix.low - shift, high=matrix.high - shift
-        )
-        kept = most[columns] > 0
-        self.matrix = matrix.with_entries(
-            rows[kept], columns[kept], values[kept]
+        columns = np.where(is_moved, heir[columns], columns)
+        values, kept = np.where(is_moved, -values, values), most[columns] > 0
+        entries = by_column(rows[kept], columns[kept], values[kept], len(costs))
+        low, high = matrix.low - shift, matrix.high - shift
+        self.matrix = Matrix(
+            costs, most, matrix.is_integer, low, high, *entries
         ).without_idle_rows()
 
     def shares(self, columns: Ints, values: Floats) -> Floats:

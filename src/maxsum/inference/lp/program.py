@@ -6,7 +6,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.layout import Layout
-from maxsum.inference.lp.matrix import Matrix
+from maxsum.inference.lp.matrix import Matrix, by_column
 
 
 class Program:
@@ -56,7 +56,5 @@ class Program:
         scores, most, is_integer = np.hstack(self._columns)
         is_allowed, (low, high) = (scores > -np.inf) & (scores >= -most_loss), np.hstack(self._rows)
         costs, most = np.where(is_allowed, scores, 0.0) * -scale, np.where(is_allowed, most, 0.0)
-        rows, columns, values = self.entries()
-        order = np.argsort(columns, kind="stable")
-        start = starts_of(np.bincount(columns, minlength=self.n_columns))
-        return Matrix(costs, most, is_integer > 0, low, high, start, rows[order], values[order])
+        entries = by_column(*self.entries(), self.n_columns)
+        return Matrix(costs, most, is_integer > 0, low, high, *entries)

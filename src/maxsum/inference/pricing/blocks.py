@@ -24,6 +24,7 @@ from maxsum.inference.pricing.product import Arcs, joined, of_tables, spelt_out
 _MOST_ARCS, _MOST_ARCS_PER_NODE, _FEW_ARCS = 1 << 23, 1 << 13, 1 << 11
 # Those of a factor that is of no use to the other methods unless it has a trellis.
 _MOST_OWN_ARCS = 1 << 25
+_FACTOR_WORK = 1e4
 _FEWEST_NODES, _MOST_FAILURES, _LONG_LIST = 4, 4, 1024
 _MOST_OPEN_TERMS, _MOST_OPEN_EDGES, _MOST_JOINED = 24, 3, 1 << 20
 
@@ -63,6 +64,7 @@ class _Term(NamedTuple):
 
 def decompose(layout: Layout, factors: Sequence[Factor]) -> Decomposition:
     """Scores are counted as in a `FactorRun`, whose `layout` this takes."""
+    spend(_FACTOR_WORK * len(factors), at_once=True)
     scopes, n = _Scopes(layout, factors), len(layout.graph.order)
     is_joined, is_owned = np.zeros(scopes.count, bool), np.zeros(n, bool)
     blocks, made, n_failures = [], dict[Any, list[Arcs] | None](), 0
@@ -134,7 +136,7 @@ class _Scopes:
     def __init__(self, layout: Layout, factors: Sequence[Factor]) -> None:
         self._layout, self._factors, m = layout, factors, len(layout.table)
         self.count = len(factors) + m
-        spend(1e5 + 500.0 * len(factors) + 100.0 * m, at_once=True)
+        spend(1e5 + 100.0 * m, at_once=True)
         self._nodes = np.concatenate([*(own.nodes for own in factors), layout.graph.ends])
         self._sizes = np.append([len(own.nodes) for own in factors], np.full(m, 2)).astype(np.int64)
         self._at_node = np.arange(self.count).repeat(self._sizes)[
@@ -174,7 +176,7 @@ class _Scopes:
         place = dict(zip(nodes.tolist(), range(len(nodes)), strict=True))
         terms = [
             _Term([number], [factor])
-            for number in paced(numbers.tolist(), 3e4)
+            for number in paced(numbers.tolist(), 5e4)
             for factor in _in_order(self._term(number), place)
         ]
         terms.sort(key=lambda term: (term.numbers != [seed], _rank(term.parts[0])))
