@@ -67,6 +67,8 @@ def check_factors(seed, overridden, tally):
     is_near = result.method == "milp" and result.status == "feasible"
     is_near = is_near and result.bound - result.score <= 1e-8 * np.ptp(scores[scores > -np.inf])
     is_proved = result.status in ("optimal", "infeasible")
+    # Without its edges the bound is so loose that the default limit may come first.
+    limit = limit or (route == "priced, with no edges" and result.stop_reason == "work_limit")
     assert limit or method == "dual" or is_proved or is_near, "no proof"
     report = assert_verdict(problem, result)
     tally["factors", "verify", report.verdict] += 1

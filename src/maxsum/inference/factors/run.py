@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import EPSILON, Ints
+from maxsum.core.arrays import EPSILON, Floats, Ints, split_at, starts_of
 from maxsum.core.layout import chosen_entries, n_factors
 from maxsum.core.packed import PackedProblem
+from maxsum.core.result import Deferred
+from maxsum.core.system.caching import cached_property
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.run import Run
 
@@ -42,7 +44,29 @@ class FactorRun(Run):
 
     @property
     def has_certificate(self) -> bool:
-        return self.certificate is not None
+        return self.certificate is not None or (self.is_proved and self._has_lone_factors)
+
+    @cached_property
+    def _has_lone_factors(self) -> bool:
+        """Whether each factor has its nodes to itself."""
+        if len(self.layout.table) or self.problem.stacks.n_nodes > len(self.layout.graph.order):
+            return False
+        return bool(np.bincount(np.concatenate([own.nodes for own in self.factors])).max() == 1)
 
     def _certificate(self, problem: PackedProblem) -> Any:
+        if self.certificate is None and self.labels is not None:
+            return Deferred(
+                _handed_over, problem, self.layout.unary, self.target + self._tops.sum()
+            )
         return self.certificate
+
+
+def _handed_over(problem: PackedProblem, unary: Floats, target: float) -> Any:
+    """The φ that gives each node's scores to its only factor, unless the checker's maximum of a
+    very large factor is too loose for that to be a proof."""
+    phi, energy = [], 0.0
+    for factor, labels in zip(problem.factors, problem.factor_labels, strict=True):
+        own = np.where(is_allowed := unary[labels] > -np.inf, unary[labels], 0.0)
+        energy += factor.peak_among(own, is_allowed)
+        phi.append((*split_at(own, starts_of(factor.counts)),))
+    return phi if energy <= target else None

@@ -10,6 +10,7 @@ from maxsum.core.factors.linear import Sum
 from maxsum.core.layout import n_factors
 from maxsum.core.system.metering import paced
 from maxsum.inference.assignment.linear import offer_assignment
+from maxsum.inference.elimination.counted_tree import solve_counted_tree
 from maxsum.inference.factors.encoding import Encoding
 from maxsum.inference.factors.lagrangian import relax_sums
 from maxsum.inference.factors.run import FactorRun
@@ -80,6 +81,8 @@ def _solve_by_name(
 def _search(run: FactorRun) -> None:
     """The methods take turns. One with much to set up waits until the others have done as much."""
     turns, factors = Turns(run), run.factors
+    if len(factors) == 1 and isinstance(factors[0], Sum) and run.layout.graph.is_forest:
+        solve_counted_tree(run, factors[0])
     soft = [own for own in factors if isinstance(own, Distinct) and own.penalty < np.inf]
     # Sums and automata lose much when they are encoded. Small tables and differences do not.
     lossy = [own for own in factors if isinstance(own, Sum) or needs_trellis(own)]

@@ -26,7 +26,7 @@ def costs_nothing(factors: tuple[Factor, ...], labels: Ints) -> bool:
 def solve_sample(problem: Problem, work_limit: float | None) -> Result:
     """The unconstrained optimum usually satisfies most constraints, so they are added lazily."""
     factors = packed(problem).factors
-    left = [(i, part) for i, own in enumerate(factors) for part in _parts(own)]
+    left = [(i, part) for i, own in enumerate(factors) for part in parts_of(own)]
     active: list[tuple[int, Factor]] = []
     for _ in range(_RELAXATIONS):
         relaxed = with_factors(problem, tuple(part for _, part in active))
@@ -42,7 +42,7 @@ def solve_sample(problem: Problem, work_limit: float | None) -> Result:
     return solve_within(problem, "auto", Budget(None, work_limit), _WORK_UNDER_CONSTRAINTS)
 
 
-def _parts(factor: Factor) -> tuple[Factor, ...]:
+def parts_of(factor: Factor) -> tuple[Factor, ...]:
     return factor.sides if isinstance(factor, Sum) else (factor,)
 
 

@@ -17,8 +17,9 @@ from maxsum.core.system.threads import in_threads
 from maxsum.inference.queries.k_best import Solver
 from maxsum.learning.batch.batch import Batch, problem_of
 from maxsum.learning.batch.constraints import SampleConstraints
+from maxsum.learning.decoding.counted import settle_forests
 from maxsum.learning.decoding.forests import is_forest, label_forests
-from maxsum.learning.decoding.oracle import costs_nothing, solve_sample
+from maxsum.learning.decoding.oracle import solve_sample
 
 _Value = TypeVar("_Value")
 
@@ -99,10 +100,7 @@ class Query:
         """The model's best label at every node, end to end."""
         self.require_labellings()
         labels, start = label_forests(self.batch, w, self.n_threads), self.batch.node_start
-        is_done = is_forest(self.batch)
-        for i in self.constrained():
-            factors = self.constraints.factors(i, self.penalties)
-            is_done[i] = is_done[i] and costs_nothing(factors, labels[start[i] : start[i + 1]])
+        is_done = settle_forests(self.batch, w, self.constraints, [*self.penalties], labels)
         others = np.flatnonzero(~is_done).tolist()
         results = self.each(w, lambda problem, solve: solve(problem), others)
         for i, result in zip(others, results, strict=True):
