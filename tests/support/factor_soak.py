@@ -10,8 +10,7 @@ import maxsum as ms
 from maxsum.core.factors import linear
 from maxsum.inference.factors import encoding, solve
 from maxsum.inference.pricing import blocks, branching, master
-from maxsum.inference.pricing.branching import branch_and_price
-from maxsum.inference.pricing.dives import dive
+from maxsum.inference.pricing.branching import branch_and_price, solve_root
 from maxsum.inference.pricing.root import Root
 from maxsum.inference.runtime.run import finish
 
@@ -21,12 +20,13 @@ def price(run):
     if (own := master.new_master(run, run.factors)) is None:
         return finish(solve.branch_and_cut(run, run.factors))
     root = Root(own)
-    for steps in root.relax(), dive(root, root.allowed), branch_and_price(root):
+    for steps in solve_root(root), branch_and_price(root):
         finish(takewhile(lambda _: not run.is_over, steps))
 
 
 PRICED = [
     (branching, "_TURN", 1),
+    (branching, "_FIRST_PAUSE", 1e6),
     (solve, "_search", price),
     (blocks, "_LONG_LIST", 0),
     (blocks, "_FEWEST_NODES", 0),

@@ -6,6 +6,7 @@ import numpy as np
 
 from maxsum.core.errors import InputError
 from maxsum.core.factors.assignment import Distinct
+from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.layout import n_factors
 from maxsum.core.system.metering import paced
@@ -16,8 +17,8 @@ from maxsum.inference.factors.lagrangian import relax_sums
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.lp.branch_and_cut import branch_and_cut
 from maxsum.inference.pricing.blocks import needs_trellis
-from maxsum.inference.pricing.branching import branch_and_price
-from maxsum.inference.pricing.dives import dive, polish
+from maxsum.inference.pricing.branching import branch_and_price, solve_root
+from maxsum.inference.pricing.dives import polish
 from maxsum.inference.pricing.master import edge_entries, new_master
 from maxsum.inference.pricing.root import Root
 from maxsum.inference.runtime.children import Child
@@ -31,7 +32,7 @@ _ENCODING_WORK, _RELAXING_WORK = 2e5, 5e3
 # The engine goes first if encoding is quicker than this, since its proofs come with a φ.
 _HEAD_START = 1e7
 # The LP is nearly whole if no more than this share of the nodes have fractions.
-_FEW_FRACTIONS = 0.1
+_FEW_FRACTIONS, _SHORT = 0.1, 32
 
 
 def solve_factors(run: FactorRun, method: str, solve_layout: Callable[[Run, str], None]) -> None:
@@ -90,14 +91,25 @@ def _search(run: FactorRun) -> None:
         turns.add(_searching_encoded(run, turns, is_alone=True))
     else:
         run.may_use_highs = False
-        encoding_work = _ENCODING_WORK * sum(len(own.nodes) for own in lossy)
+        encoding_work = _ENCODING_WORK * sum(
+            len(own.nodes) for own in lossy if _may_be_encoded(own)
+        )
         relaxing_work = _RELAXING_WORK * edge_entries(run.layout)
         is_quick = encoding_work < _HEAD_START
-        share = 1.0 if len(run.layout.table) else 0.25
+        share = 1.0 if len(run.layout.table) or len(lossy) < len(factors) else 0.25
         engine = _searching_encoded(run, turns, is_alone=False)
         turns.add(engine, share, wait=0.0 if is_quick else encoding_work)
         turns.add(_relaxing(run, turns), wait=_HEAD_START * is_quick + relaxing_work)
     turns.take()
+
+
+def _may_be_encoded(factor: Factor) -> bool:
+    """A long sum is left out at little cost, unless its limits are near its lowest or highest."""
+    if not isinstance(factor, Sum) or len(factor.nodes) < _SHORT:
+        return True
+    (least, greatest), unit = factor.reach, np.gcd.reduce(factor.terms)
+    limits = (own for own in (factor.at_least, factor.at_most) if least < own < greatest)
+    return all(min(own - least, greatest - own) < _SHORT * unit for own in limits)
 
 
 def _searching_encoded(run: FactorRun, turns: Turns, is_alone: bool) -> Steps:
@@ -123,18 +135,17 @@ def _relaxing(run: FactorRun, turns: Turns) -> Steps:
     if (master := new_master(run, run.factors)) is None:
         turns.add(branch_and_cut(run, run.factors))
         return
-    root = Root(master)
-    yield from root.relax()
-    yield from dive(root, root.allowed)
+    yield from solve_root(root := Root(master))
     is_nearly_whole = root.fractional_share <= _FEW_FRACTIONS
 
     def cutting() -> Steps:
         """It asks which labels are hopeful only when it starts."""
         yield from branch_and_cut(run, run.factors, root.hopeful, not is_nearly_whole)
 
-    if len(master.paths.nodes):
+    # Our own tree is slow at each of its nodes, so it pays only where few rows link the blocks.
+    if len(master.no_prices) < 2 * len(master.paths.nodes):
         turns.add(branch_and_price(root), 4.0)
         turns.add(cutting(), 0.5, wait=_ENCODING_WORK * run.problem.stacks.n_nodes)
     else:
-        turns.add(cutting(), 4.0)
+        turns.add(cutting(), 2.0 if len(run.layout.table) else 4.0)
         turns.add(polish(root), 0.5, wait=_HEAD_START)

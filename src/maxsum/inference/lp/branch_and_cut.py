@@ -104,11 +104,15 @@ def _solve_at_scale(
     options = options | {"objective_bound": cutoff, "time_limit": max(budget.seconds_left, 0) + 1}
     if run.labels is not None:
         options |= {f"mip_heuristic_run_{name}": False for name in _HEURISTICS}
-    solver = PausingSolver(model, options)
+    # However few the rows of factors are, they are long and give many cuts.
+    solver, least_size = (
+        PausingSolver(model, options),
+        program.has_factors * (len(model.rows) + 200),
+    )
     found = None
     try:
         while not solver.is_finished and not run.is_over:
-            check_work = size * (_NODE_WORK if solver.n_nodes else _ROOT_WORK)
+            check_work = max(size, least_size) * (_NODE_WORK if solver.n_nodes else _ROOT_WORK)
             checks = 1 + int(min(_STEP_WORK, budget.work_left) / check_work)
             budget.spent += check_work * solver.step(checks, budget.seconds_left)
             (solution, solver.solution), least = (solver.solution, None), min(solver.bound, cutoff)

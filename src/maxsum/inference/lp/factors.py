@@ -22,6 +22,7 @@ from maxsum.inference.lp.sums import add_sums
 
 def add_factors(factors: Sequence[Factor], program: Program, may_share_rows: bool = False) -> Ints:
     """Returns the factor of each new row. Two sums with the same terms may be let share one."""
+    program.has_factors |= bool(factors)
     is_sum = np.array([type(factor) is Sum for factor in factors], bool)
     sums: list[Any] = [*compress(factors, is_sum.tolist())]
     owners = [np.flatnonzero(is_sum)[add_sums(sums, program, may_share_rows) if sums else []]]

@@ -14,6 +14,7 @@ class Program:
 
     def __init__(self, layout: Layout) -> None:
         self.label_start = layout.label_start
+        self.has_factors = False
         self.n_columns = self.n_rows = self.n_entries = 0
         # For the dual values: each slot's row or -1, and the cliques' rows, starts and labels.
         self.slot_rows = np.full(layout.slot_start[-1], -1)

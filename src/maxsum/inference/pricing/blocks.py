@@ -45,11 +45,12 @@ class _Term(NamedTuple):
 
     numbers: list[int]  # the edges come after the factors
     parts: list[Factor]  # with ascending nodes
+    top: float | None = None  # from which its scores count, if not that of its extent
 
     @property
     def key(self) -> tuple[Any, ...]:
         fields = (getattr(own, name) for own in self.parts for name in own.__match_args__)
-        return type(self.parts[0]), *(np.asarray(own).tobytes() for own in fields)
+        return type(self.parts[0]), self.top, *(np.asarray(own).tobytes() for own in fields)
 
     def arcs(self, most_arcs: float) -> dict[int, Arcs] | None:
         own, parts = self.parts[0], cast(list[DenseTable], self.parts)
@@ -58,7 +59,9 @@ class _Term(NamedTuple):
             tables = [part.scores.reshape(part.counts) - part.extent[1] for part in parts]
             return dict(zip(map(int, nodes), of_tables(tables), strict=True))
         layers = own.trellis(most_arcs)
-        found = layers and spelt_out(layers, own.extent[1], most_arcs)
+        found = layers and spelt_out(
+            layers, own.extent[1] if self.top is None else self.top, most_arcs
+        )
         return dict(zip(own.nodes.tolist(), found, strict=True)) if found else None
 
 
@@ -107,7 +110,7 @@ def _join(
 
     `made` keeps each product, since the blocks of a problem are often much alike.
     """
-    (seed, *others), n_failures = terms, 0
+    (seed, *others), n_failures = _folded(terms), 0
     if (key := seed.key) not in made:
         own = seed.arcs(_MOST_OWN_ARCS if is_needed else most_arcs)
         made[key] = [*own.values()] if own else None
@@ -191,6 +194,23 @@ class _Scopes:
         first, last = layout.table_start[layout.table[e] :][:2]
         nodes, counts = layout.graph.ends[2 * e :][:2], np.diff(layout.slot_start[2 * e :][:3])
         return DenseTable(nodes, counts, layout.weight[e] * layout.pool[first:last])
+
+
+def _folded(terms: list[_Term]) -> list[_Term]:
+    """If the first lists all that it allows, tables are added to the scores of its rows."""
+    (numbers, (seed,), _), *others = terms
+    if not isinstance(seed, ListedTable) or seed.default > -np.inf:
+        return terms
+    scores, tables = (
+        seed.scores - seed.extent[1],
+        [t for t in others if type(t.parts[0]) is DenseTable],
+    )
+    for own in paced([part for term in tables for part in term.parts], 20.0 * len(scores)):
+        assert isinstance(own, DenseTable)
+        scores = scores + (own.scores - own.extent[1])[seed.tuples[:, own.nodes] @ own.strides]
+    numbers = numbers + [number for term in tables for number in term.numbers]
+    first = _Term(numbers, [replace(seed, scores=scores)], top=0.0)
+    return [first, *(term for term in others if type(term.parts[0]) is not DenseTable)]
 
 
 def _chained(terms: list[_Term]) -> list[_Term]:

@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Generator
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -10,14 +11,14 @@ import numpy as np
 from maxsum.core.arrays import Flags
 from maxsum.core.layout import heaviest_labels
 from maxsum.inference.pricing.bound import Part
-from maxsum.inference.pricing.dives import polish
+from maxsum.inference.pricing.dives import dive, polish
 from maxsum.inference.pricing.master import Relaxed
 from maxsum.inference.pricing.root import WHOLE, Root
 from maxsum.inference.runtime.run import Steps
 
 _SLACK = 0.05  # see `Master.relax`
 # The tree and the neighbourhoods share one LP, whose basis is of little use to the other.
-_TURN = 2e7
+_TURN, _FIRST_PAUSE = 2e7, 8e8
 
 
 class _Branch(NamedTuple):
@@ -32,14 +33,29 @@ class _Branch(NamedTuple):
 
 def branch_and_price(root: Root) -> Steps:
     """The tree takes turns with dives in neighbourhoods, until the tree ends."""
-    tree, neighbourhoods, budget = _Tree(root).search(), polish(root), root.run.budget
-    while True:
-        for steps in tree, neighbourhoods:
-            until = budget.spent + _TURN
-            while budget.spent < until or root.master.is_busy:
-                if next(steps, False) is False:
-                    return
-                yield
+    tree, neighbourhoods = _Tree(root).search(), polish(root)
+    while (yield from _take_turn(root, tree, _TURN)):
+        yield from _take_turn(root, neighbourhoods, _TURN)
+
+
+def solve_root(root: Root) -> Steps:
+    """If the relaxation is slow, it pauses now and then for labellings. It ends with a dive."""
+    neighbourhoods, work = polish(root, size=0.1), _FIRST_PAUSE
+    yield from root.relax(work)
+    while not root.is_solved and not root.run.is_over:
+        yield from _take_turn(root, neighbourhoods, work / 2)
+        yield from root.relax(work := 1.5 * work)
+    yield from dive(root, root.allowed)
+
+
+def _take_turn(root: Root, steps: Steps, work: float) -> Generator[None, None, bool]:
+    """Returns whether steps are left. It leaves the LP free for others."""
+    until = root.run.budget.spent + work
+    while root.run.budget.spent < until or root.master.is_busy:
+        if next(steps, False) is False:
+            return False
+        yield
+    return True
 
 
 class _Tree:

@@ -10,6 +10,7 @@ from maxsum.core.layout import heaviest_labels
 from maxsum.inference.lp.matrix import Matrix
 from maxsum.inference.pricing.bound import CALL_WORK, Lagrangian, Part
 from maxsum.inference.pricing.master import Relaxed
+from maxsum.inference.pricing.mending import mend
 from maxsum.inference.pricing.root import WHOLE, Root
 from maxsum.inference.runtime.run import Steps
 
@@ -66,13 +67,15 @@ def _step(root: Root, shares: Floats, boldness: float) -> Ints:
     return labels[is_taken][: 1 + int(boldness * is_taken.sum())]
 
 
-def polish(root: Root) -> Steps:
+def polish(root: Root, size: float = 0.3) -> Steps:
     """Dive again and again where most nodes keep their labels (large neighbourhood search).
 
-    More nodes are freed if the last dive was short, and fewer if it was long.
+    It first frees this share of the nodes, and then more after a short dive, or fewer after a long.
     """
-    run, size, rng = root.run, 0.3, np.random.default_rng(0)
+    run, rng = root.run, np.random.default_rng(0)
     while not run.is_over:
+        if run.labels is None:
+            yield from mend(root, rng)
         if run.labels is None:
             allowed = rng.random(len(root.allowed)) < 0.98  # for another dive than the last
         else:

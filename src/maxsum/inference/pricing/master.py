@@ -50,9 +50,9 @@ class Master:
         part: Part,
         prices: Floats,
         slack: float = 0.0,
-        report: Callable[[Relaxed], None] = lambda found: None,
+        report: Callable[[Relaxed], bool] = lambda found: False,
     ) -> Generator[None, None, Relaxed]:
-        """Starts from these prices, reports after each round, and offers its last rounding.
+        """Starts from these prices, and offers its last rounding. `report` may end it early.
 
         It stops once the LP's value is below its bound by at most `slack` times the bound's lead
         over the best labelling, since more rounds could hardly change what the caller does.
@@ -78,7 +78,8 @@ class Master:
             else:
                 break
             n_rounds += 1
-            report(best)
+            if report(best):
+                break
             yield
         self.is_busy = False
         self.offer_rounding(best)

@@ -4,6 +4,7 @@ A block's nodes have no columns of their own. Instead each block mixes its paths
 up to 1 in a further row.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ class Restricted:
         self._simplex = Simplex(model._replace(costs=self._scaled(model.costs)), _OPTIONS)
         # For each path: its block, and when it last had weight. And their labels, end to end.
         self._block = self._used_at = self._labels = np.empty(0, np.int64)
-        self._known, self._clock = set[bytes](), 0
+        self._known, self._clock, self._n_fractions = set[bytes](), 0, 0
 
     def _scaled(self, costs: Floats) -> Floats:
         return np.minimum(costs * self._scale, _HIGHEST_COST)
@@ -111,12 +112,13 @@ class Restricted:
 
     def iterate(self) -> str:
         """For a few milliseconds, or for long enough to repay HiGHS's start. Returns its status."""
-        size, work = (
-            self._own.size + len(self._labels),
-            3000 + len(self._labels) + self._own.size / 10,
-        )
-        n_done = self._simplex.iterate(int(max(_STEP_WORK, 200 * size) / work) + 1)
-        self._own.charge(3 * CALL_WORK + 20 * size + work * n_done)
+        size, n_labels = self._own.size, len(self._labels)
+        # An iteration costs more as the basis fills in, and the count of fractions shows that.
+        work = 5000 + size / 10 + n_labels + 1300 * math.sqrt(self._n_fractions)
+        n_done = self._simplex.iterate(int(max(_STEP_WORK, 400 * size) / work) + 1)
+        self._own.charge(3 * CALL_WORK + 80 * size + 20 * n_labels + work * n_done)
+        self._values, self._duals = self._simplex.solution()
+        self._n_fractions = int((np.abs(self._values - self._values.round()) > 1e-6).sum())
         return self._simplex.status
 
     def ray(self) -> Floats | None:
@@ -126,7 +128,7 @@ class Restricted:
         return self._own.signed(ray[: self._n_rows] / (np.abs(ray).max() or 1.0))
 
     def solution(self) -> Solution:
-        own, (values, duals) = self._own, self._simplex.solution()
+        own, values, duals = self._own, self._values, self._duals
         duals = np.zeros(self._n_rows + self._n_blocks) if duals is None else duals / self._scale
         listed, weights = np.split(values, [len(self._listed)])
         self._clock += 1

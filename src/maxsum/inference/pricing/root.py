@@ -15,17 +15,22 @@ class Root:
     def __init__(self, master: Master) -> None:
         self.master, self.run, self.starts = master, master.run, master.run.layout.label_start
         self.node_of = np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
+        self.is_solved = False
         self.allowed = self.run.layout.unary > -np.inf
         self.found, self._regrets = Relaxed(0.0, master.no_prices), np.zeros(len(self.allowed))
 
-    def relax(self) -> Steps:
+    def relax(self, work: float = np.inf) -> Steps:
+        """It ends after about this much work, and then a further call goes on."""
         run, master = self.run, self.master
+        until, self.is_solved = run.budget.spent + work, True
 
-        def report(found: Relaxed) -> None:
+        def report(found: Relaxed) -> bool:
             run.offer_searched_bound(found.bound)
             master.offer_rounding(found)
+            self.is_solved = run.budget.spent < until
+            return not self.is_solved
 
-        self.found = yield from master.relax(Part(self.allowed), master.no_prices, report=report)
+        self.found = yield from master.relax(Part(self.allowed), self.found.prices, report=report)
         run.offer_searched_bound(self.found.bound)
         if self.found.solution is not None and not run.is_over:
             self._regrets = master.lagrangian.regrets(self.allowed, self.found.prices)

@@ -15,23 +15,23 @@ class _Turn:
 
 
 class Turns:
+    """Shares count only once there is a labelling. Any method may be the one to find the first."""
+
     def __init__(self, run: Incumbent) -> None:
-        self._run, self._turns, self._closing = run, list[_Turn](), ExitStack()
+        self._run, self._turns, self._closing, self._now = run, list[_Turn](), ExitStack(), 0.0
 
     def add(self, steps: Steps, share: float = 1.0, wait: float = 0.0) -> None:
         """It starts as if it had done `wait` work already. A method may add others as it goes."""
-        now = min((turn.due for turn in self._turns), default=0.0) if self._has_begun else 0.0
         self._closing.enter_context(closing(steps))
-        self._turns.append(_Turn(steps, share, now + wait / share))
-
-    _has_begun = False
+        self._turns.append(_Turn(steps, share, self._now + wait / share))
 
     def take(self) -> None:
         """Until the run is over, or every method has ended."""
-        run, self._has_begun = self._run, True
+        run = self._run
         with self._closing:
             while self._turns and not run.is_over:
                 turn, spent = min(self._turns, key=lambda own: own.due), run.budget.spent
+                self._now = turn.due
                 if next(turn.steps, False) is False:
                     self._turns.remove(turn)
-                turn.due += (run.budget.spent - spent) / turn.share
+                turn.due += (run.budget.spent - spent) / (1 if run.labels is None else turn.share)
