@@ -10,7 +10,7 @@ from maxsum.core.layout import heaviest_labels
 from maxsum.inference.lp.matrix import Matrix
 from maxsum.inference.pricing.bound import CALL_WORK, Lagrangian, Part
 from maxsum.inference.pricing.master import Relaxed
-from maxsum.inference.pricing.mending import mend
+from maxsum.inference.pricing.rebuilding import Rebuilding
 from maxsum.inference.pricing.root import WHOLE, Root
 from maxsum.inference.runtime.run import Steps
 
@@ -19,6 +19,8 @@ _SLACK = 0.02  # see `Master.relax`
 _STRIDE = 0.1
 # The rounds of the LP that a dive in a neighbourhood should take.
 _ROUNDS = 30
+# Moving whole paths pays while the gap is above this share of the loss.
+_WIDE = 0.5
 
 
 def dive(root: Root, allowed: Flags, most_retreats: int = 5) -> Steps:
@@ -73,9 +75,13 @@ def polish(root: Root, size: float = 0.3) -> Steps:
     It first frees this share of the nodes, and then more after a short dive, or fewer after a long.
     """
     run, rng = root.run, np.random.default_rng(0)
+    rebuilding = Rebuilding(run, root.master.lagrangian) if len(root.master.paths.nodes) else None
+    next_gap = np.inf
     while not run.is_over:
-        if run.labels is None:
-            yield from mend(root, rng)
+        is_far = run.labels is None or -_WIDE * run.value < run.gap <= next_gap
+        if rebuilding and is_far and root.master.rounded is not None:
+            yield from rebuilding.descend(root.master.rounded if run.labels is None else run.labels)
+            next_gap = run.gap * 0.8
         if run.labels is None:
             allowed = rng.random(len(root.allowed)) < 0.98  # for another dive than the last
         else:

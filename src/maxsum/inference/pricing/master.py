@@ -38,6 +38,7 @@ class Master:
     def __init__(self, run: Run, lagrangian: Lagrangian) -> None:
         self.run, self.lagrangian, self.paths = run, lagrangian, lagrangian.paths
         self.no_prices = np.zeros(len(lagrangian.matrix.low))
+        self.rounded: Ints | None = None  # the last labelling that it offered
         self.is_busy = False  # whether `relax` is under way, and so may not be called
 
     @cached_property
@@ -115,7 +116,8 @@ class Master:
 
     def _offer(self, merits: Floats, labels: Ints) -> None:
         merits[labels] = 2.0
-        self.run.offer_labels(heaviest_labels(self.run.layout.label_start, merits))
+        self.rounded = heaviest_labels(self.run.layout.label_start, merits)
+        self.run.offer_labels(self.rounded)
 
 
 def edge_entries(layout: Layout) -> int:

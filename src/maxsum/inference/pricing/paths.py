@@ -32,7 +32,7 @@ class Paths:
             if id(layers) not in flat:
                 flat[id(layers)] = _flattened(layers, starts_of(counts[nodes]))
         self._trellises = [flat[id(layers)] for _, layers in blocks]
-        self._labels = [ranges(label_start[nodes], counts[nodes]) for nodes, _ in blocks]
+        self.labels = [ranges(label_start[nodes], counts[nodes]) for nodes, _ in blocks]
         self.nodes = np.concatenate([np.empty(0, np.int64), *(own.nodes for own in blocks)])
         self.start = starts_of([len(own.nodes) for own in blocks])
         self.work = 0.0  # that has not been charged yet
@@ -40,19 +40,26 @@ class Paths:
     def best(self, gains: Floats, weight: float) -> tuple[Floats, Floats, Ints]:
         """Each block's best total, of which the trellis's own scores count `weight` times; those
         scores; and the place in `unary` of the label that each of `nodes` then has."""
-        totals, scores = np.empty((2, len(self._labels)))
+        totals, scores = np.empty((2, len(self.labels)))
         chosen = np.zeros(len(self.nodes), np.int64)
-        for b, (trellis, labels) in enumerate(zip(self._trellises, self._labels, strict=True)):
+        for b, labels in enumerate(self.labels):
             path = chosen[self.start[b] : self.start[b + 1]]
             totals[b], scores[b], work = _best_path(
-                trellis, labels, gains, weight, path, np.empty(len(labels))
+                self._trellises[b], labels, gains[labels], weight, path
             )
             self.work += 4000 + 2 * work
         return totals, scores, chosen
 
+    def best_of(self, b: int, gains: Floats) -> tuple[float, Ints]:
+        """The score and the labels of one block's best path, given the gains of its own labels."""
+        path = np.zeros(self.start[b + 1] - self.start[b], np.int64)
+        _, score, work = _best_path(self._trellises[b], self.labels[b], gains, 1.0, path)
+        self.work += 2 * work
+        return score, path
+
     def fill_regrets(self, gains: Floats, regrets: Floats) -> None:
         """How far the best path through each label falls short of its block's best."""
-        for trellis, labels in zip(self._trellises, self._labels, strict=True):
+        for trellis, labels in zip(self._trellises, self.labels, strict=True):
             through = np.full(len(labels), -np.inf)
             self.work += 8000 + 5 * _fill_max_marginals(trellis, gains[labels], through)
             regrets[labels] = through.max() - through
@@ -100,11 +107,9 @@ def _forward(trellis: Trellis, gains: Floats, weight: float) -> int:
 
 @kernel
 def _best_path(
-    trellis: Trellis, labels: Ints, gains: Floats, weight: float, path: Ints, own: Floats
+    trellis: Trellis, labels: Ints, gains: Floats, weight: float, path: Ints
 ) -> tuple[float, float, int]:
-    for i, label in enumerate(labels):
-        own[i] = gains[label]
-    work, score, state = _forward(trellis, own, weight), 0.0, len(trellis.best) - 1
+    work, score, state = _forward(trellis, gains, weight), 0.0, len(trellis.best) - 1
     total = trellis.best[state]
     for i in range(len(path) if total > -np.inf else 0):
         arc = trellis.last_arc[state]
