@@ -33,7 +33,9 @@ SHAPES = [(kind, "many") for kind in KINDS] + [(kind, "one") for kind in ("count
 
 
 def large(kind, shape, penalty=None, n=N):
-    scopes = [range(n)] if shape == "one" else [range(v, v + 3) for v in range(n - 2)]
+    """The one count is split in two, since a forest under a single count needs no set-up."""
+    whole = [range(n - 2), range(n - 2, n)] if kind == "count" else [range(n)]
+    scopes = whole if shape == "one" else [range(v, v + 3) for v in range(n - 2)]
     unary = np.random.default_rng(0).normal(size=(n, 3))
     factors = [KINDS[kind](nodes, penalty) for nodes in scopes]
     return ms.Problem(ms.Graph.chain(n), unary, ms.Potts(0.5), factors=factors)

@@ -225,3 +225,22 @@ def test_a_hidden_node_ties_the_nodes_around_it():
     Y = [[a] * 4 + [2] for a in groups]
     plain, model = (ms.MaxSumClassifier(star, hidden_states=n) for n in (None, {2: 2}))
     assert model.fit(X, Y).score(X, Y) > plain.fit(X, Y).score(X, Y) + 0.05
+
+
+@pytest.mark.parametrize("pairwise", ["full", "potts"])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        [ms.Count(None, 1, at_least=2, at_most=3)],
+        [ms.Count(None, 1, at_most=1, penalty=0.4), ms.Count([0, 1, 2], 0, at_least=2)],
+        [ms.AllDifferent([0, 2]), ms.Linear([1, 3], [[0, 2, 6], [4, 2, 0]], at_least=7)],
+    ],
+    ids=["a count", "two", "a sum beside another"],
+)
+def test_predictions_under_sums_are_the_best_labellings(rules, pairwise):
+    rng = np.random.default_rng(0)
+    Y = [rng.integers(3, size=rng.integers(4, 8)) for _ in range(40)]
+    X = [np.eye(3)[y] + rng.normal(size=(len(y), 3)) for y in Y]
+    model = ms.MaxSumClassifier(pairwise=pairwise).fit(X, Y).set_params(constraints=rules)
+    for problem, labels in zip(model.problems(X), model.predict(X), strict=True):
+        assert problem.score(labels) == pytest.approx(ms.solve(problem, "milp").score)

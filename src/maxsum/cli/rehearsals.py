@@ -89,10 +89,23 @@ def _constraints() -> None:
     assignment = ms.Problem(pairs.graph, pairs.unary, tables, factors=[ms.AllDifferent(range(10))])
     for problem in packing, assignment, _problem(ms.Graph.complete(30), 8, 0.17):
         ms.solve(problem, work_limit=1e8)
+    _solve_factors()
     ms.solve(ms.Problem(ms.Graph.chain(3), np.eye(3), np.diag([-np.inf] * 3)), "milp")
     ms.solve(
         ms.Problem(ms.Graph.grid(2, 2), np.eye(4, 9), -(np.subtract.outer(*[range(9)] * 2) ** 2))
     )
+
+
+def _solve_factors() -> None:
+    """A count alone; odd cycles of conflicts, whose LP has halves; and the same across automata."""
+    unary, cycles = np.tile([0.0, 1.0], (90, 1)), np.arange(90).reshape(-1, 3)
+    pairs = [ms.Count(own[[i, i - 1]], 1, at_most=1) for own in cycles for i in range(3)]
+    trios = [ms.Count(np.append(own.nodes, 90), 1, at_most=1) for own in pairs]
+    rows = [ms.Automaton(own, {(0, 0): 0, (0, 1): 1, (1, 0): 0}) for own in cycles.T]
+    for factors in [ms.Count(None, 1, at_most=5)], trios, trios + rows:
+        ms.solve(
+            ms.Problem(ms.Graph(91), np.vstack([unary, [0, 0.5]]), factors=factors), work_limit=3e8
+        )
 
 
 def rehearse_proofs() -> None:
@@ -155,6 +168,7 @@ def _constrained() -> None:
     for options in {}, {"smoothing": 0}, {"learner": "ste"}:
         model = ms.MaxSumClassifier(ms.Graph(3), constraints=constraints, verbose=False)
         model.set_params(**options).fit(X, Y).predict_marginals(X)
+    model.predict(X[:, [0, 0, 0]])
 
 
 def _distances(k: int) -> None:

@@ -32,7 +32,9 @@ _ENCODING_WORK, _RELAXING_WORK = 2e5, 5e3
 # The engine goes first if encoding is quicker than this, since its proofs come with a φ.
 _HEAD_START = 1e7
 # The LP is nearly whole if no more than this share of the nodes have fractions.
-_FEW_FRACTIONS, _SHORT = 0.1, 32
+_FEW_FRACTIONS = 0.1
+# About the most partial sums that an encoding has at a node.
+_SHORT = 32
 
 
 def solve_factors(run: FactorRun, method: str, solve_layout: Callable[[Run, str], None]) -> None:
@@ -53,14 +55,10 @@ def solve_factors(run: FactorRun, method: str, solve_layout: Callable[[Run, str]
 
 def _encoded(run: FactorRun) -> tuple[Encoding, Run, Child]:
     encoding = Encoding(run.layout, run.factors)
-    part = run.part(encoding.layout)
+    part, is_exact = run.part(encoding.layout), not encoding.left_out
     run.budget.spent += 3000 * (n_factors(encoding.layout) - n_factors(run.layout))
     offset, pause = part.stats.top + part.stats.rounding, 11 * run.scoring_work
-    return (
-        encoding,
-        part,
-        Child(run, part, offset=offset, is_exact=not encoding.left_out, pause=pause),
-    )
+    return encoding, part, Child(run, part, offset=offset, is_exact=is_exact, pause=pause)
 
 
 def _take_certificate(run: FactorRun, encoding: Encoding, part: Run) -> None:
@@ -84,16 +82,15 @@ def _search(run: FactorRun) -> None:
     turns, factors = Turns(run), run.factors
     if len(factors) == 1 and isinstance(factors[0], Sum) and run.layout.graph.is_forest:
         solve_counted_tree(run, factors[0])
-    soft = [own for own in factors if isinstance(own, Distinct) and own.penalty < np.inf]
+    soft = [own for own in factors if type(own) is Distinct and own.penalty < np.inf]
     # Sums and automata lose much when they are encoded. Small tables and differences do not.
-    lossy = [own for own in factors if isinstance(own, Sum) or needs_trellis(own)]
+    lossy = [own for own in factors if type(own) is Sum or needs_trellis(own)]
     if not (lossy or soft):
         turns.add(_searching_encoded(run, turns, is_alone=True))
     else:
         run.may_use_highs = False
-        encoding_work = _ENCODING_WORK * sum(
-            len(own.nodes) for own in lossy if _may_be_encoded(own)
-        )
+        n_layers = sum(len(own.nodes) for own in lossy if _may_be_encoded(own))
+        encoding_work = _ENCODING_WORK * n_layers
         relaxing_work = _RELAXING_WORK * edge_entries(run.layout)
         is_quick = encoding_work < _HEAD_START
         share = 1.0 if len(run.layout.table) or len(lossy) < len(factors) else 0.25

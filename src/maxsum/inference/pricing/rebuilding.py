@@ -3,6 +3,8 @@
 It needs no LP, so it gives a labelling long before a large relaxation is solved.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, pieces, split_at
@@ -11,6 +13,12 @@ from maxsum.inference.runtime.run import Run, Steps
 
 # It stops after so many moves for each block without a gain.
 _PATIENCE, _MOST_TAKEN_OUT, _MOST_TRIES = 4, 3, 40
+
+
+class _State(NamedTuple):
+    labels: Any  # as places in `unary`
+    scores: Any  # of each block's path, in its trellis
+    totals: Any  # of the rows
 
 
 class Rebuilding:
@@ -31,7 +39,7 @@ class Rebuilding:
         places = 1 * (matrix.values < 0)[~is_label], matrix.rows[~is_label]
         np.minimum.at(rates, places, (matrix.costs[columns] / sizes)[~is_label])
         rates[:, -1] = 0.0
-        # For each block, the rows, labels and values of its entries, and the rows that it has alone.
+        # For each block: its entries' rows, labels and values, and the rows that it has alone.
         self._entries, n_entries = [], np.bincount(matrix.rows[is_label], minlength=n_rows)
         for labels in self._paths.labels:
             start, own = pieces(matrix.start, labels)
@@ -39,56 +47,46 @@ class Rebuilding:
             local = np.arange(len(labels)).repeat(np.diff(start))
             alone = rows[counts == n_entries[rows]]
             self._entries.append((matrix.rows[own], local, matrix.values[own], alone))
+        self._nodes = split_at(self._paths.nodes, self._paths.start)
         self._prices = np.zeros(n_rows)  # of the rows that a block has alone
         lagrangian.charge(CALL_WORK * len(self._entries) + 100 * lagrangian.size)
 
     def descend(self, labels: Ints) -> Steps:
-        """From this labelling, which need not be allowed."""
-        own, paths, rng, n = self._own, self._paths, self._rng, len(self._entries)
-        chosen = own.starts[:-1] + labels
-        is_taken, nodes = (
-            np.bincount(chosen, minlength=len(own.matrix.costs)),
-            split_at(paths.nodes, paths.start),
-        )
-        totals = np.bincount(
-            own.matrix.rows, own.matrix.values * is_taken[own.columns], len(self._prices)
-        )
-        scores = np.full(n, np.nan)  # of each block's path in its trellis, once that is known
-        n_moves, last_gain = 0, 0
+        """From this labelling, which need not be allowed. First each block moves once."""
+        own, rng, n = self._own, self._rng, len(self._entries)
+        chosen, matrix = own.starts[:-1] + labels, own.matrix
+        is_taken = np.bincount(chosen, minlength=len(matrix.costs))[own.columns]
+        totals = np.bincount(matrix.rows, matrix.values * is_taken, len(matrix.low))
+        state, n_moves, last_gain = _State(chosen, np.zeros(n), totals), 0, n
         while n_moves < last_gain + _PATIENCE * n:
-            is_first = n_moves < n
-            blocks = (
-                np.array([n_moves])
-                if is_first
-                else rng.permutation(n)[: rng.integers(_MOST_TAKEN_OUT) + 1]
-            )
-            new_totals, new, change = totals.copy(), chosen.copy(), 0.0
-            for b in blocks.tolist():
-                new_totals -= self._totals(b, chosen[nodes[b]])
-            new_scores = scores.copy()
-            for b in blocks.tolist():
-                new_scores[b], new[nodes[b]], added = self._best_path(b, new_totals)
-                new_totals += added
-            change = own.matrix.costs[chosen].sum() - own.matrix.costs[new].sum()
-            change += (
-                (new_scores - scores)[blocks].sum() + self._paid(totals) - self._paid(new_totals)
-            )
-            n_moves += 1
-            if is_first or change >= 0:
-                totals, chosen, scores = new_totals, new, new_scores
-                last_gain = n_moves if is_first or change > 1e-9 * self._unit else last_gain
+            some = rng.permutation(n)[: 1 + rng.integers(_MOST_TAKEN_OUT)].tolist()
+            moved = self._moved(state, [n_moves] if n_moves < n else some)
+            gain, n_moves = self._value(moved) - self._value(state), n_moves + 1
+            if n_moves <= n or gain >= 0:
+                state = moved
+                last_gain = max(last_gain, n_moves * (gain > 1e-9 * self._unit))
             if n_moves % n == 0:
-                self._run.offer_labels(chosen - own.starts[:-1])
+                self._run.offer_labels(state.labels - own.starts[:-1])
             own.charge(CALL_WORK / 2 + 10 * len(totals) + 5 * len(chosen))
             yield
-        self._run.offer_labels(chosen - own.starts[:-1])
+        self._run.offer_labels(state.labels - own.starts[:-1])
 
-    def _paid(self, totals: Floats) -> float:
-        matrix = self._own.matrix
+    def _moved(self, state: _State, blocks: list[int]) -> _State:
+        labels, scores, totals = (own.copy() for own in state)
+        for b in blocks:
+            totals -= self._totals(b, labels[self._nodes[b]])
+        for b in blocks:
+            scores[b], labels[self._nodes[b]], added = self._best_path(b, totals)
+            totals += added
+        return _State(labels, scores, totals)
+
+    def _value(self, state: _State) -> float:
+        matrix, (labels, scores, totals) = self._own.matrix, state
         short, beyond = np.maximum(matrix.low - totals, 0), np.maximum(totals - matrix.high, 0)
-        return float(short @ self._under + beyond @ self._over)
+        paid = matrix.costs[labels].sum() + short @ self._under + beyond @ self._over
+        return float(scores.sum() - paid)
 
-    def _totals(self, b: int, labels: Ints) -> Floats:
+    def _totals(self, b: int, labels: Ints) -> Any:
         """What block b adds to each row."""
         rows, local, values, _ = self._entries[b]
         is_taken = np.zeros(self._own.starts[-1], bool)
@@ -103,16 +101,11 @@ class Rebuilding:
         matrix, rng, labels = self._own.matrix, self._rng, self._paths.labels[b]
         (rows, local, values, alone), is_shared = self._entries[b], np.ones(len(totals), bool)
         is_shared[alone] = False
-        low, high, before = matrix.low[rows], matrix.high[rows], totals[rows]
-        saved = (np.maximum(low - before, 0) - np.maximum(low - before - values, 0)) * self._under[
-            rows
-        ]
-        saved += (
-            np.maximum(before - high, 0) - np.maximum(before + values - high, 0)
-        ) * self._over[rows]
-        gains = self._run.layout.unary[labels] + np.bincount(
-            local, saved * is_shared[rows], len(labels)
-        )
+        short, beyond = matrix.low[rows] - totals[rows], totals[rows] - matrix.high[rows]
+        saved = (short.clip(0) - (short - values).clip(0)) * self._under[rows]
+        saved += (beyond.clip(0) - (beyond + values).clip(0)) * self._over[rows]
+        gains = self._run.layout.unary[labels]
+        gains += np.bincount(local, saved * is_shared[rows], len(labels))
         steps, last = self._unit / self._largest[alone], np.zeros(len(alone))
         noise = self._unit * rng.random(len(labels))
         for n_tries in range(_MOST_TRIES):
