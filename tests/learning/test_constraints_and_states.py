@@ -17,6 +17,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 RULES = {
     "count": (ms.Count(None, {"a", "b"}, at_most=2), lambda y: y.count("c") >= 2),
     "different": (ms.AllDifferent([0, 1, 3]), lambda y: len({y[0], y[1], y[3]}) == 3),
+    "different but for b": (
+        ms.AllDifferent(None, except_label="b"),
+        lambda y: y.count("a") < 2 and y.count("c") < 2,
+    ),
     "table": (
         ms.Table([2, 0], {("a", "b"): -np.inf, ("c", "c"): -np.inf}, default=0),
         lambda y: y[2] + y[0] not in ("ab", "cc"),

@@ -41,7 +41,8 @@ def factor_table(factor, counts):
             return factor.scores
         return np.reshape([factor.scores.get(own, factor.default) for own in tuples], shape)
     if isinstance(factor, ms.AllDifferent):
-        units = [sum(times - 1 for times in Counter(own).values()) for own in tuples]
+        uses = (Counter(a for a in own if a != factor.except_label) for own in tuples)
+        units = [sum(times - 1 for times in own.values()) for own in uses]
     elif isinstance(factor, ms.Count):
         units = [_outside(own.count(factor.label), factor) for own in tuples]
     elif isinstance(factor, ms.Linear):
@@ -83,7 +84,10 @@ def random_factor(rng, counts, draw):
         listed = {(*rng.integers(shape).tolist(),): scores() for _ in range(rng.integers(9))}
         return ms.Table(nodes, listed, default=float(scores()))
     if kind == 2:
-        return ms.AllDifferent(nodes[: max(shape) + rng.integers(2)], penalty=penalty)
+        n, (side,) = max(shape) + rng.integers(2), rng.spawn(1)
+        if side.random() < 0.5:
+            return ms.AllDifferent(nodes[:n], penalty=penalty)
+        return ms.AllDifferent(nodes, except_label=int(side.integers(max(shape))), penalty=penalty)
     if kind == 3:
         low, high = sorted(rng.integers(len(nodes) + 1, size=2).tolist())
         limits = {"at_least": low * (rng.random() < 0.6), "at_most": [high, None][rng.integers(2)]}

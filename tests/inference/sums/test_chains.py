@@ -52,6 +52,8 @@ MODELS = {
     "automaton": drawn(GRID, 3, ms.Automaton(None, RUNS), ms.Count(None, 0, at_most=4)),
     "soft automaton": drawn(GRID, 3, ms.Automaton(None, RUNS, penalty=1.0)),
     "listed table": drawn(RING, 9, ms.Table(range(5), ROWS, default=-np.inf), strength=0.3),
+    "an excepted label": drawn(RING, 5, ms.AllDifferent(None, except_label=1)),
+    "softly, with one excepted": drawn(RING, 4, ms.AllDifferent(None, except_label=0, penalty=1.5)),
 }
 
 

@@ -9,10 +9,12 @@ from scipy.special import expit, gammaln, logsumexp
 from support.sum_soak import Truth
 
 import maxsum as ms
+from maxsum.core.problem import packed
 from maxsum.inference.elimination import tabulation
 from maxsum.inference.sums import schedule
 from maxsum.inference.sums.approximation import Approximation
 from maxsum.inference.sums.large import lone, totals
+from maxsum.inference.sums.large.matching import BetheMatching
 
 NO_THREE_ONES = {(0, 0): 0, (0, 1): 1, (1, 0): 0, (1, 1): 2, (2, 0): 0, (0, 2): 0, (2, 2): 1}
 
@@ -149,6 +151,17 @@ def test_messages_are_exact_where_the_factor_closes_no_cycle(seed, monkeypatch):
     assert (found.is_exact, found.error) == (False, 1)
     assert truth.worst_error(found) < 1e-5
     assert found.log_partition == pytest.approx(truth.log_partition, abs=1e-5)
+
+
+@pytest.mark.parametrize("penalty", [np.inf, 1.5])
+def test_the_bethe_permanent_is_exact_with_one_limited_label(penalty):
+    """The nodes and that label then form a star, which is a tree."""
+    unary = np.random.default_rng(0).normal(size=(5, 2))
+    factor = ms.AllDifferent(None, except_label=1, penalty=penalty)
+    problem = ms.Problem(ms.Graph(5), unary, factors=[factor])
+    found, truth = BetheMatching(*packed(problem).factors)(unary.ravel()), ms.marginals(problem)
+    assert found.log_partition == pytest.approx(truth.log_partition)
+    assert found.nodes == pytest.approx(truth.nodes.ravel())
 
 
 @pytest.mark.parametrize("penalty", [None, 1.5])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from maxsum.core.arrays import Floats, Ints, starts_of
+from maxsum.core.arrays import Flags, Floats, Ints, starts_of
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.system.metering import paced, spend
@@ -15,9 +15,21 @@ class Distinct(Factor):
     """The penalty is paid for each node that repeats a label."""
 
     penalty: float = np.inf
+    except_label: int | None = None  # any number of nodes may take it; below `counts.max()`
+
+    @property
+    def is_limited(self) -> Flags:
+        """For each label, whether it may be taken only once."""
+        flags: Flags = np.arange(self.counts.max()) != self.except_label
+        return flags
+
+    def clashes(self, k: int, other_k: int) -> Flags:
+        """The pairs of labels that are a repeat, at two nodes with these numbers of labels."""
+        return np.eye(k, other_k, dtype=bool) & self.is_limited[:other_k]
 
     def score(self, labels: Ints) -> float:
-        repeats = len(labels) - len(set(labels.tolist()))
+        taken = labels if self.except_label is None else labels[labels != self.except_label]
+        repeats = len(taken) - len(set(taken.tolist()))
         return -self.penalty * repeats if repeats else 0.0
 
     def peak(self, phi: list[Floats]) -> float:
@@ -34,6 +46,11 @@ class Distinct(Factor):
         gains = np.full((n, k + n), -np.inf)
         for i, vector in enumerate(phi):
             gains[i, : len(vector)], gains[i, k + i] = vector, vector.max() - self.penalty
+        if self.except_label is not None:  # that column also serves for the excepted label
+            np.fill_diagonal(
+                gains[:, k:], gains[:, k:].diagonal().clip(gains[:, self.except_label])
+            )
+            gains[:, self.except_label] = -np.inf
         try:
             return gains, linear_sum_assignment(gains, maximize=True)[1]
         except ValueError:  # SciPy's word for "infeasible"
@@ -42,7 +59,7 @@ class Distinct(Factor):
     def as_sums(self) -> list[Sum]:
         """The same scores, as "at most once" for each label."""
         sums = []
-        for label in paced(range(self.counts.max()), 2e4 + 20 * len(self.nodes)):
+        for label in paced(np.flatnonzero(self.is_limited).tolist(), 2e4 + 20 * len(self.nodes)):
             nodes, counts = self.nodes[self.counts > label], self.counts[self.counts > label]
             terms = np.zeros(counts.sum(), np.int64)
             terms[starts_of(counts)[:-1] + label] = 1

@@ -35,7 +35,9 @@ def restated(factor: Factor) -> Any:
         listed = zip(map(tuple, factor.tuples.tolist()), factor.scores.tolist(), strict=True)
         return Table(nodes, dict(listed), default=factor.default)
     if isinstance(factor, Distinct):
-        return AllDifferent(nodes, penalty=_finite(factor.penalty))
+        return AllDifferent(
+            nodes, except_label=factor.except_label, penalty=_finite(factor.penalty)
+        )
     if isinstance(factor, Sum) and (factor.power == 1 or factor.penalty == np.inf):
         terms = split_at(read_only(factor.terms), factor.starts)
         low, high = (None if np.isinf(x) else int(x) for x in (factor.at_least, factor.at_most))

@@ -200,9 +200,14 @@ class _Penalised(_EndToEnd):
 
 
 class _Distincts(_Penalised):
+    def __init__(self, factors: Sequence[Any]) -> None:
+        super().__init__(factors)
+        excepted = [-1 if own.except_label is None else own.except_label for own in factors]
+        self.excepted = np.repeat(excepted, self.arity)
+
     def entries(self, labels: Ints) -> Any:
-        k, n = self.counts.max(), len(self.factors)
-        keys = np.sort(np.arange(n).repeat(self.arity) * k + labels[self.nodes])
+        k, n, taken = self.counts.max(), len(self.factors), labels[self.nodes]
+        keys = np.sort((np.arange(n).repeat(self.arity) * k + taken)[taken != self.excepted])
         return self._paid(np.bincount(keys[1:][keys[1:] == keys[:-1]] // k, minlength=n))
 
     def extents(self) -> Any:

@@ -83,14 +83,18 @@ class AllDifferent(_Statement):
 
     Args:
         nodes: Distinct nodes, or `None` for all.
+        except_label: A label that any number of them may take, such as one for "unmatched".
         penalty: If given, it is subtracted for each node that repeats a label.
     """
 
     _: KW_ONLY
+    except_label: Any = None
     penalty: float | str | None = None
 
     def _bound(self, nodes: Ints, counts: Ints, sign: float) -> Factor:
-        return Distinct(nodes, counts, _as_penalty(self.penalty))
+        given = self.except_label
+        excepted = None if given is None else _as_label(given, counts, "except_label")
+        return Distinct(nodes, counts, _as_penalty(self.penalty), excepted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -240,8 +244,8 @@ def _as_nodes(given: Any, n: int) -> Ints:
     return nodes
 
 
-def _as_label(given: Any, counts: Ints) -> int:
-    if (label := as_count(given, "a label")) >= counts.max():
+def _as_label(given: Any, counts: Ints, what: str = "a label") -> int:
+    if (label := as_count(given, what)) >= counts.max():
         raise InputError(f"there is no label {label}: its nodes have 0 to {counts.max() - 1}")
     return label
 

@@ -55,7 +55,9 @@ class Checker:
         # For each open split: the entries before it, and the labels of its first branch.
         self._open: list[tuple[int, Ints]] = []
         distinct = (own for own in problem.factors if isinstance(own, Distinct))
-        self.groups = [own.nodes for own in distinct if own.penalty == np.inf]
+        self.groups = [
+            own.nodes for own in distinct if own.penalty == np.inf and own.except_label is None
+        ]
         self._room = 2 * len(problem.graph.edges) + len(self.state.counts)
 
     def take(self, step: ProofStep) -> None:

@@ -50,7 +50,7 @@ def hidden_size(factor: Factor) -> float:
 def _by_prices(factor: Distinct, vectors: list[Floats]) -> float:
     """Any prices of at least 0 on the labels give a bound, so the assignment needs no trust."""
     n, k = len(vectors), int(factor.counts.max())
-    if n > k and factor.penalty == np.inf:
+    if n > k and factor.penalty == np.inf and factor.except_label is None:
         return -np.inf
     if n * (n + k) > MOST_ENTRIES:  # prices of 0
         return float(sum(map(np.max, paced(vectors))))

@@ -35,6 +35,8 @@ def _floats(item: Any) -> Iterator[float]:
 
 
 def global_functions(factor: Factor) -> list[GlobalFunction]:
+    if isinstance(factor, Distinct) and factor.except_label is not None:
+        return [function for once in factor.as_sums() for function in global_functions(once)]
     if isinstance(factor, Distinct):
         return [GlobalFunction(factor, "salldiff", {"metric": "var", "cost": -factor.penalty})]
     if isinstance(factor, Regular):

@@ -71,10 +71,13 @@ def _augment(costs: Floats, width: int, matching: Matching, row: int) -> int:
     return augment(costs, width, matching, row)
 
 
-def offer_assignment(run: Run, nodes: Ints, penalty: float = np.inf) -> None:
+def offer_assignment(
+    run: Run, nodes: Ints, penalty: float = np.inf, except_label: int | None = None
+) -> None:
     """Offer the best labelling by node scores alone in which these nodes differ, and its bound.
 
-    With a finite penalty, each node has a column of its own for repeating its best label.
+    With a finite penalty, each node has a column of its own for repeating its best label. That
+    column also serves for taking `except_label`.
     """
     layout, n = run.layout, len(nodes)
     counts, labels = (
@@ -82,13 +85,19 @@ def offer_assignment(run: Run, nodes: Ints, penalty: float = np.inf) -> None:
         heaviest_labels(layout.label_start, layout.unary),
     )
     k = int(counts.max())
-    if n * (width := k + n * (penalty < np.inf)) > max(MOST_ENTRIES, len(layout.unary)):
+    if n * (width := k + n * (penalty < np.inf or except_label is not None)) > max(
+        MOST_ENTRIES, len(layout.unary)
+    ):
         return
     spend(3.0 * n * width, at_once=True)
     costs = np.full((n, width), np.inf)
     own = -layout.unary[ranges(layout.label_start[nodes], counts)]
     costs[:, :k][np.arange(k) < counts[:, None]] = own
     np.fill_diagonal(costs[:, k:], penalty)
+    if except_label is not None:
+        labels[nodes[costs[:, except_label] < penalty]] = except_label
+        np.fill_diagonal(costs[:, k:], np.minimum(costs[:, except_label], penalty))
+        costs[:, except_label] = np.inf
     matching = new_matching(max(costs.shape))
     for row in range(n):
         if run.budget.stop_reason:

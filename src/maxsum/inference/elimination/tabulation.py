@@ -139,7 +139,7 @@ class _AddedTables:
             return all(map(self.add, factor.as_sums()))
         self._room -= size
         for (u, ku), (v, kv) in combinations(zip(factor.nodes, factor.counts, strict=True), 2):
-            self._table([u, v], np.where(np.eye(ku, kv), -np.inf, 0.0))
+            self._table([u, v], np.where(factor.clashes(ku, kv), -np.inf, 0.0))
         return True
 
     def _add_trellis(self, nodes: list[int], layers: list[Layer]) -> bool:

@@ -52,7 +52,7 @@ class Encoding:
         self._unary: list[Floats] = []
         self._edges: list[tuple[int, int, int, int]] = []  # two ends, a table and a factor
         self._tables: dict[tuple[Any, ...], int] = {}
-        self._differing: set[tuple[int, ...]] = set()
+        self._differing: set[tuple[int, int, int | None]] = set()
         self._trellises: dict[tuple[Any, ...], list[Layer] | None] = {}
         self._boxed: list[int] = []
         numbered = paced(enumerate(factors), _FACTOR_WORK)
@@ -163,11 +163,11 @@ class Encoding:
             return True
         counts = dict(zip(factor.nodes.tolist(), factor.counts.tolist(), strict=True))
         sizes = set(counts.values())
-        tables = {(a, b): self._table(_hard(np.eye(a, b) == 0)) for a in sizes for b in sizes}
+        tables = {(a, b): self._table(_hard(~factor.clashes(a, b))) for a in sizes for b in sizes}
         spend(300.0 * len(counts) ** 2, at_once=True)
         for u, v in combinations(sorted(counts), 2):
-            if (u, v) not in self._differing:
-                self._differing.add((u, v))
+            if (u, v, factor.except_label) not in self._differing:
+                self._differing.add((u, v, factor.except_label))
                 self._edges.append((u, v, tables[counts[u], counts[v]], i))
         return True
 

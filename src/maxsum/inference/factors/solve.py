@@ -104,7 +104,7 @@ def _searching_encoded(run: FactorRun, turns: Turns, is_alone: bool) -> Steps:
     soft = (own for own in run.factors if isinstance(own, Distinct) and own.penalty < np.inf)
     for factor in paced(dict.fromkeys([*left_out, *soft])):
         if isinstance(factor, Distinct) and not run.is_over:
-            offer_assignment(run, factor.nodes, factor.penalty)
+            offer_assignment(run, factor.nodes, factor.penalty, factor.except_label)
     sums = [factor for factor in left_out if isinstance(factor, Sum)]
     with child:
         for _ in relax_sums(run, encoding.layout, sums, searching) if sums else searching(part):

@@ -87,7 +87,8 @@ def _(factor: ListedTable, program: Program) -> None:
 
 @_add_factor.register
 def _(factor: Distinct, program: Program) -> None:
-    rows, firsts = program.add_rows(factor.counts.max(), 0, 1), np.zeros_like(factor.counts)
+    most = np.where(factor.is_limited, 1, len(factor.nodes))
+    rows, firsts = program.add_rows(len(most), 0, most), np.zeros_like(factor.counts)
     program.add_entries(rows[ranges(firsts, factor.counts)], _labels(factor, program), 1)
     if factor.penalty < np.inf:
         repeats = program.add_columns(np.full(len(rows), -factor.penalty), len(factor.nodes))

@@ -83,10 +83,10 @@ def _mended(factor: Factor, labels: Ints, unary: Floats) -> Ints:
     if isinstance(factor, Regular):
         return _accepted(factor, labels, unary)
     if isinstance(factor, Distinct):
-        taken = np.zeros(factor.counts.max())
+        taken, once_taken = np.zeros(factor.counts.max()), np.where(factor.is_limited, -np.inf, 0.0)
         for i, count in enumerate(factor.counts.tolist()):
             labels[i] = (unary[starts[i] : starts[i + 1]] + taken[:count]).argmax()
-            taken[labels[i]] = -np.inf
+            taken[labels[i]] = once_taken[labels[i]]
     return labels
 
 

@@ -10,7 +10,14 @@ from maxsum.core.arrays import Flags, Ints
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
-from maxsum.core.factors.statements import Automaton, Count, Table, bind, require_statement
+from maxsum.core.factors.statements import (
+    AllDifferent,
+    Automaton,
+    Count,
+    Table,
+    bind,
+    require_statement,
+)
 from maxsum.learning.batch.constraints import FIXED, Constraint, SampleConstraints
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.samples import Samples
@@ -90,6 +97,8 @@ def _numbered(statement: Any, names: Vocabulary, where: str) -> Any:
     def number(label: Any) -> int:
         return names.number(label, where)
 
+    if isinstance(statement, AllDifferent) and statement.except_label is not None:
+        return replace(statement, except_label=number(statement.except_label))
     if isinstance(statement, Count):
         is_several = isinstance(statement.label, set | frozenset | list)
         return replace(

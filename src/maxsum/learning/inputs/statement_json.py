@@ -9,6 +9,9 @@ import numpy as np
 from maxsum.core.errors import InputError
 from maxsum.core.factors.statements import KINDS
 
+# These are left out unless they are set, since stored checkpoints hold a checksum of the JSON.
+_OPTIONAL = "except_label", "name"
+
 
 def to_json(value: Any) -> Any:
     """Tuples, sets and mappings are tagged, since labels and states must come back as they were."""
@@ -19,7 +22,8 @@ def to_json(value: Any) -> Any:
         return value
     if type(value) in KINDS.values():
         given = {own.name: to_json(getattr(value, own.name)) for own in fields(value)}
-        return {type(value).__name__: given}
+        unset = [name for name in _OPTIONAL if given.get(name) is None]
+        return {type(value).__name__: {name: given[name] for name in given if name not in unset}}
     if isinstance(value, Mapping):
         return {"mapping": [[to_json(key), to_json(item)] for key, item in value.items()]}
     if not isinstance(value, Iterable):

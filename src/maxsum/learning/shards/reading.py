@@ -2,7 +2,7 @@
 
 import zlib
 from copy import deepcopy
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -131,7 +131,10 @@ def fingerprint_examples(examples: Examples) -> int:
 
 
 def _fields(constraints: list[Constraint]) -> list[Any]:
-    return [[np.asarray(value).tolist() for value in astuple(own.factor)] for own in constraints]
+    """Those that say how a factor scores. One that is `None` is left out, as it is in the
+    checksums of checkpoints from before it existed."""
+    values = ([getattr(own, name) for name in own.__match_args__] for own, *_ in constraints)
+    return [[np.asarray(value).tolist() for value in own if value is not None] for own in values]
 
 
 def _renumbered(rows: SparseRows, groups: Ints | None) -> SparseRows:

@@ -23,6 +23,7 @@ class BetheMatching:
 
     def __init__(self, factor: Distinct) -> None:
         self._starts, self._penalty = starts_of(factor.counts), factor.penalty
+        self._excepted = factor.except_label
         self._has_label = np.arange(factor.counts.max()) < factor.counts[:, None]
         self._sent = np.ones(self._has_label.shape)  # the factor on the odds of taking a label
 
@@ -38,6 +39,8 @@ class BetheMatching:
             rest = beliefs.sum(axis=1, keepdims=True) - beliefs
             odds = own / np.maximum(rest, own / _MOST_ODDS + 1e-300)
             sent, log_weights = self._answer(odds)
+            if (a := self._excepted) is not None:  # its factor allows everything
+                sent[:, a], log_weights[a] = 1.0, np.log1p(odds[:, a]).sum()
         self._sent, beliefs = sent, own * sent
         mass = beliefs.sum(axis=1, keepdims=True)
         bethe = log_weights.sum() - np.log1p(odds * sent).sum()

@@ -43,7 +43,8 @@ def new_counters(
         if isinstance(factor, Distinct):
             counters.append(len(rules) + ranges(0 * factor.counts, factor.counts))
             terms.append(np.ones(len(own)))
-            rules += [(-np.inf, 1, penalty, 1, 1)] * int(factor.counts.max())
+            limits = np.where(factor.is_limited, 1, len(factor.nodes)).tolist()
+            rules += [(-np.inf, limit, penalty, 1, 1) for limit in limits]
         else:
             own = own[factor.terms != 0]
             counters.append(np.full(len(own), len(rules)))

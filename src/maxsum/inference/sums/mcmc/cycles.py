@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
+from maxsum.core.factors.assignment import Distinct
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.lanes import LANES
 from maxsum.core.kernels.random import uniform
@@ -24,13 +25,18 @@ _SPREAD = 0.01
 class Cycles(NamedTuple):
     start: Ints  # all-different factor f has nodes[start[f]:start[f + 1]]
     nodes: Ints
+    excepted: Ints  # each factor's label that counts as free whoever has it, or -1
     below: Floats  # (labels,) the chances of each label and of those before it at its node
     holder: Ints  # scratch: the node that has each label, or -1
     visit: Ints  # (n,) scratch: a node's place in the walk, or -1
     walk: Ints  # scratch
 
 
-def new_cycles(model: ChainModel, scopes: Sequence[Ints], guess: Floats) -> Cycles:
+def new_cycles(model: ChainModel, distinct: Sequence[Distinct], guess: Floats) -> Cycles:
+    scopes = [own.nodes for own in distinct]
+    excepted = np.array(
+        [-1 if own.except_label is None else own.except_label for own in distinct], np.int64
+    )
     factors, nodes = model.factors, np.concatenate([np.zeros(0, np.int64), *scopes])
     below, visit = np.zeros(0), np.full(len(model.role) * bool(scopes), -1)
     if scopes:
@@ -39,7 +45,9 @@ def new_cycles(model: ChainModel, scopes: Sequence[Ints], guess: Floats) -> Cycl
         below = np.cumsum((guess + (doubt / counts).repeat(counts)) * (factors.unary > -np.inf))
         below -= np.append(0, below)[starts].repeat(counts)
     holder = np.empty(factors.counts[nodes].max(initial=0), np.int64)
-    return Cycles(starts_of([*map(len, scopes)]), nodes, below, holder, visit, nodes.copy())
+    return Cycles(
+        starts_of([*map(len, scopes)]), nodes, excepted, below, holder, visit, nodes.copy()
+    )
 
 
 @inline
@@ -70,11 +78,14 @@ def move_cycles(
             for a in range(len(cycles.holder)):
                 cycles.holder[a] = -1
             for v in nodes:
-                has_repeat |= cycles.holder[state.labels[v * LANES + c]] >= 0
-                cycles.holder[state.labels[v * LANES + c]] = v
+                label = state.labels[v * LANES + c]
+                has_repeat |= cycles.holder[label] >= 0
+                cycles.holder[label] = -1 if label == cycles.excepted[f] else v
             for _ in range(0 if has_repeat else 1 + int(np.sqrt(len(nodes)))):
                 v = nodes[int(uniform(mover.seed) * len(nodes))]
                 _walk_from(model, state, c, v, cycles, heat, mover)
+                if cycles.excepted[f] >= 0:
+                    cycles.holder[cycles.excepted[f]] = -1
 
 
 @inline

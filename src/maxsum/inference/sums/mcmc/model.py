@@ -106,7 +106,8 @@ def new_model(factors: FactorGraph, large: Sequence[Factor], temperature: float)
 
 def _pins(factor: Sum | Distinct) -> Flags | bool:
     if isinstance(factor, Distinct):
-        return factor.penalty == np.inf and len(factor.nodes) == factor.counts.max()
+        is_full = factor.except_label is None and len(factor.nodes) == factor.counts.max()
+        return is_full and factor.penalty == np.inf
     differs = factor.terms[factor.starts[:-1]] != factor.terms[factor.starts[1:] - 1]
     is_equation = factor.penalty == np.inf and factor.at_least == factor.at_most
     return is_equation & (factor.counts == 2) & differs

@@ -37,7 +37,7 @@ class SweepPlan:
         self, model: ChainModel, large: Sequence[Factor], guess: Floats, table_start: Ints
     ) -> None:
         self.model, self.guess, self.table_start = model, guess, table_start
-        self.all_different = [own.nodes for own in large if isinstance(own, Distinct)]
+        self.all_different = [own for own in large if isinstance(own, Distinct)]
         factors, paths, counters = model.factors, model.paths, model.counters
         chance = (guess + _LEAST_CHANCE) * (factors.unary > -np.inf)
         readings = ranges(factors.label_start[paths.node], factors.counts[paths.node])
@@ -70,7 +70,7 @@ class SweepPlan:
         each = 150 + 25 * np.diff(model.links.start) + 100 * np.diff(model.wide_start)
         each = each + 2 * one_path * np.diff(model.path_start)
         pairs = 2 * self._n_pairs * each[counted].mean() if len(counted) else 0
-        cycles = sum((400 + each[nodes] / 2).sum() for nodes in self.all_different)
+        cycles = sum((400 + each[own.nodes] / 2).sum() for own in self.all_different)
         return float(pairs + cycles + 15 * PATH_MOVES * arcs + 8 * len(counted))
 
     def pairs(self, n_sweeps: int, rng: np.random.Generator) -> Ints:
