@@ -71,7 +71,8 @@ def test_verify_rejects_a_labelling_that_breaks_a_constraint():
     report = ms.verify(
         without_edges(unary, ms.AllDifferent([0, 1])), ms.solve(without_edges(unary))
     )
-    assert (report.verdict, report.reason) == ("rejected", "the labelling is forbidden")
+    cause = "it breaks factor 0 (AllDifferent on nodes 0 and 1) by 1"
+    assert (report.verdict, report.reason) == ("rejected", f"the labelling is forbidden: {cause}")
 
 
 @pytest.mark.parametrize(

@@ -169,13 +169,6 @@ def _misfit(problem: Problem, labels: list[int]) -> str | None:
     return None
 
 
-def _forbidden_label(problem: Problem, labels: list[int]) -> str | None:
-    for v, (label, scores) in enumerate(zip(labels, problem.unary, strict=True)):
-        if scores[label] == -math.inf:
-            return f"the labelling is forbidden: variable {v} may not have the label {label}"
-    return None
-
-
 def _progress(problem: Problem, result: Result) -> dict[str, str]:
     return _figures(problem, tidy_score(problem, result.score), result.bound)
 
@@ -229,8 +222,6 @@ def verify(
 
 def _check(problem: Problem, answer: Answer, proof: BinaryIO | None = None) -> Report:
     if answer.labels is not None and (fault := _misfit(problem, answer.labels)):
-        return Report("rejected", fault)
-    if answer.labels is not None and (fault := _forbidden_label(problem, answer.labels)):
         return Report("rejected", fault)
     score = (
         -math.inf

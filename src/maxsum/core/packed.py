@@ -84,7 +84,12 @@ class PackedProblem:
 
     @cached_property
     def statements(self) -> tuple[Any, ...]:
-        return tuple(map(restated, self.factors))
+        return tuple(map(self.statement, range(len(self.factors))))
+
+    def statement(self, i: int) -> Any:
+        """The same object at every call, so that users can look it up in `problem.factors`."""
+        known = vars(self).setdefault("_restated", {})
+        return known[i] if i in known else known.setdefault(i, restated(self.factors[i]))
 
     @cached_property
     def factor_labels(self) -> list[Ints]:

@@ -27,6 +27,7 @@ from maxsum.core.layout import chosen_entries
 from maxsum.core.origin import Names, Origin
 from maxsum.core.packed import PackedProblem
 from maxsum.core.precision import WHOLE_LIMIT, exact_score
+from maxsum.core.violations import violations
 
 
 class Problem:
@@ -96,9 +97,9 @@ class Problem:
     def factors(self) -> tuple[Any, ...]:
         """The terms besides the nodes and edges, in the form that `Problem` takes them.
 
-        Tables hold scores, even if costs were given, and a `Count` comes back as the equal
-        `Linear`. A file's global cost function that none of the five kinds can express has only
-        `nodes` to read.
+        Each has the kind and the name that it was given. Tables hold scores, even if costs were
+        given. A file's global cost function that none of the five kinds can express has only
+        `nodes` and `name` to read.
         """
         return self._packed.statements
 
@@ -131,6 +132,15 @@ class Problem:
         if WHOLE_LIMIT <= size < np.inf:
             total = exact_score(own, chosen)
         return total if own.origin.allows(total) else -np.inf
+
+    def violations(self, labels: ArrayLike) -> list[tuple[Any, float]]:
+        """What `labels` breaks, hard or soft, as (factor, amount), in the order of `factors`.
+
+        The amount is in the units that a penalty is paid for, and is 1 for a table's forbidden
+        tuple. The forbidden entries of nodes and edges come last, each as a `Table` of that entry,
+        with a name such as "node 3" or "nodes 3 and 4".
+        """
+        return violations(self._packed, self._packed.complete(labels))
 
     def condition(self, evidence: Mapping[int, int]) -> "Problem":
         """The same problem, with every other label forbidden at the observed nodes.

@@ -21,6 +21,7 @@ from maxsum.core.proofs.factors import factor_bound, hidden_size, raised
 from maxsum.core.proofs.steps import FalseProof, read_header
 from maxsum.core.result import Result
 from maxsum.core.system.metering import paced, spend
+from maxsum.core.violations import why_forbidden
 
 _BLOCK_ENTRIES = 1 << 20
 
@@ -67,6 +68,9 @@ def check(problem: Problem, result: Result, proof: BinaryIO | None) -> Report:
         return Report("rejected", f"the labels are not {len(counts)} integers")
     if (v := first_true((labels < 0) | (labels >= counts))) is not None:
         return Report("rejected", f"node {v} has no label {labels[v]}")
+    score = checked_score(given, labels) if has_labels else -np.inf
+    if has_labels and score == -np.inf:
+        return Report("rejected", why_forbidden(packed(problem), labels.astype(np.int64)))
     try:
         on_edges, vectors = split_phi(given, lowered_phi(given, result.phi))
     except InputError as error:
@@ -78,7 +82,7 @@ def check(problem: Problem, result: Result, proof: BinaryIO | None) -> Report:
     if (totals := totals_of(given, labels, phi, vectors)) is None:
         if result.status == "infeasible":
             return Report("proved", "a node or an edge forbids all of its entries")
-        return Report("rejected" if has_labels else "score only", "no labelling is allowed")
+        return Report("score only", "no labelling is allowed")
     top, loss, size, ceiling = totals.top, totals.loss, totals.size, totals.ceiling
     has_claim = result.phi is not None or proof is not None
     evidence = "phi" if proof is None else "the proof"
@@ -108,12 +112,8 @@ def check(problem: Problem, result: Result, proof: BinaryIO | None) -> Report:
         if proof is not None or (has_claim and cutoff == -np.inf):
             return Report("rejected", f"{evidence} does not show that no labelling is allowed")
         return Report("score only", f"infeasibility rests on {word}")
-    if loss == np.inf:
-        return Report("rejected", "the labelling is forbidden")
     # The sum of the maxima is a bound too, and has no padding.
-    score, gap = checked_score(given, labels), min(ceiling, 0.0) + loss
-    if score == -np.inf:
-        return Report("rejected", "the labelling is forbidden: its total reaches the file's bound")
+    gap = min(ceiling, 0.0) + loss
     allowed = totals.tolerance
     # A large image's terms are added up 1024 in a row, and other problems' in pairs.
     n_roundings = 16 if given.field is None else 16 + 512

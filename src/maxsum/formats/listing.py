@@ -47,8 +47,9 @@ def _tabulated(factor: Factor, number: int) -> Floats:
     if isinstance(factor, ListedTable):
         return factor.in_full().scores
     if factor.n_tuples > _MOST_TABULATED:
+        name = "" if factor.name is None else f' ("{factor.name}")'
         raise InputError(
-            f"the format has only tables, and factor {number} has over {_MOST_TABULATED:,} "
+            f"the format has only tables, and factor {number}{name} has over {_MOST_TABULATED:,} "
             "tuples; .cfn can hold it"
         )
     return np.array(

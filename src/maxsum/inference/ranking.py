@@ -15,6 +15,7 @@ from maxsum.core.system.metering import LimitReached
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.probabilities import per_variable
 from maxsum.inference.queries import k_best
+from maxsum.inference.queries.diverse import distant_labellings
 from maxsum.inference.queries.neighbours import neighbours
 from maxsum.inference.runtime.budget import DEFAULT_WORK, Budget
 from maxsum.inference.runtime.guesses import best_guess, prepare_to_guess, scoring_work
@@ -26,7 +27,12 @@ _SCORINGS_PER_SOLVE = 5
 
 
 def best_labellings(
-    problem: Problem, k: int, *, time_limit: float | None = None, work_limit: float | None = None
+    problem: Problem,
+    k: int,
+    *,
+    min_distance: int = 1,
+    time_limit: float | None = None,
+    work_limit: float | None = None,
 ) -> list[tuple[Ints, float]]:
     """The `k` best allowed labellings of `problem`, or all, as (labels, score), best first.
 
@@ -35,12 +41,20 @@ def best_labellings(
     its default work. At a limit you get the best found, maybe fewer, and an `UnprovedWarning`.
 
     Args:
+        min_distance: Each labelling is the best that differs from every earlier one at this many
+            nodes or more. Above 1, each takes one solve, with a constraint for each earlier one.
         time_limit: In seconds, for the whole call, compiling aside.
         work_limit: For the whole call, in the units of `solve`. `math.inf` lets every solve end.
     """
     solver, count = _LimitedSolver(time_limit, work_limit), as_count(k, "k", least=1)
     found: list[tuple[Ints, float]] = []
     prepare_to_guess(packed(checked(problem)), solver.budget)
+    if (distance := as_count(min_distance, "min_distance", least=1)) > 1:
+        with solver.budget.metering():
+            # Those that were found stay in the list if a limit ends the block.
+            found.extend(distant_labellings(problem, count, distance, solver))
+        solver.warn_if_unproved("these may not be the best labellings")
+        return sorted(found, key=lambda item: -item[1])
     with solver.budget.metering():
         found = k_best.best_labellings(problem, count, solver, solver.work, budget=solver.budget)
         if found and (finer := _shrunk_if_coarse(problem, found[-1][0])):
@@ -106,7 +120,7 @@ def _filled(
 
 
 class _LimitedSolver:
-    """Under a limit, each solve may take half of what is left."""
+    """Under a limit, each solve may take a share of what is left."""
 
     def __init__(self, time_limit: float | None, work_limit: float | None) -> None:
         self.budget, self._is_first = Budget(time_limit, work_limit), True
@@ -115,11 +129,11 @@ class _LimitedSolver:
         if self._is_default:
             self.work = DEFAULT_WORK
 
-    def __call__(self, problem: Problem) -> Result:
+    def __call__(self, problem: Problem, share: float = 0.5) -> Result:
         budget = self.budget
         if not self._is_first and (reason := budget.stop_reason):
             raise LimitReached(reason)
-        with budget.portion(share=0.5) as own:
+        with budget.portion(share=share) as own:
             result, self._is_first = solve_within(problem, "auto", own, DEFAULT_WORK), False
         budget.spent += _SCORINGS_PER_SOLVE * scoring_work(packed(problem))
         if result.stop_reason != "proved":

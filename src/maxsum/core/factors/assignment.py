@@ -27,9 +27,12 @@ class Distinct(Factor):
         """The pairs of labels that are a repeat, at two nodes with these numbers of labels."""
         return np.eye(k, other_k, dtype=bool) & self.is_limited[:other_k]
 
-    def score(self, labels: Ints) -> float:
+    def violation(self, labels: Ints) -> float:
         taken = labels if self.except_label is None else labels[labels != self.except_label]
-        repeats = len(taken) - len(set(taken.tolist()))
+        return len(taken) - len(set(taken.tolist()))
+
+    def score(self, labels: Ints) -> float:
+        repeats = self.violation(labels)
         return -self.penalty * repeats if repeats else 0.0
 
     def peak(self, phi: list[Floats]) -> float:
@@ -63,7 +66,7 @@ class Distinct(Factor):
             nodes, counts = self.nodes[self.counts > label], self.counts[self.counts > label]
             terms = np.zeros(counts.sum(), np.int64)
             terms[starts_of(counts)[:-1] + label] = 1
-            sums.append(Sum(nodes, counts, terms, -np.inf, 1, self.penalty))
+            sums.append(Sum(nodes, counts, terms, -np.inf, 1, self.penalty, name=self.name))
         return sums
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,8 @@ class Factor(ABC):
 
     nodes: Ints  # distinct, and at least one
     counts: Ints  # the number of labels of each
+    # Keyword-only fields say how it was written. Those in `__match_args__` say how it scores.
+    name: str | None = field(default=None, kw_only=True)
 
     @property
     def n_tuples(self) -> int:
@@ -25,6 +27,10 @@ class Factor(ABC):
     @abstractmethod
     def score(self, labels: Ints) -> float:
         """`labels` has one for each of `nodes`."""
+
+    def violation(self, labels: Ints) -> float:
+        """The units by which these labels break it. A table has one for a forbidden tuple."""
+        return int(self.score(labels) == -np.inf)
 
     @abstractmethod
     def peak(self, phi: list[Floats]) -> float:

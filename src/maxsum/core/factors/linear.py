@@ -1,6 +1,6 @@
 """Limits on a sum of whole numbers, one from each node. A count is such a sum."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Sum(Factor):
     at_most: float  # whole, or inf; no lower than `at_least`
     penalty: float = np.inf
     power: int = 1  # 0, 1 or 2
+    is_count: bool = field(default=False, kw_only=True)  # whether it was written as a `Count`
 
     @cached_property
     def starts(self) -> Ints:
@@ -56,6 +57,9 @@ class Sum(Factor):
 
     def score(self, labels: Ints) -> float:
         return float(self.score_at(self.terms[self.starts[:-1] + labels].sum()))
+
+    def violation(self, labels: Ints) -> float:
+        return int(self.distance(self.terms[self.starts[:-1] + labels].sum()))
 
     def peak(self, phi: list[Floats]) -> float:
         """Where the partial sums are too many, this is only an upper bound."""

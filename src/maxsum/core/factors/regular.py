@@ -41,6 +41,11 @@ class Regular(Factor):
             np.maximum.at(best, target, through)
         return float((best + self.last).max())
 
+    def violation(self, labels: Ints) -> float:
+        """The fewest labels that must change, which is infinite if it accepts no word."""
+        changes = 0.0 - self._unweighted(penalty=1.0).score(labels)
+        return int(changes) if changes < np.inf else changes
+
     def peak(self, phi: list[Floats]) -> float:
         return best_path(self.layers, phi)
 
@@ -104,5 +109,8 @@ class Regular(Factor):
     def hard_part(self) -> Factor | None:
         if self.penalty < np.inf and len(self.layers[0].scores):
             return None
+        return self._unweighted(penalty=np.inf)
+
+    def _unweighted(self, penalty: float) -> "Regular":
         first, last = (np.where(ends > -np.inf, 0.0, -np.inf) for ends in (self.first, self.last))
-        return replace(self, first=first, last=last, scores=0.0 * self.scores, penalty=np.inf)
+        return replace(self, first=first, last=last, scores=0.0 * self.scores, penalty=penalty)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from maxsum.core.arrays import Ints, read_only, split_at
+from maxsum.core.arrays import Ints, ranges, read_only, split_at
 from maxsum.core.errors import InputError
 from maxsum.core.factors.assignment import Distinct
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.factors.regular import Regular
-from maxsum.core.factors.statements import AllDifferent, Automaton, Linear, Table, _Statement
+from maxsum.core.factors.statements import AllDifferent, Automaton, Count, Linear, Table, _Statement
 from maxsum.core.factors.tables import DenseTable, ListedTable
 
 
@@ -28,6 +28,11 @@ class CostFunction(_Statement):
 
 
 def restated(factor: Factor) -> Any:
+    statement = _unnamed(factor)
+    return statement if factor.name is None else replace(statement, name=factor.name)
+
+
+def _unnamed(factor: Factor) -> Any:
     nodes = read_only(factor.nodes)
     if isinstance(factor, DenseTable) and len(nodes) <= 32:  # NumPy limits an array's axes
         return Table(nodes, read_only(factor.scores).reshape(factor.counts))
@@ -39,16 +44,28 @@ def restated(factor: Factor) -> Any:
             nodes, except_label=factor.except_label, penalty=_finite(factor.penalty)
         )
     if isinstance(factor, Sum) and (factor.power == 1 or factor.penalty == np.inf):
-        terms = split_at(read_only(factor.terms), factor.starts)
-        low, high = (None if np.isinf(x) else int(x) for x in (factor.at_least, factor.at_most))
-        low = factor.reach[0] if low is None and high is None else low
-        return Linear(nodes, terms, at_least=low, at_most=high, penalty=_finite(factor.penalty))
+        return _count_or_linear(factor)
     automaton = _automaton(factor) if isinstance(factor, Regular) else None
     return automaton or CostFunction(nodes, factor)
 
 
 def _finite(penalty: float) -> float | None:
     return float(penalty) if penalty < np.inf else None
+
+
+def _count_or_linear(factor: Sum) -> Count | Linear:
+    nodes, penalty = read_only(factor.nodes), _finite(factor.penalty)
+    low, high = (None if np.isinf(x) else int(x) for x in (factor.at_least, factor.at_most))
+    if factor.is_count and low is not None:
+        labels = ranges(0 * factor.counts, factor.counts)
+        counted = sorted(set(labels[factor.terms == 1].tolist()))
+        # A model may number one class differently at each node, which a `Count` cannot say.
+        if np.array_equal(factor.terms, np.isin(labels, counted)):
+            label = counted[0] if len(counted) == 1 else frozenset(counted)
+            return Count(nodes, label, at_least=low, at_most=high, penalty=penalty)
+    terms = split_at(read_only(factor.terms), factor.starts)
+    low = factor.reach[0] if low is None and high is None else low
+    return Linear(nodes, terms, at_least=low, at_most=high, penalty=penalty)
 
 
 def _automaton(factor: Regular) -> Automaton | None:

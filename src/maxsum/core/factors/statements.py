@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -30,6 +30,8 @@ from maxsum.core.inputs.terms import LARGEST_SCORE, with_masked_forbidden
 @dataclass(frozen=True, eq=False)
 class _Statement(ABC):
     nodes: Any
+    _: KW_ONLY
+    name: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.nodes, Iterable) and not isinstance(self.nodes, np.ndarray | range):
@@ -48,6 +50,7 @@ class Table(_Statement):
         nodes: Any number of distinct nodes.
         scores: An array with an axis for each node, or `{labels: score}` for some tuples.
         default: The score of a tuple that the mapping leaves out. -inf forbids them.
+        name: What messages call it.
     """
 
     scores: Any
@@ -85,6 +88,7 @@ class AllDifferent(_Statement):
         nodes: Distinct nodes, or `None` for all.
         except_label: A label that any number of them may take, such as one for "unmatched".
         penalty: If given, it is subtracted for each node that repeats a label.
+        name: What messages call it.
     """
 
     _: KW_ONLY
@@ -107,6 +111,7 @@ class Count(_Statement):
         at_least: The fewest.
         at_most: The most.
         penalty: If given, it is subtracted for each one too few or too many.
+        name: What messages call it.
     """
 
     label: Any
@@ -120,7 +125,7 @@ class Count(_Statement):
         labels = np.arange(counts.sum()) - starts_of(counts)[:-1].repeat(counts)
         terms = np.isin(labels, [_as_label(label, counts) for label in given]).astype(np.int64)
         limits = _as_limits(self.at_least, self.at_most)
-        return Sum(nodes, counts, terms, *limits, _as_penalty(self.penalty))
+        return Sum(nodes, counts, terms, *limits, _as_penalty(self.penalty), is_count=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +138,7 @@ class Linear(_Statement):
         at_least: The lowest sum.
         at_most: The highest sum.
         penalty: If given, it is subtracted for each unit by which the sum misses its limits.
+        name: What messages call it.
     """
 
     terms: Any
@@ -169,6 +175,7 @@ class Automaton(_Statement):
         accept: The states in which a word may end. By default, all.
         penalty: If given, it is subtracted for each label that must change for the word to be
             accepted.
+        name: What messages call it.
     """
 
     transitions: Mapping[tuple[Hashable, Any], Hashable]
@@ -212,6 +219,14 @@ def require_statement(given: Any, what: str) -> None:
     if not isinstance(given, _Statement):
         kinds = "Table, AllDifferent, Count, Linear or Automaton"
         raise InputError(f"{what} must be a maxsum.{kinds}, not {type(given).__name__}")
+    if not isinstance(given.name, str | None):
+        raise InputError(f"{what}: name must be a string, not {given.name!r:.60}")
+
+
+def titled(statement: Any) -> str:
+    """Its kind and its name, for messages."""
+    kind = type(statement).__name__
+    return kind if statement.name is None else f'{kind} "{statement.name}"'
 
 
 def bind(
@@ -225,9 +240,12 @@ def bind(
         require_statement(statement, f"{what} {i}")
         try:
             nodes = _as_nodes(range(n) if statement.nodes is None else statement.nodes, n)
-            factors.append(statement._bound(nodes, n_labels[nodes], sign))
+            factor = statement._bound(nodes, n_labels[nodes], sign)
         except (TypeError, ValueError) as error:  # ours, or NumPy's at something of the wrong form
-            raise InputError(f"{what} {i} ({type(statement).__name__}): {error}") from None
+            raise InputError(f"{what} {i} ({titled(statement)}): {error}") from None
+        factors.append(
+            factor if factor.name == statement.name else replace(factor, name=statement.name)
+        )
     return tuple(factors)
 
 

@@ -71,7 +71,10 @@ def global_functions(factor: Factor) -> list[GlobalFunction]:
 def _unrolled(factor: Sum) -> Regular:
     """An automaton with a state for each partial sum at each node."""
     if (layers := factor.trellis(_MOST_ARCS)) is None:
-        raise InputError("a Linear with a penalty is written as an automaton, which is too large")
+        name = "" if factor.name is None else f' ("{factor.name}")'
+        raise InputError(
+            f"a Linear with a penalty{name} is written as an automaton, which is too large"
+        )
     rows, scores, first = [], [], 0
     for layer in layers:
         arcs, labels = np.nonzero(layer.reads[:, None] == layer.group)

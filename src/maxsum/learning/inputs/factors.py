@@ -17,6 +17,7 @@ from maxsum.core.factors.statements import (
     Table,
     bind,
     require_statement,
+    titled,
 )
 from maxsum.learning.batch.constraints import FIXED, Constraint, SampleConstraints
 from maxsum.learning.features.vocabulary import Vocabulary
@@ -81,13 +82,14 @@ def bound_constraints(
         n_learned += learned != FIXED
         if not n and statement.nodes is None:
             continue
-        numbered = _numbered(statement, labels.names, f"{what} {j}")
+        title = f"{what} {j} ({titled(statement)})"
+        numbered = _numbered(statement, labels.names, title if statement.name else f"{what} {j}")
         numbered = numbered if learned == FIXED else replace(numbered, penalty=1.0)
         (factor,) = bind([numbered], np.full(n, len(labels.names)), 1.0, what, j)
         own = meaning[factor.nodes]
         is_same = own.shape[1] == len(labels.names) and (own == np.arange(own.shape[1])).all()
         constraints += [
-            Constraint(part, learned, f"{what} {j} ({type(statement).__name__})")
+            Constraint(part, learned, title)
             for part in ([factor] if is_same else factor.relabelled(own))
         ]
     return constraints
