@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from maxsum.formats.problems import read as read
     from maxsum.formats.problems import write as write
     from maxsum.inference.certify import certify as certify
+    from maxsum.inference.explaining.conflict import conflict as conflict
     from maxsum.inference.many import solve_many as solve_many
     from maxsum.inference.probabilities import marginals as marginals
     from maxsum.inference.probabilities import sample_labellings as sample_labellings
@@ -78,6 +79,7 @@ _EXPORTS = {
     "formats.problems": ["read", "write"],
     "inference.satisfy": ["solve_csp"],
     "inference.certify": ["certify"],
+    "inference.explaining.conflict": ["conflict"],
     "inference.many": ["solve_many"],
     "inference.probabilities": ["marginals", "sample_labellings"],
     "inference.ranking": ["best_labellings", "max_marginals"],

@@ -47,6 +47,14 @@ class Tables(NamedTuple):
         """For each factor."""
         return (self.table_start[1:] == self.table_start[:-1])[self.table]
 
+    def hard_part(self) -> "Tables":
+        """They forbid the same tuples, and score the rest 0."""
+        sparse = {
+            t: Sparse(float(hardened(own.default)), own.tuples, hardened(own.scores))
+            for t, own in self.sparse.items()
+        }
+        return self._replace(pool=hardened(self.pool), sparse=sparse)
+
     def only(self, chosen: Ints) -> "Tables":
         """These factors, with just the tables that they use."""
         is_used = np.zeros(len(self.table_start) - 1, dtype=bool)
@@ -58,6 +66,10 @@ class Tables(NamedTuple):
         sparse = {int(number[t]): table for t, table in self.sparse.items() if is_used[t]}
         table = number[self.table[chosen]]
         return Tables(self.counts, starts_of(arity), scope, table, table_start, pool, sparse)
+
+
+def hardened(scores: Floats | float) -> Floats:
+    return np.where(scores > -np.inf, 0.0, -np.inf)
 
 
 def ascending_pieces(starts: Ints, flat: Floats, chosen: Ints) -> tuple[Ints, Floats]:

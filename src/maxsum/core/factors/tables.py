@@ -10,7 +10,7 @@ import numpy as np
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.factors.auxiliary import tuples_at
 from maxsum.core.factors.base import Factor
-from maxsum.core.factors.listing import Sparse, Tables, check_size
+from maxsum.core.factors.listing import Sparse, Tables, check_size, hardened
 from maxsum.core.factors.trellis import ARC_WORK, LAYER_WORK, Layer, trimmed
 from maxsum.core.system.caching import cached_property
 from maxsum.core.system.metering import paced, spend
@@ -21,10 +21,6 @@ _MOST_RANKED_NODES = 2048
 def _extent(scores: Floats) -> tuple[float, float]:
     allowed = scores[scores > -np.inf]
     return (float(allowed.min()), float(allowed.max())) if len(allowed) else (0.0, 0.0)
-
-
-def _hardened(scores: Floats) -> Floats:
-    return np.where(scores > -np.inf, 0.0, -np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +61,7 @@ class DenseTable(Factor):
 
     def hard_part(self) -> Factor | None:
         forbids = self.scores.min() == -np.inf
-        return replace(self, scores=_hardened(self.scores)) if forbids else None
+        return replace(self, scores=hardened(self.scores)) if forbids else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +162,7 @@ class ListedTable(Factor):
         if self._all_scores.min() > -np.inf:
             return None
         default = 0.0 if self.default > -np.inf else -np.inf
-        return replace(self, default=default, scores=_hardened(self.scores))
+        return replace(self, default=default, scores=hardened(self.scores))
 
 
 def table_factor(tables: Tables, factor: int) -> Factor:

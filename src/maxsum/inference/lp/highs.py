@@ -85,6 +85,10 @@ class Simplex(_HighsDriver):
     def limit_row(self, row: int, low: float, high: float) -> None:
         self._highs.changeRowBounds(row, low, high)
 
+    def limit_rows(self, least: Floats, most: Floats) -> None:
+        """Of all the rows."""
+        self._highs.changeRowsBounds(len(least), np.arange(len(least)), least, most)
+
     def add_columns(self, costs: Floats, start: Ints, rows: Ints, values: Floats) -> None:
         """They range from 0 up."""
         limits = np.zeros(len(costs)), np.full(len(costs), np.inf)
