@@ -55,6 +55,7 @@ nav:
   - Look-up:
       - Solving: solving.md
       - Factors and constraints: factors.md
+      - Explaining and changing a plan: explaining.md
       - Probabilities: probabilities.md
       - Calibration: calibration.md
       - Proofs: proofs.md

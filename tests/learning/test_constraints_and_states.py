@@ -33,6 +33,19 @@ RULES = {
 }
 
 
+def test_a_name_is_used_in_messages_and_is_saved(tmp_path):
+    rule = ms.AllDifferent(None, except_label="b", name="once")
+    X, Y = obeying(RULES["different but for b"][1])
+    model = ms.MaxSumClassifier(constraints=[rule]).fit(X, Y)
+    model.save(tmp_path / "model")
+    for copy in ms.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert (copy.constraints[0].name, copy.constraints[0].except_label) == ("once", "b")
+        assert [own.name for own, _ in copy.problems(X[:1])[0].violations([0] * 4)] == ["once"]
+    Y[3] = "a"
+    with pytest.raises(ms.InputError, match=r'sample 3: .* constraint 0 \(AllDifferent "once"\)'):
+        model.fit(X, Y)
+
+
 def obeying(holds, n_samples=30):
     rng = np.random.default_rng(0)
     Y = rng.choice([y for y in itertools.product("abc", repeat=4) if holds(y)], n_samples)

@@ -90,6 +90,7 @@ def _constraints() -> None:
     for problem in packing, assignment, _problem(ms.Graph.complete(30), 8, 0.17):
         ms.solve(problem, work_limit=1e8)
     ms.solve(ms.Problem(ms.Graph.chain(3), np.eye(3), np.diag([-np.inf] * 3)), "milp")
+    ms.conflict(ms.Problem(ms.Graph(3), np.eye(3, 2), factors=[ms.AllDifferent(None)]))
     ms.solve(
         ms.Problem(ms.Graph.grid(2, 2), np.eye(4, 9), -(np.subtract.outer(*[range(9)] * 2) ** 2))
     )

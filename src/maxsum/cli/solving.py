@@ -66,7 +66,7 @@ def solve(
         result = solve_problem(problem, start=labels, callback=callback, **options)
     if certificate:
         result = _certified(problem, result, certificate, options)
-    fields = as_fields(problem, result)
+    fields = _fields(problem, result, options)
     shown = json.dumps(fields, allow_nan=False) if as_json else _summary(problem, fields)
     with printed_after(shown, output):
         if output and output.suffix.lower() == ".json":
@@ -75,6 +75,15 @@ def solve(
             say(f"{output} was not written: there is no labelling")
         elif output and result.labels is not None:
             write_answer(result.labels, output)
+
+
+def _fields(problem: Problem, result: Result, options: dict[str, Any]) -> dict[str, Any]:
+    if result.status != "infeasible":
+        return as_fields(problem, result)
+    from maxsum.cli.conflicts import conflict_fields
+
+    conflict = conflict_fields(problem, result.seconds, options)
+    return as_fields(problem, result) | {"conflict": conflict}
 
 
 def _certified(problem: Problem, result: Result, path: Path, options: dict[str, Any]) -> Result:
@@ -141,7 +150,7 @@ def _report(name: str, problem: Problem, as_json: bool, options: dict[str, Any])
     from maxsum.inference.solve import solve as solve_problem
 
     try:
-        fields = as_fields(problem, solve_problem(problem, **options))
+        fields = _fields(problem, solve_problem(problem, **options), options)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if as_json:
@@ -201,7 +210,11 @@ def _summary(problem: Problem, fields: dict[str, Any]) -> str:
         rows["labels"] = " ".join(map(str, fields["labels"]))
     if fields.get("assignment"):
         rows["names"] = " ".join(f"{node}={label}" for node, label in fields["assignment"].items())
-    return as_rows(rows)
+    if "conflict" not in fields:
+        return as_rows(rows)
+    from maxsum.cli.conflicts import conflict_lines
+
+    return f"{as_rows(rows)}\n{conflict_lines(fields['conflict'])}"
 
 
 def verify(

@@ -36,11 +36,11 @@ class InputError(Located, ValueError):
 
 
 class NoLabellingError(Located, RuntimeError):
-    """A prediction was asked for, and no allowed labelling was found."""
+    """No allowed labelling was found for a prediction, or neither one nor a `conflict`."""
 
 
 class UnprovedWarning(UserWarning):
-    """A prediction is the best labelling found, but was not proved optimal."""
+    """A labelling was not proved to be the best, or a conflict to be minimal."""
 
 
 class UnseenInputWarning(Located, UserWarning):

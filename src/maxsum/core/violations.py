@@ -28,10 +28,9 @@ def why_forbidden(problem: PackedProblem, labels: Ints) -> str:
         causes.append(f"it breaks {factor_in_words(problem, i)}" + f" by {amount}" * has_unit)
     if n_more := len(places) + len(hard) - len(causes):
         causes.append(f"and {n_more:,} more")
-    return f"the labelling is forbidden: {'; '.join(causes) or _BEYOND_BOUND}"
-
-
-_BEYOND_BOUND = "its total reaches the file's bound"
+    return "the labelling is forbidden: " + "; ".join(
+        causes or ["its total reaches the file's bound"]
+    )
 
 
 def factor_in_words(problem: PackedProblem, i: int) -> str:
@@ -50,6 +49,8 @@ def nodes_in_words(problem: PackedProblem, nodes: list[int]) -> str:
     shown = [names[v] if names else str(v) for v in nodes[:_MOST_NODES]]
     if len(nodes) > _MOST_NODES:
         shown[-1] = f"{len(nodes) - _MOST_NODES + 1:,} more"
+    if not shown:
+        return f"no {noun}s"
     if len(shown) == 1:
         return f"{noun} {shown[0]}"
     return f"{noun}s {', '.join(shown[:-1])} and {shown[-1]}"

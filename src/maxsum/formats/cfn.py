@@ -234,7 +234,7 @@ class _Parser:
         return word == "type" or after in OPENERS or after == "params"
 
     def _global(self, first: int, arity: int, counts: Ints, bound: Bound) -> None:
-        name = f"function {self.names.pop()!r}"
+        name = f"function {(title := self.names.pop())!r}"
         scopes = read_scopes(
             self.tokens, counts, np.array([first]), np.array([arity]), lambda _: name
         )
@@ -246,7 +246,7 @@ class _Parser:
             self.tokens, bound, self.at, describe(name, keyword), nodes, counts[nodes]
         )
         given.number_of = partial(_number, names=self.variables, prefix="x", count=len(counts))
-        self.others.skim(keyword, given)
+        self.others.skim(keyword, given, title if isinstance(title, str) else None)
         self.at = given.at
         self._close(f"the parameters of {name}")
         self._close(f"a function{_ORDER}")

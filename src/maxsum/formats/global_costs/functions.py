@@ -1,6 +1,7 @@
 """All the global cost functions of a file, held together to the limit on size."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -22,11 +23,12 @@ class GlobalFunctions:
 
     def __init__(self) -> None:
         self._found: list[tuple[Callable[[Arguments], Blueprint], Arguments]] = []
+        self._names: list[str | None] = []
         self._rewarding: list[Blueprint] = []
         self._entries = 0
         self.scores: list[float] = []
 
-    def skim(self, keyword: str, given: Arguments) -> None:
+    def skim(self, keyword: str, given: Arguments, name: str | None = None) -> None:
         """Check one, and leave `given` after its arguments."""
         if keyword not in READERS:
             raise given.refusal("is not supported")
@@ -34,6 +36,7 @@ class GlobalFunctions:
             raise given.refusal("has no variables")
         blueprint = self._counted(READERS[keyword](given), given)
         self._found.append((READERS[keyword], given))
+        self._names.append(name)
         self.scores += [0.0, *given.scores]
         # Moved costs are no gain: toulbar2 takes no more from a constraint than it has to pay.
         if keyword == "wregular" and max(given.scores, default=0) > 0:
@@ -58,7 +61,11 @@ class GlobalFunctions:
                 scopes += [*given.nodes[:, None], given.nodes[:0]]
                 pieces += np.split(blueprint.moved.by_label(), starts_of(given.counts)[1:-1])
                 pieces.append(np.array([blueprint.moved.constant]))
-        factors = tuple(factor for blueprint in blueprints for factor in blueprint.build())
+        factors = tuple(
+            factor if name is None else replace(factor, name=name)
+            for blueprint, name in zip(blueprints, self._names, strict=True)
+            for factor in blueprint.build()
+        )
         return with_tables(tables, scopes, pieces, {}), factors
 
     def _counted(self, blueprint: Blueprint, given: Arguments) -> Blueprint:

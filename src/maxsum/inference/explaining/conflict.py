@@ -79,17 +79,18 @@ def find_conflict(problem: PackedProblem, budget: Budget) -> Conflict:
             else:
                 found.numbers = np.empty(0, np.int64)
             if found.numbers is not None and not len(found.numbers):
-                found.numbers = None
                 found.problem = _as_factors(problem)
                 found.numbers = np.arange(len(found.problem.factors))
                 _minimise(found, budget)
     except KeyboardInterrupt:
         budget.halt("interrupted")
+    if found.numbers is not None and not len(found.numbers):  # stopped between the two searches
+        found.numbers = None
     return found
 
 
 def _minimise(found: Conflict, budget: Budget) -> None:
-    """Leave factors out while the rest still cannot hold (Marques-Silva et al., 2013).
+    """Leave factors out while the rest still cannot hold.
 
     The number left out at once doubles after a success, and halves otherwise. A refutation may
     name a smaller core, and a labelling that breaks only one factor shows that one to be needed.

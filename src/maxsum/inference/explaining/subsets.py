@@ -26,7 +26,8 @@ from maxsum.inference.solve import solve_within
 
 # A factor is *light* if it adds at most this many entries to the LP for each label of a node.
 _LIGHT = 64
-_MOST_ENTRIES, _MOST_SCRATCH = 1 << 18, 1 << 24
+# Beyond these sizes the LP, or the walk, is not set up.
+_MOST_ENTRIES, _MOST_SCRATCH, _MOST_EDGES = 1 << 18, 1 << 24, 1 << 15
 # The work of the first walk, for each label of each factor. The second one is longer.
 _WALK_WORK, _LONGER = 300.0, 10
 _LP_WORK = 3e8
@@ -113,8 +114,13 @@ class Subsets:
 
     @cached_property
     def _walk(self) -> Walk | None:
+        if self._base.graph.n_edges > _MOST_EDGES:
+            return None
         factors = [*self._hard.values(), *edge_factors(self._base)]
-        fits = factors and max(map(scratch_size, factors)) <= _MOST_SCRATCH
+        # A file with no variables may have a factor with no nodes.
+        fits = (
+            factors and self._base.n_variables and max(map(scratch_size, factors)) <= _MOST_SCRATCH
+        )
         return Walk(self._base.layout, factors) if fits else None
 
     def _by_walking(self, subset: Ints, work: float) -> Verdict | None:
@@ -139,7 +145,7 @@ class Subsets:
 
     def _by_relaxing(self, subset: Ints) -> Verdict | None:
         size = (self._entries + self._labels)[subset].sum() + self._base_entries
-        if not len(subset) or size > _MOST_ENTRIES or self._budget.stop_reason:
+        if not self._base_entries < size <= _MOST_ENTRIES or self._budget.stop_reason:
             return None
         is_kept = np.bincount(subset, minlength=len(self.blame)) > 0
         if (known := self._relaxation_of(subset)) is None:
