@@ -18,7 +18,7 @@ def conflict_fields(problem: Problem, seconds: float, options: dict[str, Any]) -
     time_limit, work_limit = options["time_limit"], options["work_limit"]
     time_left = None if time_limit in (None, math.inf) else max(time_limit - seconds, 0.0)
     # The answer waits for this search, so it keeps its default limit if the solve's was lifted.
-    budget = Budget(time_left, None if work_limit == math.inf else work_limit)
+    budget = Budget(time_left, None if work_limit == math.inf else work_limit).set_default()
     found = find_conflict(packed(problem), budget)
     if found.numbers is None:
         return {"factors": [] if found.is_feasible else None, "is_minimal": found.is_feasible}

@@ -52,7 +52,7 @@ def conflict(
         work_limit: For the whole call, in the units of `solve`. With neither limit, it gets several
             seconds' worth; `math.inf` lifts that.
     """
-    budget = Budget(time_limit, work_limit)
+    budget = Budget(time_limit, work_limit).set_default(_DEFAULT_WORK)
     found = find_conflict(packed(checked(problem)), budget)
     if found.is_feasible:
         return []
@@ -72,7 +72,7 @@ def conflict(
 def find_conflict(problem: PackedProblem, budget: Budget) -> Conflict:
     found = Conflict(problem)
     try:
-        with budget.set_default(_DEFAULT_WORK).metering():
+        with budget.metering():
             layout = problem.layout
             if (np.maximum.reduceat(layout.unary, layout.label_start[:-1]) > -np.inf).all():
                 _minimise(found, budget)
