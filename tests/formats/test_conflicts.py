@@ -47,6 +47,16 @@ def test_a_function_is_known_by_its_name(maxsum):
     )
 
 
+def test_a_conflict_says_when_it_assumes_the_evidence(maxsum):
+    Path("a.cnf").write_text("p cnf 3 1\n1 2 3 0\n")
+    Path("evid").write_text("3 0 0 1 0 2 0")
+    assert maxsum("solve", "a.cnf", "--evidence", "evid")[1].splitlines()[-3:] == [
+        "conflict this cannot hold",
+        "         factor 0 (Table on variables 0, 1 and 2)",
+        "         given what the evidence and the tables of one or two variables forbid",
+    ]
+
+
 def test_the_files_bound_is_no_conflict(maxsum):
     Path("a.cfn").write_text("{{p <9} {x 2 y 2} [[[x] [5 6]] [[y] [5 6]]]}")
     assert "every total reaches the file's bound" in maxsum("solve", "a.cfn")[1]

@@ -21,13 +21,16 @@ def conflict_fields(problem: Problem, seconds: float, options: dict[str, Any]) -
     budget = Budget(time_left, None if work_limit == math.inf else work_limit).set_default()
     found = find_conflict(packed(problem), budget)
     if found.numbers is None:
-        return {"factors": [] if found.is_feasible else None, "is_minimal": found.is_feasible}
+        listed: list[Any] | None = [] if found.is_feasible else None
+        return {"factors": listed, "is_minimal": found.is_feasible, "assumes_entries": False}
     are_own, factors = found.problem is packed(problem), []
     for i in found.numbers.tolist():
         own = found.problem.statement(i)
         text = factor_in_words(found.problem, i) if are_own else f"the table of {own.name}"
         factors.append({"name": own.name, "variables": own.nodes.tolist(), "description": text})
-    return {"factors": factors, "is_minimal": found.is_minimal}
+    layout = found.problem.layout
+    has_entries = bool(min(layout.unary.min(initial=0), layout.pool.min(initial=0)) == -math.inf)
+    return {"factors": factors, "is_minimal": found.is_minimal, "assumes_entries": has_entries}
 
 
 def conflict_lines(fields: dict[str, Any]) -> str:
@@ -44,4 +47,6 @@ def conflict_lines(fields: dict[str, Any]) -> str:
     lines = [printable(own["description"]) for own in factors[:_MOST_LINES]]
     if len(factors) > _MOST_LINES:
         lines.append(f"and {len(factors) - _MOST_LINES:,} more (--json gives all)")
+    if fields["assumes_entries"]:
+        lines.append("given what the evidence and the tables of one or two variables forbid")
     return f"\n{'':9}".join([f"conflict {heading}", *lines])

@@ -97,7 +97,7 @@ def _minimise(found: Conflict, budget: Budget) -> None:
     """
     subsets = Subsets(found.problem, budget)
     verdict = subsets.decide(subsets.all, 1.0, may_walk_first=False)
-    found.is_feasible = verdict.broken is not None
+    found.is_feasible = verdict.is_broken is not None
     if (core := verdict.core) is None:
         return
     found.numbers, size = core, len(core) // 2 if len(core) == len(subsets.all) else 1
@@ -105,11 +105,11 @@ def _minimise(found: Conflict, budget: Budget) -> None:
     while len(rest := core[is_open[core]]) and not budget.stop_reason:
         size = min(max(size, 1), len(rest))
         dropped = rest[np.argsort(subsets.blame[rest], kind="stable")[:size]]
-        verdict = subsets.decide(core[~np.isin(core, dropped)], 0.5)
+        verdict = subsets.decide(np.delete(core, core.searchsorted(dropped)), 0.5)
         if verdict.core is not None:
             found.numbers, core, size = verdict.core, verdict.core, 2 * size
             continue
-        if verdict.broken is not None and len(broken := np.intersect1d(verdict.broken, core)) == 1:
+        if verdict.is_broken is not None and len(broken := core[verdict.is_broken[core]]) == 1:
             found.needed.add(int(broken[0]))
             is_open[broken] = False
         elif size == 1:

@@ -59,14 +59,15 @@ class Relaxation:
 def _add_alike_at_once(factors: Sequence[Factor], layout: Layout, program: Program) -> Ints:
     """As `add_factors`. Writing an automaton out takes far longer than copying its rows."""
     sums = np.flatnonzero([isinstance(own, Sum) for own in factors])
-    owners = [sums[add_factors([factors[i] for i in sums], program)]] if len(sums) else []
+    owners = [sums[add_factors([factors[i] for i in sums.tolist()], program)]] if len(sums) else []
     groups = defaultdict(list)
-    for i, own in paced(enumerate(factors), 5e3):
-        if not isinstance(own, Sum):
-            fields = (getattr(own, name) for name in own.__match_args__ if name != "nodes")
+    for i, factor in paced(enumerate(factors), 5e3):
+        if not isinstance(factor, Sum):
+            fields = (getattr(factor, name) for name in factor.__match_args__ if name != "nodes")
             key = (x.tobytes() if isinstance(x, np.ndarray) else x for x in fields)
-            groups[type(own), *key].append(i)
+            groups[type(factor), *key].append(i)
     for numbers in groups.values():
+        # In a programme of one factor alone, the first n rows and k columns are its nodes'.
         counts, size = factors[numbers[0]].counts, len(numbers)
         n, k = len(counts), counts.sum()
         alone = layout._replace(label_start=starts_of(counts), unary=np.zeros(k))

@@ -39,7 +39,7 @@ _SET_UP_WORK = 2e4  # of a solve, for each node of each factor
 class Verdict(NamedTuple):
     """Both are `None` if a limit came first."""
 
-    broken: Ints | None = None  # the other factors that a labelling which keeps the subset breaks
+    is_broken: Flags | None = None  # for each factor, by a labelling that keeps the subset
     core: Ints | None = None  # some of the subset that cannot hold together
 
 
@@ -137,7 +137,7 @@ class Subsets:
         is_broken = self._problem.factor_entries(labels) == -np.inf
         if is_broken[subset].any() or chosen_entries(self._base.layout, labels).any():
             return None
-        return Verdict(broken=np.flatnonzero(is_broken))
+        return Verdict(is_broken=is_broken)
 
     def _relaxation_of(self, subset: Ints) -> tuple[Flags, Relaxation] | None:
         """An LP that has been built already and has these factors, and all of its factors."""
