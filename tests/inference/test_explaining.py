@@ -158,7 +158,7 @@ def test_a_wrong_ray_or_labelling_is_not_believed(monkeypatch):
     monkeypatch.setattr(
         farkas.Simplex, "ray", lambda self: rng.normal(size=self._highs.getNumRow())
     )
-    monkeypatch.setattr(subsets.Walk, "search", lambda *_: np.zeros(3, np.int64))
+    monkeypatch.setattr(subsets.Breakout, "search", lambda *_: np.zeros(3, np.int64))
     monkeypatch.setattr(subsets.Subsets, "_by_solving", lambda *_: subsets.Verdict())
     problem = ms.Problem(ms.Graph(3), np.eye(3), factors=[ms.AllDifferent(None)])
     for _ in range(20):

@@ -27,7 +27,7 @@ _OPTIONS = {"presolve": "off", "solver": "simplex"}
 _STEP_WORK = 2e7
 
 
-class Relaxation:
+class FeasibilityLP:
     """One LP serves for any subset of its factors: the others' rows lose their limits."""
 
     def __init__(self, layout: Layout, factors: Sequence[Factor], budget: Budget) -> None:

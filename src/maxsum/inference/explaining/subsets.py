@@ -17,8 +17,8 @@ from maxsum.core.problem import as_problem, packed
 from maxsum.core.system.caching import cached_property
 from maxsum.core.system.metering import paced
 from maxsum.inference.explaining.changes import scratch_size
-from maxsum.inference.explaining.farkas import Relaxation
-from maxsum.inference.explaining.walk import Walk
+from maxsum.inference.explaining.farkas import FeasibilityLP
+from maxsum.inference.explaining.walk import Breakout
 from maxsum.inference.lp.factors import least_entries
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.guesses import scoring_work
@@ -85,7 +85,7 @@ class Subsets:
         self._is_light = self._entries <= _LIGHT * problem.n_labels.max(initial=0)
         layout = self._base.layout
         self._base_entries = len(layout.unary) + np.diff(layout.table_start)[layout.table].sum()
-        self._relaxations: list[tuple[Flags, Relaxation]] = []
+        self._relaxations: list[tuple[Flags, FeasibilityLP]] = []
         self._walk_work = _WALK_WORK * layout.slot_start[-1] + 1e5
 
     def decide(self, subset: Ints, share: float, may_walk_first: bool = True) -> Verdict:
@@ -113,7 +113,7 @@ class Subsets:
                 yield self._by_relaxing(subset[is_in])
 
     @cached_property
-    def _walk(self) -> Walk | None:
+    def _walk(self) -> Breakout | None:
         if self._base.graph.n_edges > _MOST_EDGES:
             return None
         factors = [*self._hard.values(), *edge_factors(self._base)]
@@ -121,7 +121,7 @@ class Subsets:
         fits = (
             factors and self._base.n_variables and max(map(scratch_size, factors)) <= _MOST_SCRATCH
         )
-        return Walk(self._base.layout, factors) if fits else None
+        return Breakout(self._base.layout, factors) if fits else None
 
     def _by_walking(self, subset: Ints, work: float) -> Verdict | None:
         if self._walk is None:
@@ -139,7 +139,7 @@ class Subsets:
             return None
         return Verdict(is_broken=is_broken)
 
-    def _relaxation_of(self, subset: Ints) -> tuple[Flags, Relaxation] | None:
+    def _relaxation_of(self, subset: Ints) -> tuple[Flags, FeasibilityLP] | None:
         """An LP that has been built already and has these factors, and all of its factors."""
         return next((own for own in self._relaxations if own[0][subset].all()), None)
 
@@ -150,7 +150,7 @@ class Subsets:
         is_kept = np.bincount(subset, minlength=len(self.blame)) > 0
         if (known := self._relaxation_of(subset)) is None:
             factors = [self._hard[i] for i in subset.tolist()]
-            known = is_kept, Relaxation(self._base.layout, factors, self._budget)
+            known = is_kept, FeasibilityLP(self._base.layout, factors, self._budget)
             self._relaxations = [*self._relaxations[-1:], known]
         is_member, relaxation = known
         core = relaxation.core(is_kept[is_member], _LP_WORK)

@@ -22,7 +22,7 @@ from maxsum.inference.runtime.budget import Budget
 _NOISE, _DRIFT = 0.02, 0.2
 
 
-class _State(NamedTuple):
+class _BreakoutState(NamedTuple):
     use_start: Ints  # (n + 1,) node v has the places uses[use_start[v]:use_start[v + 1]] in scopes
     uses: Ints
     owner: Ints  # the factor of each such place
@@ -33,11 +33,11 @@ class _State(NamedTuple):
     seed: Ints
 
 
-class Walk:
+class Breakout:
     def __init__(self, layout: Layout, factors: Sequence[Factor]) -> None:
         self._changes = changes = new_changes(layout, factors)
         starts, count = layout.label_start, len(factors)
-        self._state = _State(
+        self._state = _BreakoutState(
             starts_of(np.bincount(changes.nodes, minlength=len(starts) - 1)),
             np.argsort(changes.nodes, kind="stable"),
             np.arange(count).repeat(np.diff(changes.start)),
@@ -65,7 +65,7 @@ class Walk:
 
 
 @inline
-def _update(changes: Changes, state: _State, f: int, n_broken: int) -> int:
+def _update(changes: Changes, state: _BreakoutState, f: int, n_broken: int) -> int:
     """Keeps the list of broken factors, and returns its length."""
     if changes.now[f] > 0 and state.place[f] < 0:
         state.broken[n_broken], state.place[f] = f, n_broken
@@ -79,7 +79,7 @@ def _update(changes: Changes, state: _State, f: int, n_broken: int) -> int:
 
 
 @inline
-def _rise(changes: Changes, state: _State, v: int, label: int) -> float:
+def _rise(changes: Changes, state: _BreakoutState, v: int, label: int) -> float:
     rise = 0.0
     for use in state.uses[state.use_start[v] : state.use_start[v + 1]]:
         f = state.owner[use]
@@ -88,7 +88,7 @@ def _rise(changes: Changes, state: _State, v: int, label: int) -> float:
 
 
 @inline
-def _best_change(changes: Changes, state: _State, f: int) -> tuple[int, int, float, int]:
+def _best_change(changes: Changes, state: _BreakoutState, f: int) -> tuple[int, int, float, int]:
     """A node, its new label, the rise and the work. Changes that help factor f usually go first."""
     may_drift = uniform(state.seed) < _DRIFT
     node, label, least, helps, work = -1, 0, np.inf, False, 100
@@ -107,7 +107,9 @@ def _best_change(changes: Changes, state: _State, f: int) -> tuple[int, int, flo
 
 
 @kernel
-def _search(changes: Changes, state: _State, n_broken: int, allowance: int) -> tuple[int, int]:
+def _search(
+    changes: Changes, state: _BreakoutState, n_broken: int, allowance: int
+) -> tuple[int, int]:
     """Returns how many factors are broken, and the work. Given -1, it first counts them."""
     work = 0
     if n_broken < 0:
