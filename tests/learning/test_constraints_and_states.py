@@ -17,6 +17,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 RULES = {
     "count": (ms.Count(None, {"a", "b"}, at_most=2), lambda y: y.count("c") >= 2),
     "different": (ms.AllDifferent([0, 1, 3]), lambda y: len({y[0], y[1], y[3]}) == 3),
+    "different but for b": (
+        ms.AllDifferent(None, except_label="b"),
+        lambda y: y.count("a") < 2 and y.count("c") < 2,
+    ),
     "table": (
         ms.Table([2, 0], {("a", "b"): -np.inf, ("c", "c"): -np.inf}, default=0),
         lambda y: y[2] + y[0] not in ("ab", "cc"),
@@ -27,6 +31,19 @@ RULES = {
         lambda y: "a" not in "".join(y).lstrip("a") and "".join(y).lstrip("a")[:1] != "c",
     ),
 }
+
+
+def test_a_name_is_used_in_messages_and_is_saved(tmp_path):
+    rule = ms.AllDifferent(None, except_label="b", name="once")
+    X, Y = obeying(RULES["different but for b"][1])
+    model = ms.MaxSumClassifier(constraints=[rule]).fit(X, Y)
+    model.save(tmp_path / "model")
+    for copy in ms.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert (copy.constraints[0].name, copy.constraints[0].except_label) == ("once", "b")
+        assert [own.name for own, _ in copy.problems(X[:1])[0].violations([0] * 4)] == ["once"]
+    Y[3] = "a"
+    with pytest.raises(ms.InputError, match=r'sample 3: .* constraint 0 \(AllDifferent "once"\)'):
+        model.fit(X, Y)
 
 
 def obeying(holds, n_samples=30):

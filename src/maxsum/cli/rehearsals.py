@@ -91,6 +91,7 @@ def _constraints() -> None:
         ms.solve(problem, work_limit=1e8)
     _solve_factors()
     ms.solve(ms.Problem(ms.Graph.chain(3), np.eye(3), np.diag([-np.inf] * 3)), "milp")
+    ms.conflict(ms.Problem(ms.Graph(3), np.eye(3, 2), factors=[ms.AllDifferent(None)]))
     ms.solve(
         ms.Problem(ms.Graph.grid(2, 2), np.eye(4, 9), -(np.subtract.outer(*[range(9)] * 2) ** 2))
     )

@@ -47,7 +47,7 @@ class Decomposition(NamedTuple):
 def decompose(layout: Layout, factors: Sequence[Factor]) -> Decomposition:
     """Scores are counted as in a `FactorRun`, whose `layout` this takes."""
     spend(_FACTOR_WORK * len(factors), at_once=True)
-    scopes, n = _Scopes(layout, factors), len(layout.graph.order)
+    scopes, n = _TermsAtNodes(layout, factors), len(layout.graph.order)
     is_joined, is_owned = np.zeros(scopes.count, bool), np.zeros(n, bool)
     blocks, made, n_failures = [], dict[Any, list[Arcs] | None](), 0
     for seed in paced(scopes.seeds(), 1e4):
@@ -106,7 +106,7 @@ def _join(
     return whole, taken
 
 
-class _Scopes:
+class _TermsAtNodes:
     """The nodes of the factors and then of the edges, and the terms at each node."""
 
     def __init__(self, layout: Layout, factors: Sequence[Factor]) -> None:

@@ -16,7 +16,7 @@ from maxsum.core.arrays import EPSILON, Flags, Floats, Ints
 from maxsum.inference.lp.matrix import Compact, Matrix
 from maxsum.inference.lp.program import Program
 from maxsum.inference.pricing.blocks import Block
-from maxsum.inference.pricing.paths import Paths
+from maxsum.inference.pricing.paths import BlockPaths
 from maxsum.inference.runtime.run import Run
 
 # Of the Python around one pass over the matrix.
@@ -35,7 +35,7 @@ class Part(NamedTuple):
 class Priced(NamedTuple):
     bound: float
     scores: Floats  # (blocks,) of the best paths, in their own trellises
-    labels: Ints  # of those paths, as places in `unary`, in the order of `Paths.nodes`
+    labels: Ints  # of those paths, as places in `unary`, in the order of `BlockPaths.nodes`
 
 
 class Lagrangian:
@@ -47,7 +47,7 @@ class Lagrangian:
 
     def __init__(self, run: Run, program: Program, blocks: list[Block]) -> None:
         self._run, self.starts = run, (starts := run.layout.label_start)
-        self.paths, self.is_free = Paths(blocks, starts), np.ones(len(starts) - 1, bool)
+        self.paths, self.is_free = BlockPaths(blocks, starts), np.ones(len(starts) - 1, bool)
         self.is_free[self.paths.nodes] = False
         matrix = program.matrix(1.0)
         # A path gives each of its nodes one label anyway.

@@ -28,7 +28,7 @@ _SMOOTHING = 0.5
 _MOST_EDGE_ENTRIES, _MOST_FACTOR_ENTRIES = 1 << 20, 1 << 22
 
 
-class Relaxed(NamedTuple):
+class PartBound(NamedTuple):
     bound: float  # on the values of the part's labellings
     prices: Floats  # which give it
     solution: Solution | None = None  # unless the bound ends the search, or HiGHS failed
@@ -51,15 +51,15 @@ class Master:
         part: Part,
         prices: Floats,
         slack: float = 0.0,
-        report: Callable[[Relaxed], bool] = lambda found: False,
-    ) -> Generator[None, None, Relaxed]:
+        report: Callable[[PartBound], bool] = lambda found: False,
+    ) -> Generator[None, None, PartBound]:
         """Starts from these prices, and offers its last rounding. `report` may end it early.
 
         It stops once the LP's value is below its bound by at most `slack` times the bound's lead
         over the best labelling, since more rounds could hardly change what the caller does.
         """
         run, priced, self.is_busy = self.run, self.lagrangian.price(part, prices), True
-        best, useful, n_rounds = Relaxed(priced.bound, prices), np.arange(len(priced.scores)), 0
+        best, useful, n_rounds = PartBound(priced.bound, prices), np.arange(len(priced.scores)), 0
         if priced.bound > -np.inf and not prices.any():
             self._offer(np.where(part.allowed, run.layout.unary, -np.inf), priced.labels)
         while best.bound > run.target and not run.budget.stop_reason:
@@ -87,14 +87,14 @@ class Master:
         return best if best.bound > run.target else best._replace(solution=None)
 
     def _improve(
-        self, part: Part, best: Relaxed, solution: Solution
-    ) -> tuple[Relaxed, Priced, Ints]:
+        self, part: Part, best: PartBound, solution: Solution
+    ) -> tuple[PartBound, Priced, Ints]:
         """A better bound, the best paths, and the blocks whose paths would improve the LP."""
         best, gains = best._replace(solution=solution), self.lagrangian.gains(solution.prices)
         for smoothing in (_SMOOTHING, 0.0) if len(self.paths.nodes) else (0.0,):
             prices = smoothing * best.prices + (1 - smoothing) * solution.prices
             if (priced := self.lagrangian.price(part, prices)).bound < best.bound:
-                best = Relaxed(priced.bound, prices, solution)
+                best = PartBound(priced.bound, prices, solution)
             totals = priced.scores + np.add.reduceat(gains[priced.labels], self.paths.start[:-1])
             if (
                 len(useful := np.flatnonzero(totals > solution.worth))
@@ -109,7 +109,7 @@ class Master:
         bound = np.floor(bound + 1e-6) if run.counts_whole_points else bound
         return bool(bound - value <= slack * lead - 1e-11 * value)
 
-    def offer_rounding(self, found: Relaxed) -> None:
+    def offer_rounding(self, found: PartBound) -> None:
         """Each block's heaviest path, and each other node's heaviest label."""
         if found.solution is not None:
             self._offer(found.solution.shares.copy(), found.solution.heaviest)

@@ -1,7 +1,7 @@
 """The factors and edges inside a block, in the form and the order in which they are joined."""
 
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +25,7 @@ class Term(NamedTuple):
     @property
     def key(self) -> tuple[Any, ...]:
         """Terms with the same key have the same arcs."""
-        values = (
-            getattr(own, one.name)
-            for own in self.parts
-            for one in fields(own)
-            if one.name != "name"
-        )
+        values = (getattr(own, name) for own in self.parts for name in own.__match_args__)
         return type(self.parts[0]), self.top, *(np.asarray(own).tobytes() for own in values)
 
     def arcs(self, most: float) -> dict[int, Arcs] | None:

@@ -24,7 +24,7 @@ _MOST_MIXED, _MIXING_PENALTIES = 4000, (30.0, 3.0)
 _MOST_COMPARED, _WIDEST_STEP = 9000, 6
 
 
-class _Trial(NamedTuple):
+class _Tried(NamedTuple):
     model: Any
     hops: int
     logs: Floats  # cross-fitted
@@ -78,13 +78,13 @@ class NodeScores(Transformed):
         if graph is not None and (hops := hops_for_rows(inputs[0], graph.edges)):
             inputs[hops] = with_means(inputs[0], graph.edges, hops)
 
-        def tried(model: Any, hops: int, step: int) -> _Trial:
+        def tried(model: Any, hops: int, step: int) -> _Tried:
             if is_frozen(model):
-                return _Trial(model, 0, log_probabilities(model, inputs[0], own._classes), [])
+                return _Tried(model, 0, log_probabilities(model, inputs[0], own._classes), [])
             some, clones = np.full(len(labels), -1), list[Any]()
             some[known[::step]] = labels[known[::step]]
             logs = cross_fitted(model, inputs[hops], some, folds, classes, weights, clones)
-            return _Trial(model, hops, logs, clones if step > 1 else [])
+            return _Tried(model, hops, logs, clones if step > 1 else [])
 
         step = -(-len(known) // _MOST_COMPARED) if len(candidates) * len(inputs) > 1 else 1
         trials = []

@@ -10,7 +10,15 @@ from maxsum.core.arrays import Flags, Ints
 from maxsum.core.errors import InputError, in_sample, located
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
-from maxsum.core.factors.statements import Automaton, Count, Table, bind, require_statement
+from maxsum.core.factors.statements import (
+    AllDifferent,
+    Automaton,
+    Count,
+    Table,
+    bind,
+    require_statement,
+    titled,
+)
 from maxsum.learning.batch.constraints import FIXED, Constraint, SampleConstraints
 from maxsum.learning.features.vocabulary import Vocabulary
 from maxsum.learning.inputs.samples import Samples
@@ -74,13 +82,14 @@ def bound_constraints(
         n_learned += learned != FIXED
         if not n and statement.nodes is None:
             continue
-        numbered = _numbered(statement, labels.names, f"{what} {j}")
+        title = f"{what} {j} ({titled(statement)})"
+        numbered = _numbered(statement, labels.names, title if statement.name else f"{what} {j}")
         numbered = numbered if learned == FIXED else replace(numbered, penalty=1.0)
         (factor,) = bind([numbered], np.full(n, len(labels.names)), 1.0, what, j)
         own = meaning[factor.nodes]
         is_same = own.shape[1] == len(labels.names) and (own == np.arange(own.shape[1])).all()
         constraints += [
-            Constraint(part, learned, f"{what} {j} ({type(statement).__name__})")
+            Constraint(part, learned, title)
             for part in ([factor] if is_same else factor.relabelled(own))
         ]
     return constraints
@@ -90,6 +99,8 @@ def _numbered(statement: Any, names: Vocabulary, where: str) -> Any:
     def number(label: Any) -> int:
         return names.number(label, where)
 
+    if isinstance(statement, AllDifferent) and statement.except_label is not None:
+        return replace(statement, except_label=number(statement.except_label))
     if isinstance(statement, Count):
         is_several = isinstance(statement.label, set | frozenset | list)
         return replace(
