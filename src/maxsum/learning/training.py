@@ -150,6 +150,7 @@ def learn(
         setup = _setup(shards, form, restriction, size, choice.into(options.settings), job)
         setup = replace(setup, penalties=first, is_per_chain=choice.is_per_chain)
         setup = replace(setup, hops=choice.hops, coupling=choice.coupling)
+        setup = replace(setup, has_node_model=options.model.node_model is not None)
         if choice.follows_trial:  # which has done most of the work, with four fifths of the labels
             setup = replace(setup, follows_trial=True)
             setup.start.w[:] = tried[0].fitted.weights if tried else 0.0

@@ -32,8 +32,8 @@ from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.parametrisation.stacked import Stacked
 from maxsum.learning.shards.preparation import class_costs
 
-# A sequence's means say something of it if it has so many rows, among so many sequences.
-_SHORTEST_CENTRED, _FEWEST_CENTRED = 100, 8
+# A sequence's quantiles say something of it if it has so many rows, among so many sequences.
+_SHORTEST_RANKED, _FEWEST_RANKED = 100, 8
 
 
 class _Reading(NamedTuple):
@@ -43,7 +43,7 @@ class _Reading(NamedTuple):
     groups: list[Any]
     order: Any
     schema: TableSchema
-    is_centred: bool  # whether each number comes a second time, less the mean of its sequence
+    is_ranked: bool  # whether each number comes a second time, as its quantile in its sequence
     is_frame_for_model: bool  # whether the node model reads the frame itself
 
 
@@ -194,9 +194,9 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
         if not features:
             raise InputError("X has no feature columns, beside those of group and order")
         schema, is_own = TableSchema.of(features), self._is_auto or self.node_model is None
-        n_long = np.count_nonzero(np.diff(runs.start) >= _SHORTEST_CENTRED)
-        is_centred = self._is_auto and n_long >= max(_FEWEST_CENTRED, (len(runs.start) - 1) / 2)
-        ways = bool(is_centred), is_frame(given.X) and not is_own
+        n_long = np.count_nonzero(np.diff(runs.start) >= _SHORTEST_RANKED)
+        is_ranked = self._is_auto and n_long >= max(_FEWEST_RANKED, (len(runs.start) - 1) / 2)
+        ways = bool(is_ranked), is_frame(given.X) and not is_own
         reading = _Reading(list(columns), groups, order, schema, *ways)
         self._reading, model = reading, given.options.model
         X, y = self._sequences(given.X, columns, runs), self._label_sequences(given.y, runs)
@@ -243,8 +243,8 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
             as_categories = not (is_frozen(model) or isinstance(model, Pipeline))
             names = reading.schema.names if names is None else list(names)
             return runs.split(with_rows(X, names, runs.order, as_categories))
-        if reading.is_centred:
-            matrix = np.hstack([matrix, runs.centred(matrix[:, reading.schema.numeric])])
+        if reading.is_ranked:
+            matrix = np.hstack([matrix, runs.quantiles(matrix[:, reading.schema.numeric])])
         return runs.split(matrix)
 
     def _label_sequences(self, y: Any, runs: Runs) -> list[list[Any]]:

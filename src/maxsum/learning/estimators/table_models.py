@@ -12,10 +12,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from maxsum.learning.features.table import TableSchema
 
 _SMALL_TREES = {
-    "learning_rate": 0.25,
+    "learning_rate": 0.15,
     "max_iter": 30,
     "max_leaf_nodes": 15,
-    "l2_regularization": 30,
+    "l2_regularization": 5,
 }
 _LARGE_TREES = {
     "learning_rate": 0.12,

@@ -13,6 +13,8 @@ from maxsum.core.system.metering import paced
 LEAST_LOG = -12.0
 # From a support vector machine's margin to a logit, as Platt scaling usually finds it.
 _MARGIN_SLOPE = 4.0
+# The entries of the systems that are solved at once, and the share below which rounding may show.
+_MOST_COUPLED, _LEAST_COUPLED = 2**20, 1e-9
 # Added to the rows of each class, so that one which a fold lacks does not gain by that.
 _PRIOR_ROWS = 20
 
@@ -57,10 +59,21 @@ def _gives_pairs(model: Any) -> bool:
 
 
 def _coupled(margins: Floats, k: int) -> Floats:
-    """log p(a) = −log Σ_b exp(−logit of a against b), by Price et al. (1994)."""
-    first, second = np.triu_indices(k, 1)
-    odds = np.exp((_MARGIN_SLOPE * margins).clip(-300, 300))
-    return np.asarray(-np.log1p(1 / odds @ np.eye(k)[first] + odds @ np.eye(k)[second]))
+    """Log-probabilities of the classes, up to a constant, from the margins of their pairs.
+
+    With r_ab the chance that a beats b, p minimises Σ (r_ba p_a − r_ab p_b)² and sums to 1. That
+    is a linear system for each row: the second method of Wu, Lin and Weng (2004).
+    """
+    (first, second), classes = np.triu_indices(k, 1), np.arange(k)
+    shares, step = np.empty((len(margins), k)), max(_MOST_COUPLED // k**2, 1)
+    for start in range(0, len(margins), step):
+        wins = scipy.special.expit(_MARGIN_SLOPE * margins[start : start + step])
+        r = np.zeros((len(wins), k, k))
+        r[:, first, second], r[:, second, first] = wins, 1 - wins
+        system = 1 - r * r.transpose(0, 2, 1)
+        system[:, classes, classes] += (r**2).sum(axis=1)
+        shares[start : start + step] = np.linalg.solve(system, np.ones((len(r), k, 1)))[..., 0]
+    return np.log(shares.clip(_LEAST_COUPLED))
 
 
 def fitted(model: Any, rows: Any, labels: Any, weights: Floats | None = None) -> Any:

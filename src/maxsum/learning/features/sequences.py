@@ -23,13 +23,19 @@ class Runs(NamedTuple):
         """Of rows that are in this order already."""
         return [rows[first:last] for first, last in pairwise(self.start.tolist())]
 
-    def centred(self, numbers: Floats) -> Floats:
-        """Less the means of their own sequence, and so free of any offset that it has, such as
-        that of its own instrument. The rows are in this order already."""
-        is_known, firsts = ~np.isnan(numbers), self.start[:-1]
-        sums = np.add.reduceat(np.where(is_known, numbers, 0), firsts)
-        means = sums / np.add.reduceat(is_known, firsts).clip(1)
-        return np.asarray(numbers - means.repeat(np.diff(self.start), axis=0))
+    def quantiles(self, numbers: Floats) -> Floats:
+        """The place of each number among those of its column in its own sequence, from 0 to 1.
+
+        That is free of the offset and the scale of the sequence's own instrument, and outliers
+        do not move it. The rows are in this order already. Gaps stay gaps.
+        """
+        places = np.full(numbers.shape, np.nan)
+        for rows, out in zip(self.split(numbers), self.split(places), strict=True):
+            for column, own in zip(rows.T, out.T, strict=True):
+                known = column[is_known := ~np.isnan(column)]
+                _, distinct, counts = np.unique(known, return_inverse=True, return_counts=True)
+                own[is_known] = (counts.cumsum() - counts / 2)[distinct] / len(known)
+        return places
 
     def overlap(self, values: Floats) -> bool:
         """Whether the sequences cover much the same range, as depths do, and a clock does not."""

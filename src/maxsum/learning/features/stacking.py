@@ -11,8 +11,8 @@ from maxsum.learning.features.node_models import cross_fitted, fitted, is_frozen
 from maxsum.learning.features.transformed import Transformed
 from maxsum.learning.features.vocabulary import Vocabulary
 
-# Mixing is fitted to at most so many rows, with these penalties on its departure from one weight.
-_MOST_MIXED, _MIXING_PENALTIES = 4000, (30.0, 3.0)
+# Mixing is fitted to at most so many rows, with this penalty on its departure from one weight.
+_MOST_MIXED, _MIXING_PENALTY = 8000, 10.0
 # Candidates are compared on about so many rows, evenly spaced. Unless that leaves out very many,
 # the winner's scores from the comparison will do for learning the edges.
 _MOST_COMPARED, _WIDEST_STEP = 9000, 6
@@ -151,16 +151,16 @@ def _mixing(scores: Floats, truth: Ints, folds: Ints) -> Floats:
     """One weight, unless held-out rows clearly gain from a matrix that mixes the classes."""
     weight, k, some = _best_weight(scores, truth), scores.shape[1], _thinned(len(truth))
     scores, truth, folds = weight * scores[some], truth[some], folds[some]
-    best, least = np.inf, None
-    for penalty in (np.inf, *_MIXING_PENALTIES) if k > 2 else ():
-        losses = np.zeros(len(truth))
-        for is_held in (folds == fold for fold in np.unique(folds)):
+    if k <= 2:
+        return weight * np.eye(k)
+    gains = np.zeros(len(truth))
+    for is_held in (folds == fold for fold in np.unique(folds)):
+        for sign, penalty in (1, np.inf), (-1, _MIXING_PENALTY):
             matrix, bias = _fitted_mixing(scores[~is_held], truth[~is_held], penalty)
-            losses[is_held] = _losses(scores[is_held] @ matrix + bias, truth[is_held])
-        if least is not None and not _is_clear_gain(least - losses, folds):
-            break
-        best, least = penalty, losses
-    return weight * (np.eye(k) if best == np.inf else _fitted_mixing(scores, truth, best)[0])
+            gains[is_held] += sign * _losses(scores[is_held] @ matrix + bias, truth[is_held])
+    if not _is_clear_gain(gains, folds):
+        return weight * np.eye(k)
+    return weight * _fitted_mixing(scores, truth, _MIXING_PENALTY)[0]
 
 
 def _fitted_mixing(scores: Floats, truth: Ints, penalty: float) -> tuple[Floats, Floats]:

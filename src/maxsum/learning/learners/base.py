@@ -77,6 +77,7 @@ class Setup:
     hops: int = 0
     coupling: float | None = None
     follows_trial: bool = False
+    has_node_model: bool = False  # whether the node scores come from a fitted classifier
 
     @property
     def n_seen(self) -> float:

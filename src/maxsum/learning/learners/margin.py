@@ -59,6 +59,8 @@ _NODES_AT_TOL, _LEAST_SHARE_OF_TOL = 5000, 0.5
 _CYCLIC_SHARE = 0.05
 # The stretches of a long chain differ much, so its steps are noisy, and more must be averaged.
 _LONG_CHAIN, _MORE_STEPS_ON_LONG = 50, 4
+# A node model leaves little loss, so the objective looks level while the tables still grow.
+_STEPS_ON_NODE_MODEL = 1600
 # A class's hidden states learn as one at first, and are then split by noise of this many first
 # steps. Split at the start, the first state to learn what the class has in common takes it all.
 _SPREAD, _FEWEST_EPOCHS_BEFORE_SPLIT = 0.1, 3
@@ -149,6 +151,8 @@ class Margin(Learner):
         # Trials must be quick, and multi-label columns, which share a row, are no long chain.
         frame = self._preconditioner.frame
         fewest = fewest_epochs(summary, n_shards, not setup.ready and frame.width <= frame.k)
+        if setup.has_node_model and not summary.n_cyclic:
+            fewest = max(fewest, _STEPS_ON_NODE_MODEL * self._block // n)
         fewest = _FEWEST_AFTER_TRIAL if setup.follows_trial else fewest
         self._fewest_epochs = max(fewest, _FEWEST_EPOCHS_WITH_L1 if settings.l1 else 0)
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
