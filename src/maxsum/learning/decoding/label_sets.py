@@ -4,12 +4,13 @@ Edges tie columns in pairs, but rows often repeat whole sets of labels. So a row
 
     p(y) = λ h(y) + (1 - λ) r(y).
 
-h is a softmax over the listed sets, and r is the graph's own distribution, with a factor on the row
-that has no tag. λ is lower in rows where the graph finds the list unlikely. If the list is
-complete, as that of a hierarchy's paths is, then λ = 1.
+h is a softmax over the listed sets, and r is the graph's own distribution, with a factor on the sets
+that it may overrate: the one with no tag, and any of its favourites that training never showed.
+λ is lower in rows where the graph finds the list unlikely. If the list is complete, as that of a
+hierarchy's paths is, then λ = 1.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from operator import index
 from typing import Any, NamedTuple
@@ -31,6 +32,7 @@ class LabelSets(NamedTuple):
     labels: Ints  # (sets, columns). A classifier may score the first ones
     counts: Floats  # of each set in training
     is_complete: bool
+    unseen: Sequence[Sequence[int]] = ()  # the graph's favourites that training lacks
     weights: tuple[float, ...] = (1.0, 0.0, 0.0, 0.0, 0.0)  # of `Mixture.terms`, in h
     log_odds: float = 0.0  # of λ, in a row whose graph is sure of a listed set
     trust: float = 0.0  # what the logarithm of the graph's probability of the list adds to those
@@ -47,6 +49,8 @@ class LabelSets(NamedTuple):
         labels = np.zeros((len(counts), len(has_class)), np.int64)
         marks = np.array([[*map(index, mark)] for mark in own.labels], np.int64).reshape(-1, 3)
         numbers = np.array([*own.weights, own.log_odds, own.trust, own.empty_score], float)
+        unseen = np.array([[*map(index, row)] for row in own.unseen], np.int64)
+        unseen = unseen.reshape(len(unseen), len(has_class))
         is_sound = (
             numbers.shape == (8,)
             and (abs(numbers) < 1e20).all()
@@ -54,6 +58,8 @@ class LabelSets(NamedTuple):
             and ((counts >= 0) & (counts < np.inf)).all()
             and ((marks >= 0) & (marks < (len(counts), *has_class.shape))).all()
             and has_class[marks[:, 1], marks[:, 2]].all()
+            and ((unseen >= 0) & (unseen < has_class.shape[1])).all()
+            and has_class[np.arange(len(has_class)), unseen].all()
         )
         if not is_sound:
             raise ValueError("its label sets do not fit its columns")
@@ -80,9 +86,7 @@ class Mixture:
         apply_rows(batch.unary_rows, 0, n_rows, batch.group_start, w, self._unary.reshape(-1))
         score_tables(batch, 0, w, pool := new_scores(batch).pool)
         self._tables = pool.reshape(-1, batch.k, batch.k)
-        self._marks = (sets.labels[:, :, None] == np.arange(batch.k)).reshape(len(sets.labels), -1)
-        at_nodes = self._unary.reshape(len(self._unary), -1) @ self._marks.T
-        self._listed = (at_nodes + self._beyond_nodes(sets.labels)) / temperature
+        self._listed = self._shared_scores(sets.labels)
 
     @cached_property
     def terms(self) -> list[Floats]:
@@ -114,9 +118,18 @@ class Mixture:
         return np.asarray(self._scores(labels) - self._log_z)
 
     @cached_property
-    def empty_probability(self) -> Floats:
-        """In the graph alone."""
-        return np.exp(self.in_graph(np.zeros(self._unary.shape[:2], np.int64)).clip(max=0))
+    def _overrated(self) -> Ints:
+        """(sets, columns) those that have the factor in r."""
+        return np.unique([[0] * self._unary.shape[1], *self.sets.unseen], axis=0)
+
+    @cached_property
+    def overrated_in_graph(self) -> Floats:
+        """(rows, those sets) their probabilities in the graph alone."""
+        return np.exp((self._shared_scores(self._overrated) - self._log_z[:, None]).clip(max=0))
+
+    def is_overrated(self, labels: Ints) -> Flags:
+        """Columns are the last axis of `labels`."""
+        return np.asarray(np.any([(labels == own).all(axis=-1) for own in self._overrated], 0))
 
     @cached_property
     def list_in_graph(self) -> Floats:
@@ -140,21 +153,27 @@ class Mixture:
         labels, most = self.sets.labels[listed.argmax(axis=1)], listed.max(axis=1)
         if self.sets.is_complete:
             return labels
-        # The best of r is the graph's best, unless that is the empty row, and then it may be next.
-        ranked = top_labellings(self.query, self._w, 2, np.arange(self.query.batch.k))
-        for rank in 0, -1:
-            own = np.array([found[rank][0] for found in ranked])
-            logs = self._in_rest(self._scores(own), own)
-            labels, most = np.where((logs > most)[:, None], own, labels), np.maximum(logs, most)
+        # The best of r is the graph's first set that is not overrated, or one before it.
+        count, is_open = 2, True
+        while is_open:
+            ranked = top_labellings(self.query, self._w, count, np.arange(self.query.batch.k))
+            for rank in range(count):
+                own = np.array([found[min(rank, len(found) - 1)][0] for found in ranked])
+                logs = self._in_rest(scores := self._scores(own), own)
+                labels, most = np.where((logs > most)[:, None], own, labels), np.maximum(logs, most)
+            may_gain = self.is_overrated(own) & (scores + self._rest_offset() > most)
+            is_open = bool(may_gain.any()) and count <= len(self._overrated)
+            count = min(2 * count, len(self._overrated) + 1)
         return labels
 
     def marginals(self) -> Floats:
         """(rows, columns, k)."""
-        listed = (np.exp(self.in_list()) @ self._marks).reshape(self._unary.shape)
+        listed = (np.exp(self.in_list()) @ self._marks(self.sets.labels)).reshape(self._unary.shape)
         if self.sets.is_complete:
             return np.asarray(listed.clip(max=1))
         rest = node_marginals(self.query, self._w, self._temperature)[0].reshape(listed.shape)
-        rest[:, :, 0] += np.expm1(self.sets.empty_score) * self.empty_probability[:, None]
+        overrated = self.overrated_in_graph @ self._marks(self._overrated)
+        rest += np.expm1(self.sets.empty_score) * overrated.reshape(rest.shape)
         rest = rest.clip(0) / rest.clip(0).sum(axis=2, keepdims=True)
         share = scipy.special.expit(self.log_odds())[:, None, None]
         return np.asarray((share * listed + (1 - share) * rest).clip(max=1))
@@ -168,10 +187,10 @@ class Mixture:
             changes = np.where(self._listed > -np.inf, changes - self._listed, 0.0)
         if not self.sets.is_complete:
             changes, default = changes - self._rest_offset()[:, None], 0.0
-        empty = {(0,) * n: default + self.sets.empty_score}
+        lowered = {tuple(own): default + self.sets.empty_score for own in self._overrated.tolist()}
         keys, found = list(map(tuple, labels.tolist())), []
         for problem, own in zip(problems, changes.tolist(), strict=True):
-            table = Table(None, empty | dict(zip(keys, own, strict=True)), default=default)
+            table = Table(None, lowered | dict(zip(keys, own, strict=True)), default=default)
             factors = *packed(problem).factors, *bind([table], np.full(n, k), 1.0)
             found.append(with_factors(problem, factors))
         return found
@@ -188,11 +207,11 @@ class Mixture:
     def _in_rest(self, scores: Floats, labels: Ints) -> Floats:
         """log (1 - λ) r of labellings with these scores. Rows are the last axis of `scores`."""
         return np.asarray(
-            scores + self.sets.empty_score * ~labels.any(axis=-1) + self._rest_offset()
+            scores + self.sets.empty_score * self.is_overrated(labels) + self._rest_offset()
         )
 
     def _rest_offset(self) -> Floats:
-        lost = np.log1p(np.expm1(self.sets.empty_score) * self.empty_probability)
+        lost = np.log1p(np.expm1(self.sets.empty_score) * self.overrated_in_graph.sum(axis=1))
         return np.asarray(scipy.special.log_expit(-self.log_odds()) - self._log_z - lost)
 
     @cached_property
@@ -207,6 +226,15 @@ class Mixture:
     def _scores(self, labels: Ints) -> Floats:
         at_nodes = np.take_along_axis(self._unary, labels[:, :, None], axis=2).sum(axis=(1, 2))
         return np.asarray((at_nodes + self._beyond_nodes(labels)) / self._temperature)
+
+    def _marks(self, sets: Ints) -> Flags:
+        """(sets, columns × k) one-hot."""
+        return np.asarray(sets[:, :, None] == np.arange(self.query.batch.k)).reshape(len(sets), -1)
+
+    def _shared_scores(self, sets: Ints) -> Floats:
+        """(rows, sets) the score of each set in each row."""
+        at_nodes = self._unary.reshape(len(self._unary), -1) @ self._marks(sets).T
+        return np.asarray((at_nodes + self._beyond_nodes(sets)) / self._temperature)
 
     def _beyond_nodes(self, labels: Ints) -> Floats:
         first, second = self.query.graphs[0].edges.T

@@ -12,7 +12,7 @@ from maxsum.learning.estimators.column_fitting import RowSplit, is_clear
 from maxsum.learning.inputs.samples import read_samples
 from maxsum.learning.model import Model
 from maxsum.learning.parametrisation.multilabel import MultiLabel
-from maxsum.learning.tuning.label_sets import HeldRows, fit_mixture
+from maxsum.learning.tuning.label_sets import HeldRows, fit_mixture, unseen_favourites
 
 EXACT_WORK = 1e7  # for each row's marginals, since rows come by the ten thousand
 _MOST_CYCLIC = 600  # rows to ask about, if the graph has cycles
@@ -52,6 +52,11 @@ def outcomes(model: Model, folds: list[ScoredFold], with_sets: bool, n_threads: 
     else:
         held = [_held(model, folds[0], slice(_MOST_CYCLIC), with_sets, n_threads)]
     fields, has_logs = fit_mixture(held) if with_sets else None, with_sets or is_summable(model)
+    if fields and not are_paths:
+        favourites = np.vstack(
+            [own.query.labels(model.weights).reshape(y.shape) for own, y, _ in held]
+        )
+        fields["unseen"] = unseen_favourites(favourites, folds[0].rows.whole.labels)
     hits, logs = [], []
     for mixture, labels, weights in held:
         best = mixture.best() if with_sets else mixture.query.labels(model.weights)
@@ -77,6 +82,10 @@ def _held(model: Model, fold: ScoredFold, some: slice, with_sets: bool, n_thread
     sets, scores = LabelSets(labels[:1], np.ones(1), False), fold.scores[:, :0]
     if with_sets and fold.sets:
         sets, scores = fold.sets, fold.set_scores
+        if not sets.is_complete:
+            favourites = query.labels(model.weights).reshape(labels[some].shape)
+            others = np.delete(fold.rows.whole.labels, fold.rows.places, axis=0)
+            sets = sets._replace(unseen=unseen_favourites(favourites, others))
     mixture = Mixture(query, model.tempered_weights, model.temperature, sets, scores[some])
     return mixture, labels[some], weights[some] / fold.rows.whole.weights.mean()
 

@@ -13,6 +13,7 @@ MOST_SETS = 128  # that are listed for repeating, and that a classifier tells ap
 # It keeps the weights finite if every held-out row is predicted right.
 _PENALTY = 0.02
 _LEAST_EMPTY_SCORE = -10.0
+_MOST_UNSEEN = 15
 
 HeldRows = tuple[Mixture, Ints, Floats]  # with their labels and weights
 
@@ -27,6 +28,16 @@ def common_sets(labels: Ints, paths: Flags | None) -> LabelSets:
     sets.counts[sets.places(distinct)] = counts
     order = np.argsort(-sets.counts, kind="stable")
     return sets._replace(labels=sets.labels[order], counts=sets.counts[order])
+
+
+def unseen_favourites(favourites: Ints, labels: Ints) -> list[list[int]]:
+    """The sets that are the graph's best in the most rows, though none of `labels` is one.
+
+    Edges cannot say that a tag never comes without some child, so a graph may well prefer that.
+    """
+    known = {own.tobytes() for own in labels.astype(np.int64)}
+    common = common_sets(favourites.astype(np.int64), None).labels
+    return [own.tolist() for own in common if own.tobytes() not in known][:_MOST_UNSEEN]
 
 
 def fit_mixture(held: Sequence[HeldRows]) -> dict[str, object]:
@@ -62,7 +73,7 @@ class _Likelihood:
 
     def __init__(self, mixture: Mixture, labels: Ints, weights: Floats) -> None:
         self._mixture, self._places = mixture, mixture.sets.places(labels)
-        self._weights, self._is_empty = weights, ~labels.any(axis=1)
+        self._weights, self._is_overrated = weights, mixture.is_overrated(labels)
         self._in_graph = None if mixture.sets.is_complete else mixture.in_graph(labels)
 
     def __call__(self) -> tuple[float, Floats]:
@@ -70,9 +81,9 @@ class _Likelihood:
         truth = np.arange(len(logs)), self._places
         listed = total = np.where(self._places >= 0, logs[truth], -np.inf)
         if self._in_graph is not None:
-            empty = mixture.empty_probability
-            remaining = 1 + np.expm1(sets.empty_score) * empty
-            rest = self._in_graph + sets.empty_score * self._is_empty - np.log(remaining)
+            overrated = mixture.overrated_in_graph.sum(axis=1)
+            remaining = 1 + np.expm1(sets.empty_score) * overrated
+            rest = self._in_graph + sets.empty_score * self._is_overrated - np.log(remaining)
             listed = listed + log_expit(log_odds := mixture.log_odds())
             total = np.logaddexp(listed, rest + log_expit(-log_odds))
         # A row that is impossible whatever the fields are says nothing of them.
@@ -81,8 +92,8 @@ class _Likelihood:
         errors[truth] += 1
         slopes = [shares @ (errors * term).sum(axis=1) for term in mixture.terms] + [0.0] * 3
         if self._in_graph is not None:
-            expected = np.exp(sets.empty_score) * empty / remaining
+            expected = np.exp(sets.empty_score) * overrated / remaining
             surplus = shares - weights * expit(log_odds)
             slopes[-3:-1] = surplus.sum(), surplus @ np.nan_to_num(mixture.list_in_graph)
-            slopes[-1] = (weights - shares) @ (self._is_empty - expected)
+            slopes[-1] = (weights - shares) @ (self._is_overrated - expected)
         return float(weights @ total), np.array(slopes)
