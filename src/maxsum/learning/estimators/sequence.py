@@ -32,8 +32,9 @@ from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.parametrisation.stacked import Stacked
 from maxsum.learning.shards.preparation import class_costs
 
-# A sequence's quantiles say something of it if it has so many rows, among so many sequences.
-_SHORTEST_RANKED, _FEWEST_RANKED = 100, 8
+# A sequence's quantiles and trends say something if it has so many rows. What quantiles mean for
+# the labels can be learned only from so many sequences.
+_LONG_SEQUENCE, _FEWEST_RANKED = 100, 8
 
 
 class _Reading(NamedTuple):
@@ -43,7 +44,7 @@ class _Reading(NamedTuple):
     groups: list[Any]
     order: Any
     schema: TableSchema
-    is_ranked: bool  # whether each number comes a second time, as its quantile in its sequence
+    context: str | None  # "quantiles" or "trends", if each number comes a second time as that
     is_frame_for_model: bool  # whether the node model reads the frame itself
 
 
@@ -194,16 +195,17 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
         if not features:
             raise InputError("X has no feature columns, beside those of group and order")
         schema, is_own = TableSchema.of(features), self._is_auto or self.node_model is None
-        n_long = np.count_nonzero(np.diff(runs.start) >= _SHORTEST_RANKED)
-        is_ranked = self._is_auto and n_long >= max(_FEWEST_RANKED, (len(runs.start) - 1) / 2)
-        ways = bool(is_ranked), is_frame(given.X) and not is_own
+        context = _context(runs) if self._is_auto and schema.numeric else None
+        ways = context, is_frame(given.X) and not is_own
         reading = _Reading(list(columns), groups, order, schema, *ways)
         self._reading, model = reading, given.options.model
         X, y = self._sequences(given.X, columns, runs), self._label_sequences(given.y, runs)
         if self._is_auto:
             known = [label for own in y for label in own if label not in (None, self.ignore_label)]
             n_runs = sum(1 for _ in groupby(known))
-            model = replace(model, node_model=candidates(schema, len(known), n_runs))
+            model = replace(
+                model, node_model=candidates(schema, len(known), n_runs, context == "trends")
+            )
         elif is_own:
             model = replace(model, transformer=linear_features(schema))
         options = replace(given.options, model=model)
@@ -243,8 +245,9 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
             as_categories = not (is_frozen(model) or isinstance(model, Pipeline))
             names = reading.schema.names if names is None else list(names)
             return runs.split(with_rows(X, names, runs.order, as_categories))
-        if reading.is_ranked:
-            matrix = np.hstack([matrix, runs.quantiles(matrix[:, reading.schema.numeric])])
+        if reading.context:
+            derived = runs.trends if reading.context == "trends" else runs.quantiles
+            matrix = np.hstack([matrix, derived(matrix[:, reading.schema.numeric])])
         return runs.split(matrix)
 
     def _label_sequences(self, y: Any, runs: Runs) -> list[list[Any]]:
@@ -292,6 +295,14 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: x for name, x in Estimator.__getstate__(self).items() if name != "_reading"}
+
+
+def _context(runs: Runs) -> str | None:
+    """What the default node models are told of each number's place in its sequence."""
+    is_long = np.diff(runs.start) >= _LONG_SEQUENCE
+    if is_long.mean() < 0.5:
+        return None
+    return "quantiles" if is_long.sum() >= _FEWEST_RANKED else "trends"
 
 
 SequenceClassifier.__module__ = "maxsum"  # so that pickles use the public name

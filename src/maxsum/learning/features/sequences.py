@@ -11,6 +11,7 @@ from maxsum.core.errors import InputError
 from maxsum.learning.features.table import TableColumn
 
 _LEAST_OVERLAP = 0.3
+_TREND_REACH = 8
 
 
 class Runs(NamedTuple):
@@ -36,6 +37,17 @@ class Runs(NamedTuple):
                 _, distinct, counts = np.unique(known, return_inverse=True, return_counts=True)
                 own[is_known] = (counts.cumsum() - counts / 2)[distinct] / len(known)
         return places
+
+    def trends(self, numbers: Floats) -> Floats:
+        """How much each number rises from some rows before to as many after, within its sequence.
+
+        A sensor that lags behind its cause shows a change of label in its trend before its level.
+        The rows are in this order already.
+        """
+        rows, sizes = np.arange(len(numbers)), np.diff(self.start)
+        before = np.maximum(rows - _TREND_REACH, self.start[:-1].repeat(sizes))
+        after = np.minimum(rows + _TREND_REACH, self.start[1:].repeat(sizes) - 1)
+        return np.asarray(numbers[after] - numbers[before])
 
     def overlap(self, values: Floats) -> bool:
         """Whether the sequences cover much the same range, as depths do, and a clock does not."""
