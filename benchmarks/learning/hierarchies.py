@@ -21,6 +21,22 @@ import maxsum as ms
 RBF_TARGETS = {"imclef07d": 0.822, "cellcycle": 0.059, "eisen": 0.081, "enron": 0.076}
 
 
+def synthetic(n_train=4000, n_test=3000, n_features=30):
+    """A tree of 5 × 6 × 10 leaves. Each tag moves its parent's mean, and a row adds noise."""
+    rng, parents, level = np.random.default_rng(0), [], [-1]
+    for n_children in 5, 6, 10:
+        first = len(parents)
+        parents += np.repeat(level, n_children).tolist()
+        level = np.arange(first, len(parents))
+    paths = np.eye(len(parents), dtype=int)
+    for tag, parent in enumerate(parents):
+        paths[tag] += paths[parent] if parent >= 0 else 0
+    Y = paths[rng.choice(level, n_train + n_test)]
+    X = Y @ rng.normal(scale=0.5, size=(len(parents), n_features))
+    X += rng.normal(size=X.shape)
+    return (X[:n_train], Y[:n_train]), (X[n_train:], Y[n_train:]), parents
+
+
 def prepared(name, classifier):
     """Enron's features say which words occur, and do better unscaled."""
     steps = [] if name == "enron" else [SimpleImputer(), StandardScaler()]
@@ -40,7 +56,7 @@ def over_sets(model, train, test):
 
 
 def compare(name, kind, folder):
-    train, (X, Y), parents = hierarchy(folder, name)
+    train, (X, Y), parents = synthetic() if name == "synthetic" else hierarchy(folder, name)
     node_model = peer = prepared(name, SVC(C=10))
     if kind == "linear":
         grid, fold = {"C": [0.01, 0.1, 1, 10]}, ShuffleSplit(1, test_size=0.3, random_state=0)
@@ -52,7 +68,7 @@ def compare(name, kind, folder):
     right = (is_right := (predicted == Y).all(axis=1)).mean()
     print(f"{name}, {kind}: {seconds:.1f} s. The peer gets {theirs:.2%} in {their_seconds:.1f} s")
     least = theirs
-    if kind == "rbf":
+    if kind == "rbf" and name in RBF_TARGETS:
         least = RBF_TARGETS[name] - np.sqrt(RBF_TARGETS[name] * (1 - RBF_TARGETS[name]) / len(Y))
     report("  rows wholly right", f"{right:.2%}", f"{least:.2%}", right >= least)
     entries = figures(np.column_stack([1 - ones, ones]), Y.ravel())
@@ -67,6 +83,8 @@ def compare(name, kind, folder):
 if __name__ == "__main__":
     given = arguments(__doc__, only="the sets to run, with commas", kind='"linear" or "rbf" alone')
     warnings.simplefilter("ignore")
-    for name in given.only.split(",") if given.only else RBF_TARGETS:
-        for kind in [given.kind] if given.kind else ["linear", "rbf"]:
+    for name in given.only.split(",") if given.only else [*RBF_TARGETS, "synthetic"]:
+        # An SVC of 300 classes has 45,000 pairs to fit and to ask.
+        kinds = ["linear"] if name == "synthetic" else ["linear", "rbf"]
+        for kind in [given.kind] if given.kind else kinds:
             compare(name, kind, given.data)

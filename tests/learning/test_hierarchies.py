@@ -93,6 +93,31 @@ def test_the_best_row_need_not_be_a_listed_one():
     check_against_enumeration(model, X[:8], (closed(ALL_ROWS, TREE) == ALL_ROWS).all(axis=1))
 
 
+def test_a_tag_that_never_comes_without_a_child_is_not_predicted_so():
+    # Each child alone is unlikely, so the graph's best row is the top tag with none of them.
+    rng = np.random.default_rng(0)
+    Y = (rng.random((900, 13)) < 0.2).astype(int)
+    Y, parents = Y[Y[:, 1:].any(axis=1)], [-1] + [0] * 12
+    Y[:, 0], X = 1, rng.normal(size=(len(Y), 2))
+    Y[::20] = 0
+    model = fitted(X, Y, parents)
+    assert model._sets.unseen == [[1] + [0] * 12]
+    assert not (model.predict(X).sum(axis=1) == 1).any()
+
+
+def test_the_best_row_may_lie_behind_several_that_are_lowered():
+    X, Y = tagged(TREE)
+    model, is_possible = fitted(X, Y), (closed(ALL_ROWS, TREE) == ALL_ROWS).all(axis=1)
+    stored = model._model.notes["label_sets"]
+    stored |= {"log_odds": -9.0, "trust": 0.0, "empty_score": -8.0}
+    stored["unseen"] = ALL_ROWS[is_possible][:-2].tolist()
+    assert distinct(model.predict(X[:6])) <= distinct(ALL_ROWS[is_possible][-2:])
+    check_against_enumeration(model, X[:6], is_possible)
+    stored["unseen"] = [[2] * 6]
+    with pytest.raises(ValueError, match="label sets"):
+        model.predict(X[:1])
+
+
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(
     ("seen", "possible"),

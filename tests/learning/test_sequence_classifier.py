@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -17,6 +18,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.utils.estimator_checks import check_estimator
 
 import maxsum as ms
+from maxsum.learning.features.sequences import Runs
 
 NAMES = np.array(["clay", "lime", "sand"])
 
@@ -61,6 +63,26 @@ def test_held_out_groups_choose_between_a_line_and_trees(model):
     curved = new_model().fit(*table(0, is_curved=True))
     assert isinstance(curved.node_model_, HistGradientBoostingClassifier)
     assert curved.score(*table(1, is_curved=True)) > 0.9
+
+
+def test_a_sensor_that_lags_is_read_by_its_trend(tmp_path):
+    rng = np.random.default_rng(0)
+    y = np.cumsum(rng.random(3000) < 0.03) % 2
+    x = lfilter([0.05], [1, -0.95], y)[:, None] + rng.normal(scale=0.03, size=(3000, 1))
+    model = ms.SequenceClassifier(verbose=False).fit(x[:2000], y[:2000])
+    plain = ms.SequenceClassifier(node_model=LogisticRegression(), verbose=False)
+    least = plain.fit(x[:2000], y[:2000]).score(x[2000:], y[2000:]) + 0.08
+    model.save(tmp_path / "model")
+    assert ms.load(tmp_path / "model").score(x[2000:], y[2000:]) > least
+
+
+def test_quantiles_and_trends_keep_to_their_own_sequence():
+    runs = Runs(np.arange(7), np.array([0, 4, 6, 7]))
+    x = np.array([[5, np.nan, 5, 900, -3, -4, np.nan]]).T
+    np.testing.assert_allclose(
+        runs.quantiles(x).ravel(), [1 / 3, np.nan, 1 / 3, 5 / 6, 0.75, 0.25, np.nan]
+    )
+    np.testing.assert_allclose(runs.trends(x).ravel(), [895] * 4 + [-1, -1, np.nan])
 
 
 def test_the_order_of_rows_and_columns_changes_nothing(model):

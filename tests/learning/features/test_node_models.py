@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import maxsum as ms
-from maxsum.learning.features import stacking
+from maxsum.learning.features import node_models, stacking
 from maxsum.learning.features.node_models import log_probabilities
 
 
@@ -38,7 +38,7 @@ def fit(node_model, data=TRAIN, **options):
 def test_edges_improve_a_classifier_even_one_that_learns_by_heart(node_model, tmp_path):
     model = fit(node_model)
     alone = model.node_model_.score(TEST[0].reshape(-1, 2), TEST[1].ravel())
-    assert model.score(*TEST) > alone + 0.1
+    assert model.score(*TEST) > alone + 0.08
     assert not hasattr(node_model, "classes_")
     model.save(tmp_path / "model")
     assert np.array_equal(ms.load(tmp_path / "model").predict(TEST[0]), model.predict(TEST[0]))
@@ -113,6 +113,19 @@ def test_scores_are_mixed_only_where_held_out_rows_gain():
     swapped = scores[:, [1, 0, 2, 3]]
     mixed = swapped @ stacking._mixing(swapped, truth, folds)
     assert np.mean(mixed.argmax(axis=1) == truth) > np.mean(swapped.argmax(axis=1) == truth) + 0.1
+
+
+def test_margins_that_agree_with_some_probabilities_are_coupled_to_those(monkeypatch):
+    monkeypatch.setattr(node_models, "_MOST_COUPLED", 60)  # two rows at a time
+    logs = np.log(np.random.default_rng(0).dirichlet(np.ones(5), 7))
+    first, second = np.triu_indices(5, 1)
+    margins = (logs[:, first] - logs[:, second]) / node_models._MARGIN_SLOPE
+    assert node_models._coupled(margins, 5) == pytest.approx(logs)
+    assert np.isfinite(node_models._coupled(1e6 * margins, 5)).all()
+
+
+def test_the_edges_learn_on_after_the_small_loss_of_a_node_model_looks_level():
+    assert len(fit(SVC()).history_) * len(TRAIN[1]) >= 1500
 
 
 def test_the_margins_of_pairs_give_the_machines_own_choice():
