@@ -4,8 +4,8 @@ Edges tie columns in pairs, but rows often repeat whole sets of labels. So a row
 
     p(y) = λ h(y) + (1 - λ) r(y).
 
-h is a softmax over the listed sets, and r is the graph's own distribution, with a factor on the sets
-that it may overrate: the one with no tag, and any of its favourites that training never showed.
+h is a softmax over the listed sets, and r is the graph's own distribution, with a factor on the
+sets that it may overrate: the one with no tag, and its favourites that training never showed.
 λ is lower in rows where the graph finds the list unlikely. If the list is complete, as that of a
 hierarchy's paths is, then λ = 1.
 """
