@@ -13,6 +13,9 @@ from maxsum.learning.batch.constraints import SampleConstraints
 from maxsum.learning.batch.gradient import Gradient, new_gradient
 from maxsum.learning.batch.shard_group import ShardGroup
 
+# In a graph with so many nodes, the nodes are the items to learn from.
+LARGE_GRAPH = 1000
+
 
 class Examples(NamedTuple):
     batch: Batch

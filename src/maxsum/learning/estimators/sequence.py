@@ -29,7 +29,6 @@ from maxsum.learning.inputs.samples import Sample, Samples, read_labels, read_sa
 from maxsum.learning.model import Model
 from maxsum.learning.options import Options, parse_options
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
-from maxsum.learning.parametrisation.stacked import Stacked
 from maxsum.learning.shards.preparation import class_costs
 
 # A sequence's quantiles and trends say something if it has so many rows. What quantiles mean for
@@ -167,9 +166,6 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
         return parse_options({**DEFAULTS, **self._parameters(), "node_model": node_model})
 
     def _keep(self, model: Model, phi: list[Floats] | None = None) -> None:
-        if isinstance(model.parametrisation, Stacked):
-            form, weights = model.parametrisation.plain(model.weights)
-            model = replace(model, parametrisation=form, weights=weights)
         stored = model.notes["table"]
         self._model, self._reading = (
             model,

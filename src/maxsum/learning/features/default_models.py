@@ -3,10 +3,10 @@
 from typing import Any
 
 _SMALL_TREES = {
-    "learning_rate": 0.25,
+    "learning_rate": 0.15,
     "max_iter": 30,
     "max_leaf_nodes": 15,
-    "l2_regularization": 30,
+    "l2_regularization": 5,
 }
 _LARGE_TREES = {
     "learning_rate": 0.12,

@@ -7,7 +7,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.system.seeds import make_rng
-from maxsum.learning.batch.examples import Examples, Summary, summarise
+from maxsum.learning.batch.examples import LARGE_GRAPH, Examples, Summary, summarise
 from maxsum.learning.batch.gradient import FREE, SYMMETRIC
 from maxsum.learning.batch.shard_group import per_shard
 from maxsum.learning.learners.base import (
@@ -46,7 +46,7 @@ _STEPS_PER_EPOCH = 50
 _FEWEST_STEPS = 300
 _FEWEST_EPOCHS = 5
 # The gradient of a graph with so many nodes has little noise to average out.
-LARGE_GRAPH, _FEWEST_STEPS_ON_LARGE, _FEWEST_AFTER_TRIAL = 1000, 30, 15
+_FEWEST_STEPS_ON_LARGE, _FEWEST_AFTER_TRIAL = 30, 15
 # From zero, its tables go on growing long after the objective looks level.
 _SHARE_OF_TOL_ON_LARGE = 0.25
 # Weights reach 0 slowly, and the objective barely shows it.

@@ -7,6 +7,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, starts_of
 from maxsum.core.errors import in_sample
+from maxsum.learning.batch.examples import LARGE_GRAPH
 from maxsum.learning.features.keys import INTERCEPT, Chunk, KeyIndex
 from maxsum.learning.features.stacking import NodeScores
 from maxsum.learning.features.vocabulary import Vocabulary
@@ -15,7 +16,7 @@ from maxsum.learning.parametrisation.linear import Factored
 
 # With more labelled nodes, fewer folds cost less and say as much.
 _FOLDS, _FEWER_FOLDS, _MANY_NODES = 5, 3, 10_000
-_MOST_IN_A_FOLD, _LARGE_GRAPH = 0.8, 1000
+_MOST_IN_A_FOLD = 0.8
 
 
 @dataclass
@@ -76,7 +77,7 @@ def is_network(samples: Samples, labels: Ints) -> bool:
     """Whether it is one graph whose nodes are the items to learn from, unlike one puzzle."""
     if len(samples.graphs) != 1 or samples.graphs[0]._adjacency.is_forest:
         return False
-    return bool(labels.min() < 0) or len(labels) >= _LARGE_GRAPH
+    return bool(labels.min() < 0) or len(labels) >= LARGE_GRAPH
 
 
 def _folds(samples: Samples, labels: Ints) -> Ints:

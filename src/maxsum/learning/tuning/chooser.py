@@ -7,13 +7,12 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import kernel
-from maxsum.learning.batch.examples import Examples
+from maxsum.learning.batch.examples import LARGE_GRAPH, Examples
 from maxsum.learning.batch.shard_group import ShardGroup
 from maxsum.learning.features.names import Discrete
 from maxsum.learning.features.vocabulary import AMBIGUOUS, Vocabulary
 from maxsum.learning.features.window import Window
 from maxsum.learning.inputs.schemes import chunks, schemes_of
-from maxsum.learning.learners.margin import LARGE_GRAPH
 from maxsum.learning.options import Options
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.parametrisation.multilabel import MultiLabel
