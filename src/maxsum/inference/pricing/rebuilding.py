@@ -15,7 +15,7 @@ from maxsum.inference.runtime.run import Run, Steps
 _PATIENCE, _MOST_TAKEN_OUT, _MOST_TRIES = 4, 3, 40
 
 
-class _Plan(NamedTuple):
+class _Schedule(NamedTuple):
     labels: Any  # as places in `unary`
     scores: Any  # of each block's path, in its trellis
     totals: Any  # of the rows
@@ -57,7 +57,7 @@ class Rebuilding:
         chosen, matrix = own.starts[:-1] + labels, own.matrix
         is_taken = np.bincount(chosen, minlength=len(matrix.costs))[own.columns]
         totals = np.bincount(matrix.rows, matrix.values * is_taken, len(matrix.low))
-        state, n_moves, last_gain = _Plan(chosen, np.zeros(n), totals), 0, n
+        state, n_moves, last_gain = _Schedule(chosen, np.zeros(n), totals), 0, n
         while n_moves < last_gain + _PATIENCE * n:
             some = rng.permutation(n)[: 1 + rng.integers(_MOST_TAKEN_OUT)].tolist()
             moved = self._moved(state, [n_moves] if n_moves < n else some)
@@ -71,16 +71,16 @@ class Rebuilding:
             yield
         self._run.offer_labels(state.labels - own.starts[:-1])
 
-    def _moved(self, state: _Plan, blocks: list[int]) -> _Plan:
+    def _moved(self, state: _Schedule, blocks: list[int]) -> _Schedule:
         labels, scores, totals = (own.copy() for own in state)
         for b in blocks:
             totals -= self._totals(b, labels[self._nodes[b]])
         for b in blocks:
             scores[b], labels[self._nodes[b]], added = self._best_path(b, totals)
             totals += added
-        return _Plan(labels, scores, totals)
+        return _Schedule(labels, scores, totals)
 
-    def _value(self, state: _Plan) -> float:
+    def _value(self, state: _Schedule) -> float:
         matrix, (labels, scores, totals) = self._own.matrix, state
         short, beyond = np.maximum(matrix.low - totals, 0), np.maximum(totals - matrix.high, 0)
         paid = matrix.costs[labels].sum() + short @ self._under + beyond @ self._over
