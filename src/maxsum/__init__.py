@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from maxsum.inference.ranking import max_marginals as max_marginals
     from maxsum.inference.satisfy import solve_csp as solve_csp
     from maxsum.inference.solve import solve as solve
+    from maxsum.learning.estimators.candidate import CandidateClassifier as CandidateClassifier
     from maxsum.learning.estimators.classifier import MaxSumClassifier as MaxSumClassifier
     from maxsum.learning.estimators.loading import load as load
     from maxsum.learning.estimators.multilabel import MultiLabelClassifier as MultiLabelClassifier
@@ -97,6 +98,7 @@ _EXPORTS = {
     "learning.structure.rules": ["Rules"],
     "tasks.images": ["LabelledImage", "label_image"],
     "learning.estimators.multilabel": ["MultiLabelClassifier"],
+    "learning.estimators.candidate": ["CandidateClassifier"],
     "learning.estimators.sequence": ["SequenceClassifier"],
     "tasks.superpixels": ["Superpixels"],
     "tasks.tagger": ["Tagger"],

@@ -226,7 +226,7 @@ def _features(options: Options, facts: Facts) -> set[str]:
         UNKNOWN_GRAPH: options.learns_graph and not facts.is_continued,
         "transformer": model.transformer is not None and not facts.is_continued,
         "node_model": model.node_model is not None,
-        TREES: isinstance(getattr(facts.form, "encoder", None), NodeScores) and facts.is_continued,
+        TREES: facts.is_continued and isinstance(getattr(facts.form, "encoder", None), NodeScores),
         HOPS: isinstance(facts.form, Factored) and facts.form.hops > 0,
         "time_limit": options.time_limit is not None,
         "JointFeatures": isinstance(facts.form, Joint),

@@ -13,6 +13,7 @@ from maxsum.core.arrays import Floats, Ints, ranges, starts_of
 from maxsum.core.factors.assignment import Distinct
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.bulk import split_bulk
+from maxsum.core.factors.linear import Sum
 from maxsum.core.factors.regular import Regular
 from maxsum.core.factors.tables import DenseTable, ListedTable, table_factor
 from maxsum.core.factors.trellis import Layer
@@ -115,7 +116,11 @@ class _AddedTables:
     def add(self, factor: Factor) -> bool:
         if isinstance(factor, Distinct):
             return self._add_distinct(factor)
-        layers = factor.trellis(self._room // 16)
+        # A short sum keeps its trellis, since calibration asks about it at many temperatures.
+        layers = (
+            factor.narrow_trellis if isinstance(factor, Sum) and len(factor.nodes) < 32 else None
+        )
+        layers = layers or factor.trellis(self._room // 16)
         if layers and isinstance(factor, Regular):
             layers = self._determiniser.deterministic(layers, self._room // 16)
         return layers is not None and self._add_trellis(factor.nodes.tolist(), layers)

@@ -22,7 +22,7 @@ _FEWEST_SWEEPS, _MOST_WORK = 20, 4e8
 # Of one sweep of the sampler, for each label of each node and edge.
 _WORK_PER_LABEL = 20
 # For a sample however small, and for one whose constraints must first be made into tables.
-_LEAST_WORK, _LEAST_UNDER_CONSTRAINTS = 1e7, 1e8
+_LEAST_WORK, _LEAST_UNDER_CONSTRAINTS, _WORK_PER_FACTOR_NODE = 1e7, 1e8, 1e5
 
 
 class RoughMarginals:
@@ -50,6 +50,9 @@ class RoughMarginals:
     def _work_for(self, i: int) -> float:
         graph, k = self._query.graphs[i], self._query.batch.k
         least = _LEAST_UNDER_CONSTRAINTS if self._query.constraints else _LEAST_WORK
+        least += _WORK_PER_FACTOR_NODE * sum(
+            len(own.nodes) for own in self._query.constraints.factors(i, self._query.penalties)
+        )
         sweep = _WORK_PER_LABEL * k * (graph.n_nodes + graph.n_edges)
         return max(min(_SWEEPS * sweep, _MOST_WORK), _FEWEST_SWEEPS * sweep, least)
 

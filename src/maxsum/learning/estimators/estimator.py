@@ -276,14 +276,13 @@ class Estimator(ABC):
         graphs, n_threads = form.graphs(samples), count_threads(self.n_jobs)
         query = Query(batch, graphs, self.work_limit, n_threads, ruled_out, samples.shapes)
         query.of_states, query.exact_work = space.of_states, self._exact_work
-        if self.constraints is not None or any(own is not None for own in samples.constraints):
-            names = label_names(form, classes)
-            query.constraints = read_constraints(self.constraints, samples, names)
+        shared = getattr(self, "constraints", None)
+        if shared is not None or any(own is not None for own in samples.constraints):
+            query.constraints = read_constraints(shared, samples, label_names(form, classes))
         if model and model.parametrisation is form:
-            query.penalties = model.penalties
-            n_learned = count_learned(self.constraints)
+            query.penalties, n_learned = model.penalties, count_learned(shared)
             learned = len(model.penalties), model.notes.get("penalised")
-            if n_learned and learned != (n_learned, penalised(self.constraints)):
+            if n_learned and learned != (n_learned, penalised(shared)):
                 raise InputError("the constraints that learn a penalty have changed: fit again")
         return query
 

@@ -47,6 +47,10 @@ def load_into(estimator: Any, path: PathLike, trusted: Collection[str] = ()) -> 
         from maxsum.learning.estimators.sequence import SequenceClassifier
 
         estimator = SequenceClassifier()
+    elif "candidates" in model.notes:
+        from maxsum.learning.estimators.candidate import CandidateClassifier
+
+        estimator = CandidateClassifier()
     with blaming(path, FORMAT):
         # Options that the file predates keep their defaults.
         for name in sorted(given.keys() - estimator.get_params(deep=False).keys()):

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.pipeline import Pipeline
 
 from maxsum.core.arrays import Floats, Ints
 from maxsum.core.distances import Distance
@@ -16,18 +14,17 @@ from maxsum.core.errors import InputError
 from maxsum.core.system.seeds import Seed
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.decoding.questions import node_marginals
-from maxsum.learning.estimators.estimator import Estimator, TrainingSet
-from maxsum.learning.estimators.parameters import DEFAULTS, keep_parameters
+from maxsum.learning.estimators.estimator import TrainingSet
+from maxsum.learning.estimators.parameters import keep_parameters
+from maxsum.learning.estimators.table_estimator import TableEstimator, names_of
 from maxsum.learning.estimators.table_models import candidates, linear_features
-from maxsum.learning.features.frames import NUMBERS, is_frame, with_rows
-from maxsum.learning.features.node_models import is_frozen
+from maxsum.learning.features.frames import NUMBERS, is_frame
 from maxsum.learning.features.sequences import Runs, find_runs
 from maxsum.learning.features.stacking import NodeScores
 from maxsum.learning.features.table import TableSchema, plain_name, read_labels_of_rows, read_table
 from maxsum.learning.features.vocabulary import Sequences, Vocabulary
-from maxsum.learning.inputs.samples import Sample, Samples, read_labels, read_samples, read_weights
+from maxsum.learning.inputs.samples import Sample, Samples, read_samples, read_weights
 from maxsum.learning.model import Model
-from maxsum.learning.options import Options, parse_options
 from maxsum.learning.parametrisation.linear import Factored, Parametrisation
 from maxsum.learning.shards.preparation import class_costs
 
@@ -47,7 +44,7 @@ class _Reading(NamedTuple):
     is_frame_for_model: bool  # whether the node model reads the frame itself
 
 
-class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ignore[misc]
+class SequenceClassifier(TableEstimator):
     """Labels the rows of one table, where each label depends on those of the rows next to it.
 
     `X` is a pandas or Polars frame, or a matrix, whose columns are then named by their numbers.
@@ -145,44 +142,19 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
         weights = self.weights_[form.n_unary_weights :]
         return weights if form.tables.distance else weights.reshape(form.k, form.k)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
-
     @property
     def _form(self) -> Factored:
         return cast(Factored, self._fitted.parametrisation)
 
-    @property
-    def _is_auto(self) -> bool:
-        return isinstance(self.node_model, str) and self.node_model == "auto"
-
-    def _parameters(self) -> dict[str, Any]:
-        return super()._parameters() | {"group": self.group, "order": self.order}
-
-    def _options(self) -> Options:
-        node_model = None if self._is_auto else self.node_model
-        return parse_options({**DEFAULTS, **self._parameters(), "node_model": node_model})
-
     def _keep(self, model: Model, phi: list[Floats] | None = None) -> None:
         stored = model.notes["table"]
-        self._model, self._reading = (
-            model,
-            _Reading(**stored | {"schema": TableSchema(*stored["schema"])}),
-        )
-        self.n_features_in_ = len(columns := self._reading.columns)
-        self.__dict__.pop("feature_names_in_", None)
-        if all(isinstance(name, str) for name in columns):
-            self.feature_names_in_ = np.array(columns, object)
+        self._model = model
+        self._reading = _Reading(**stored | {"schema": TableSchema(*stored["schema"])})
+        self._keep_columns(self._reading.columns)
 
     def _training_set(self, given: TrainingSet) -> TrainingSet:
-        columns, group = read_table(given.X), self.group
-        names = group if isinstance(group, list) else [] if group is None else [group]
-        groups, order = (
-            [*map(plain_name, names)],
-            None if self.order is None else plain_name(self.order),
-        )
+        columns, groups = read_table(given.X), names_of(self.group)
+        order = None if self.order is None else plain_name(self.order)
         runs = find_runs(columns, groups, order)
         features = {name: own for name, own in columns.items() if name not in groups}
         steps = features.get(order)
@@ -233,14 +205,7 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
         reading = self._reading
         matrix = reading.schema.matrix(columns)[runs.order]
         if reading.is_frame_for_model:
-            if not is_frame(X):
-                raise InputError("X must be a data frame, as it was in training")
-            model = self.node_model
-            names = getattr(model, "feature_names_in_", None) if is_frozen(model) else None
-            # A pipeline chooses its columns by their types, and a lone model needs categories.
-            as_categories = not (is_frozen(model) or isinstance(model, Pipeline))
-            names = reading.schema.names if names is None else list(names)
-            return runs.split(with_rows(X, names, runs.order, as_categories))
+            return runs.split(self._frame_for_model(X, reading.schema, runs.order))
         if reading.context:
             derived = runs.trends if reading.context == "trends" else runs.quantiles
             matrix = np.hstack([matrix, derived(matrix[:, reading.schema.numeric])])
@@ -251,14 +216,8 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
         return runs.split([labels[row] for row in runs.order.tolist()])
 
     def _read(self, X: Any) -> tuple[Samples, Runs]:
-        reading, columns = self._reading, read_table(X)
-        if not is_frame(X):
-            if len(columns) != len(reading.columns):
-                raise InputError(
-                    f"X has {len(columns)} features, but {type(self).__name__} is expecting "
-                    f"{len(reading.columns)} features as input"
-                )
-            columns = dict(zip(reading.columns, columns.values(), strict=True))
+        reading = self._reading
+        columns = self._columns_of(X, reading.columns)
         runs = find_runs(columns, reading.groups, reading.order)
         return read_samples(self._sequences(X, columns, runs), "chain"), runs
 
@@ -277,20 +236,6 @@ class SequenceClassifier(ClassifierMixin, Estimator, BaseEstimator):  # type: ig
         samples, runs = self._read(X)
         truth = self._truth(self._label_sequences(y, runs), samples, form, classes)
         return self._ask(samples, form, classes), *truth
-
-    def _truth(
-        self, y: Any, samples: Samples, form: Parametrisation, classes: Vocabulary
-    ) -> tuple[Ints, int]:
-        labels = read_labels(y, samples, self.ignore_label)
-        return classes.encode(labels), len(labels.items) - labels.items.count(None)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        Estimator.__setstate__(self, state)
-        if self.__sklearn_is_fitted__():
-            self._keep(self._model)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in Estimator.__getstate__(self).items() if name != "_reading"}
 
 
 def _context(runs: Runs) -> str | None:

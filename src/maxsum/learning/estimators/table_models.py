@@ -6,7 +6,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.preprocessing import OneHotEncoder
 
 from maxsum.learning.features.default_models import boosted_trees, logistic, standardising
-from maxsum.learning.features.table import TableSchema
+from maxsum.learning.features.table import MOST_CATEGORIES, TableSchema
 
 _SHORT_RUN, _MANY_RUNS = 5, 5000
 
@@ -31,9 +31,15 @@ def candidates(schema: TableSchema, n_rows: int, n_runs: int, has_trends: bool) 
     """
     linear = [logistic(linear_features(schema, own)) for own in sorted({False, has_trends})]
     has_much = n_runs >= min(n_rows / _SHORT_RUN, _MANY_RUNS)
-    categories = {
-        "max_bins": max([63, *(len(known or ()) + 1 for known in schema.categories)]),
-        "categorical_features": schema.categorical or None,
+    # Trees read a column with more categories as numbers, which rank them by how common they are.
+    few = {
+        j: n
+        for j in schema.categorical
+        if (n := len(schema.categories[j] or ())) <= MOST_CATEGORIES
+    }
+    categories: dict[str, Any] = {
+        "max_bins": max([62, *few.values()]) + 1,
+        "categorical_features": [*few] or None,
     }
     sizes = sorted({False, has_much})
     return [*linear, *(boosted_trees(len(schema.names), own, **categories) for own in sizes)]

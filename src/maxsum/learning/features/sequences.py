@@ -71,8 +71,8 @@ def find_runs(columns: Mapping[Any, TableColumn], groups: list[Any], order: Any)
     """Groups go by their values, so that the order of the rows changes nothing."""
     if not columns or not len(next(iter(columns.values())).values):
         raise InputError("X must have at least one row and one column")
-    keys = [_ranks(_key(columns, name, "group")) for name in groups]
-    steps = [] if order is None else [_steps(order, _key(columns, order, "order"))]
+    keys = [_ranks(key_column(columns, name, "group")) for name in groups]
+    steps = [] if order is None else [_steps(order, key_column(columns, order, "order"))]
     n = len(next(iter(columns.values())).values)
     rows = np.lexsort([np.arange(n), *steps, *keys[::-1]])
     is_first = np.any(
@@ -81,7 +81,7 @@ def find_runs(columns: Mapping[Any, TableColumn], groups: list[Any], order: Any)
     return Runs(rows, np.append(np.flatnonzero(is_first), n))
 
 
-def _key(columns: Mapping[Any, TableColumn], name: Any, role: str) -> TableColumn:
+def key_column(columns: Mapping[Any, TableColumn], name: Any, role: str) -> TableColumn:
     if name not in columns:
         raise InputError(f"{role}={name!r} is not among the columns of X, {list(columns)!r:.200}")
     column = columns[name]

@@ -23,7 +23,7 @@ from maxsum.learning.features.frames import (
 
 TIMES = "dates or times"
 # Scikit-learn's boosted trees take no more categories. A rarer one counts as missing.
-_MOST_CATEGORIES, _LEAST_COUNT = 254, 2
+MOST_CATEGORIES, _LEAST_COUNT = 254, 2
 
 
 class TableColumn(NamedTuple):
@@ -119,8 +119,13 @@ class TableSchema(NamedTuple):
     categories: list[list[str] | None]  # `None` for a column of numbers
 
     @classmethod
-    def of(cls, columns: Mapping[Any, TableColumn]) -> "TableSchema":
-        categories = [None if own.is_numeric else _common(own.values) for own in columns.values()]
+    def of(
+        cls, columns: Mapping[Any, TableColumn], most_categories: int | None = MOST_CATEGORIES
+    ) -> "TableSchema":
+        categories = [
+            None if own.is_numeric else _common(own.values, most_categories)
+            for own in columns.values()
+        ]
         return cls(list(columns), [own.kind for own in columns.values()], categories)
 
     @property
@@ -139,7 +144,7 @@ class TableSchema(NamedTuple):
                 raise InputError(f"X lacks the column {name!r}")
             require_kind(name, (column := columns[name]).kind, kind)
             parts.append(_numbers(name, column, kind) if known is None else _codes(column, known))
-        return np.column_stack(parts)
+        return np.column_stack(parts) if parts else np.empty((0, 0))
 
 
 def _texts(values: Any) -> list[str | None]:
@@ -152,9 +157,9 @@ def _text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _common(values: list[Any]) -> list[str]:
+def _common(values: list[Any], most: int | None) -> list[str]:
     counts = Counter(text for text in _texts(values) if text is not None)
-    ranked = sorted(counts, key=lambda text: (-counts[text], text))[:_MOST_CATEGORIES]
+    ranked = sorted(counts, key=lambda text: (-counts[text], text))[:most]
     return [text for text in ranked if counts[text] >= _LEAST_COUNT]
 
 

@@ -143,6 +143,7 @@ class Joint:
 
     k: int
     n_weights: int
+    encoder: Encoder | None = None  # the node model that an adapter made some features by
 
     n_node_groups = n_tables = image_axes = 0
     shares_tables = False

@@ -26,7 +26,7 @@ from maxsum.learning.persistence.values import tuples
 
 # A model has the lowest version that can hold it, so that no release misreads a later one's.
 VERSION, MULTILABEL_VERSION, NEWEST_VERSION = 1, 2, 3
-_NEW_KEYS = {"hops", "known", "table", "means", "transformer", "is_hierarchy"}
+_NEW_KEYS = {"hops", "known", "table", "candidates", "means", "transformer", "is_hierarchy"}
 _TABLE_FIELDS = ("pairwise", "supermodular", "graph", "symmetric", "antisymmetric")
 
 
@@ -79,7 +79,8 @@ def _rebuild_encoder(fields: Mapping[str, Any]) -> Encoder:
 
 def _describe(form: Parametrisation) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(form, Joint):
-        return {"n_weights": form.n_weights}, {}
+        nodes = {"nodes": _describe_encoder(form.encoder)} if form.encoder else {}
+        return {"n_weights": form.n_weights, **nodes}, {}
     fields: dict[str, Any] = {
         "nodes": _describe_encoder(form.encoder),
         "intercept": form.intercept,
@@ -113,7 +114,8 @@ def _describe(form: Parametrisation) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _rebuild(fields: Mapping[str, Any], k: int, vectors: Mapping[str, Any]) -> Parametrisation:
     if "n_weights" in fields:
-        return Joint(k, as_count(fields["n_weights"], "n_weights"))
+        encoder = _rebuild_encoder(fields["nodes"]) if "nodes" in fields else None
+        return Joint(k, as_count(fields["n_weights"], "n_weights"), encoder)
     nodes, edges = (KeyIndex(vectors["node_keys"]), KeyIndex(vectors["edge_keys"]))
     tables = TableModel(
         **{name: fields["tables"][name] for name in _TABLE_FIELDS},

@@ -46,7 +46,7 @@ _ENOUGH_SAMPLES, _ENOUGH_NODES, _ENOUGH_IN_GRAPH, _MOST_WORK = 50, 3000, 1000, 6
 _ASKED_SAMPLES, _ASKED_NODES, _ASKING_WORK = 400, 5000, 1e8
 # Sampling is slow, so of large samples with cycles only so many nodes, or samples, are asked.
 _SAMPLED_NODES, _FEWEST_SAMPLED = 25_000, 10
-_CYCLIC_PASSES, _WORK_UNDER_CONSTRAINTS = 20, 2e6
+_CYCLIC_PASSES, _WORK_UNDER_CONSTRAINTS, _ASKED_FACTORS = 20, 2e6, 400
 # The memory for a copy of each entry of a row, and for the marginals of each label of a node.
 _BYTES_PER_ENTRY, _BYTES_PER_LABEL = 64, 128
 # Enough for one large graph, whose weights move once in each.
@@ -126,8 +126,11 @@ def _enough_trials(
         return trials
     for fold in islice(folds, len(trials), None):
         held = [trial.fold for trial in trials]
-        if spent >= _MOST_WORK or _are_enough(
-            held, examples.batch, truth, setup.origins is not None
+        is_all_asked = sum(len(own.samples) for own in held) >= _most_constrained(examples)
+        if (
+            spent >= _MOST_WORK
+            or is_all_asked
+            or _are_enough(held, examples.batch, truth, setup.origins is not None)
         ):
             break
         seen = fold.training(examples, most)
@@ -184,4 +187,13 @@ def _affordable(examples: Examples, fold: Fold, n_folds: int) -> Ints:
     count = min(enough, max(_ASKING_WORK / work, _ENOUGH_SAMPLES))
     if not is_forest(batch).all():
         count = min(count, max(_SAMPLED_NODES * n / batch.node_start[-1], _FEWEST_SAMPLED))
+    count = min(count, _most_constrained(examples))
     return np.random.default_rng(0).permutation(fold.samples)[: math.ceil(count / n_folds)]
+
+
+def _most_constrained(examples: Examples) -> float:
+    """How many samples can be asked, if each brings factors of its own, which are slow to sum."""
+    n_factors = (
+        sum(map(len, examples.constraints.sets)) if len(examples.constraints.sets) > 1 else 0
+    )
+    return _ASKED_FACTORS * len(examples.importance) / max(n_factors, 1) if n_factors else math.inf

@@ -1,0 +1,1 @@
+"""A table with a row for each candidate of each node, as samples of the general linear form."""

@@ -1,0 +1,117 @@
+"""From rows and pairs with features to samples, one for each independent part.
+
+A node's label 0 is "none", and its rows are the labels from 1 on. Shorter lists are padded with
+labels that are not allowed.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from maxsum.core.arrays import Ints, split_at, starts_of
+from maxsum.core.factors.listing import check_size
+from maxsum.core.factors.statements import Linear
+from maxsum.core.graph import Graph
+from maxsum.learning.candidates.rows import UNKNOWN_ROW, CandidateRows
+from maxsum.learning.inputs.joint import JointFeatures
+from maxsum.learning.inputs.samples import Sample
+
+# Small parts are packed into samples of about so many nodes, since each costs some Python.
+_PACKED_NODES = 32
+
+
+class Scored(NamedTuple):
+    """What the weights multiply. Both matrices have a column for every weight."""
+
+    rows: Ints  # those of the table that take part, by their nodes
+    at_rows: Any
+    pairs: Ints  # (pairs, 2) of places in `rows`
+    at_pairs: Any
+
+
+class CandidateSamples:
+    """
+    Attributes:
+        node, label: For each of the scored rows. Nodes are numbered through all the samples.
+    """
+
+    def __init__(
+        self, table: CandidateRows, scored: Scored, capacity: int | None, is_optional: bool
+    ) -> None:
+        self.rows = scored.rows
+        first, node, sizes = np.unique(table.node[self.rows], True, True, True)[1:]
+        self.label, self.k = np.arange(len(node)) - first[node] + 1, int(sizes.max()) + 1
+        candidate = table.candidate[self.rows]
+        limited = np.flatnonzero(np.bincount(candidate)[candidate] > (capacity or np.inf))
+        limited = limited[np.argsort(candidate[limited], kind="stable")]
+        rivals = np.column_stack([limited[:-1], limited[1:]])[np.diff(candidate[limited]) == 0]
+        number, self.start = _packed_parts(len(first), node[np.vstack([rivals, scored.pairs])])
+        self.node = number[node]
+
+        check_size(
+            len(first) * self.k, f"{len(first):,} nodes with up to {self.k - 1:,} candidates"
+        )
+        places, self.allowed = self.node * self.k + self.label, np.zeros((len(first), self.k), bool)
+        self.allowed.flat[places], self.allowed[:, 0] = True, is_optional
+        self._unary = _spread(scored.at_rows, places, self.allowed.size)
+        self._edges, self._pairwise = self._tables(scored)
+        self._constraints: list[list[Linear]] = [[] for _ in self.start[1:]]
+        terms, starts = np.eye(self.k, dtype=np.int64), np.unique(candidate[limited], True)[1]
+        for own in split_at(limited, np.append(starts, len(limited))):
+            i = self.start.searchsorted(self.node[own[0]], "right") - 1
+            nodes, name = self.node[own] - self.start[i], table.describe(self.rows[own[0]], -1)
+            limit = Linear(nodes, terms[self.label[own]], at_most=capacity, name=name)
+            self._constraints[i].append(limit)
+
+    def _tables(self, scored: Scored) -> tuple[Ints, Any]:
+        """The edges, in ascending order, and the features of all their tables' entries."""
+        pairs, n, k = scored.pairs, len(self.allowed), self.k
+        pairs = np.take_along_axis(pairs, self.node[pairs].argsort(axis=1), axis=1)
+        keys, edge = np.unique(self.node[pairs] @ [n, 1], return_inverse=True)
+        check_size(
+            len(keys) * k * k, f"{len(keys):,} pairs of nodes with up to {k - 1:,} candidates"
+        )
+        places = edge * k * k + self.label[pairs] @ [k, 1]
+        return np.column_stack(np.divmod(keys, n)), _spread(
+            scored.at_pairs, places, len(keys) * k * k
+        )
+
+    def samples(self, node_weight: Any = None) -> list[Sample]:
+        k, samples, edge_start = self.k, [], self._edges[:, 0].searchsorted(self.start)
+        for i, constraints in enumerate(self._constraints):
+            (first, last), (first_edge, last_edge) = self.start[i : i + 2], edge_start[i : i + 2]
+            graph = Graph(last - first, self._edges[first_edge:last_edge] - first)
+            tables = self._pairwise[first_edge * k * k : last_edge * k * k]
+            features = JointFeatures(graph, k, self._unary[first * k : last * k], tables)
+            weights = None if node_weight is None else node_weight[first:last]
+            own = {"allowed": self.allowed[first:last], "constraints": constraints or None}
+            samples.append(Sample(features, node_weight=weights, **own))
+        return samples
+
+    def truth(self, labels: Ints) -> list[list[Any]]:
+        """Each node's label; or the set that its rows leave open; or `None` if that is all."""
+        is_open, own = self.allowed.copy(), labels[self.rows]
+        is_open[self.node[own == 1], 0] = False
+        is_open[self.node[own == 0], self.label[own == 0]] = False
+        is_blank = np.bincount(self.node, own != UNKNOWN_ROW) == 0
+        found: list[Any] = np.where(is_blank, None, is_open.argmax(axis=1)).tolist()
+        for v in np.flatnonzero((is_open.sum(axis=1) > 1) & ~is_blank).tolist():
+            found[v] = set(np.flatnonzero(is_open[v]).tolist())
+        return split_at(found, self.start)  # type: ignore[type-var]
+
+
+def _packed_parts(n: int, links: Ints) -> tuple[Ints, Ints]:
+    """A new number for each node, so that a part's are consecutive, and where samples start."""
+    graph = scipy.sparse.coo_array((np.ones(len(links)), tuple(links.T)), (n, n))
+    part = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+    starts = starts_of(np.bincount(part))
+    starts = starts[np.unique(starts[:-1] // _PACKED_NODES, return_index=True)[1]]
+    return np.argsort(np.argsort(part, kind="stable")), np.append(starts, n)
+
+
+def _spread(matrix: Any, places: Ints, count: int) -> Any:
+    """Its rows, added up at these places among `count` rows."""
+    entries = matrix.tocoo()
+    where = places[entries.row], entries.col
+    return scipy.sparse.csr_array((entries.data, where), (count, matrix.shape[1]))
