@@ -31,7 +31,8 @@ class Scored(NamedTuple):
 
 
 class CandidateSamples:
-    """
+    """The samples of one table.
+
     Attributes:
         node, label: For each of the scored rows. Nodes are numbered through all the samples.
     """
@@ -85,8 +86,8 @@ class CandidateSamples:
             tables = self._pairwise[first_edge * k * k : last_edge * k * k]
             features = JointFeatures(graph, k, self._unary[first * k : last * k], tables)
             weights = None if node_weight is None else node_weight[first:last]
-            own = {"allowed": self.allowed[first:last], "constraints": constraints or None}
-            samples.append(Sample(features, node_weight=weights, **own))
+            allowed, own = self.allowed[first:last], constraints or None
+            samples.append(Sample(features, allowed=allowed, node_weight=weights, constraints=own))
         return samples
 
     def truth(self, labels: Ints) -> list[list[Any]]:
@@ -95,10 +96,11 @@ class CandidateSamples:
         is_open[self.node[own == 1], 0] = False
         is_open[self.node[own == 0], self.label[own == 0]] = False
         is_blank = np.bincount(self.node, own != UNKNOWN_ROW) == 0
-        found: list[Any] = np.where(is_blank, None, is_open.argmax(axis=1)).tolist()
+        found = is_open.argmax(axis=1).astype(object)
+        found[is_blank] = None
         for v in np.flatnonzero((is_open.sum(axis=1) > 1) & ~is_blank).tolist():
             found[v] = set(np.flatnonzero(is_open[v]).tolist())
-        return split_at(found, self.start)  # type: ignore[type-var]
+        return [own.tolist() for own in split_at(found, self.start)]
 
 
 def _packed_parts(n: int, links: Ints) -> tuple[Ints, Ints]:

@@ -19,8 +19,9 @@ _FOLDS, _FEWER_FOLDS, _MANY_ROWS = 5, 3, 10_000
 # Training leaves out a wrong row whose log-odds are this far below its node's best, and keeps at
 # most so many rows of a node. Such rows would hardly move the weights, but tables grow with k².
 _HOPELESS, _MOST_RIVALS = 7.0, 32
-# Rows that share a candidate get a learned score if the pairs are at most so many for each row.
-_MOST_SIBLINGS, _MOST_SIBLING_NUMBERS = 8, 16
+# Rows that share a candidate get a learned score if the pairs are at most so many for each row, and
+# so many candidates are known to serve several nodes. It reads so many of their numbers.
+_MOST_SIBLINGS, _FEWEST_SIBLINGS, _MOST_SIBLING_NUMBERS = 8, 50, 16
 
 
 class CandidateReading(NamedTuple):
@@ -36,6 +37,7 @@ class CandidateReading(NamedTuple):
     is_optional: bool
     rows: Design
     is_frame_for_model: bool  # whether the node model reads the frame itself
+    has_features: bool  # whether a row's features have weights beside the node model's score
     has_siblings: bool
     pairs: Design | None
 
@@ -54,7 +56,11 @@ class CandidateReading(NamedTuple):
         """Of the weights for rows, for siblings and for given pairs."""
         n_shared = 1 + min(len(self.rows.centres), _MOST_SIBLING_NUMBERS)
         at_pairs = self.pairs.width + 1 if self.pairs else 0
-        return [2 + self.rows.width, (1 + 2 * n_shared) * self.has_siblings, at_pairs]
+        return [
+            2 + self.rows.width * self.has_features,
+            (1 + 2 * n_shared) * self.has_siblings,
+            at_pairs,
+        ]
 
     def scored(
         self,
@@ -69,7 +75,8 @@ class CandidateReading(NamedTuple):
             state = "with pairs, so pass them" if self.pairs else "without pairs, so it takes none"
             raise InputError(f"this model was fitted {state}")
         ones, sparse = np.ones((len(matrix), 1)), scipy.sparse.csr_array
-        own = [sparse(np.column_stack([ones, scores])[rows]), self.rows.features(matrix[rows])]
+        own = [sparse(np.column_stack([ones, scores])[rows])]
+        own += [self.rows.features(matrix[rows])] if self.has_features else []
         blocks, ends = [scipy.sparse.hstack(own)], [np.empty((0, 2), np.int64)]
         place = np.full(len(matrix), -1)
         place[rows] = np.arange(len(rows))
@@ -92,9 +99,11 @@ class CandidateReading(NamedTuple):
         return Scored(rows, whole[: len(rows)], place[np.vstack(ends)], whole[len(rows) :])
 
 
-def has_few_siblings(table: CandidateRows, capacity: int | None) -> bool:
+def can_learn_siblings(table: CandidateRows, labels: Ints, capacity: int | None) -> bool:
     counts = np.bincount(table.candidate)
-    return (capacity or 0) > 1 and 0 < counts @ (counts - 1) / 2 <= _MOST_SIBLINGS * counts.sum()
+    is_affordable = counts @ (counts - 1) / 2 <= _MOST_SIBLINGS * counts.sum()
+    n_shown = np.count_nonzero(np.bincount(table.candidate, labels == 1) > 1)
+    return bool(capacity and is_affordable and n_shown >= _FEWEST_SIBLINGS)
 
 
 def pair_features(pairs: Mapping[Any, TableColumn], keys: Keys) -> dict[Any, TableColumn]:

@@ -14,7 +14,7 @@ from maxsum.learning.candidates.rows import CandidateRows, Keys
 from maxsum.learning.candidates.samples import CandidateSamples
 from maxsum.learning.candidates.scoring import (
     CandidateReading,
-    has_few_siblings,
+    can_learn_siblings,
     pair_features,
     plausible_rows,
     row_scorer,
@@ -33,6 +33,9 @@ from maxsum.learning.inputs.samples import Samples, read_samples, read_weights
 from maxsum.learning.model import Model
 from maxsum.learning.parametrisation.linear import Joint, Parametrisation
 from maxsum.learning.training import Job, learn
+
+# With fewer, further weights beside the node model's score would only overfit.
+_ENOUGH_CHOICES = 500
 
 
 class _Tables(NamedTuple):
@@ -163,11 +166,8 @@ class CandidateClassifier(TableEstimator):
     def _training_set(self, given: TrainingSet) -> TrainingSet:
         (X, pairs), columns = given.X, read_table(given.X.X)
         pairs = None if pairs is None else read_table(pairs)
-        table = self._read_for_training(X, columns, pairs)
-        reading, weights = self._reading, _row_weights(given.sample_weight, len(table.node))
-        labels = table.labels(given.y, reading.capacity, reading.is_optional)
-        if not (labels == 1).any():
-            raise InputError("there is nothing to learn from: y chooses no row")
+        table, labels = self._read_for_training(X, given.y, columns, pairs)
+        reading, weights = self._reading, _row_weights(given.sample_weight, len(labels))
         matrix, scores, rows = (
             reading.rows.schema.matrix(columns),
             np.zeros(len(labels)),
@@ -180,28 +180,36 @@ class CandidateClassifier(TableEstimator):
             scores = np.diff(self._scorer.scores([inputs], [], grow=True))[:, 0]
             rows = plausible_rows(table, scores, labels, reading.is_optional)
         found = self._arranged(table, matrix, scores, pairs, rows)
-        costs = None if given.sample_weight is None else _mean_by_node(found.node, weights[rows])
-        both = zip(found.samples(costs), found.truth(labels), strict=True)
-        samples, truth = zip(
-            *(own for own in both if own[1].count(None) < len(own[1])), strict=True
+        costs, importance = _mean_by_node(found.node, weights[rows]), np.ones(len(found.start) - 1)
+        if given.sample_weight is not None:
+            importance = np.add.reduceat(costs, found.start[:-1]) / np.diff(found.start)
+            costs /= np.where(importance > 0, importance, 1).repeat(np.diff(found.start))
+        samples, truth = (
+            found.samples(None if given.sample_weight is None else costs),
+            found.truth(labels),
         )
+        importance *= [own.count(None) < len(own) for own in truth]
         form = Joint(found.k, sum(reading.widths), self._scorer)
         options = replace(given.options, model=replace(given.options.model, node_model=None))
 
         def learned(job: Job) -> Model:
-            return learn(list(samples), list(truth), None, options, job._replace(base=form))[0]
+            return learn(samples, truth, importance, options, job._replace(base=form))[0]
 
         return given._replace(notes={"candidates": reading._asdict()}, learn=learned)
 
-    def _read_for_training(self, X: Any, columns: Any, pairs: Any) -> CandidateRows:
-        """Sets `_reading`."""
+    def _read_for_training(
+        self, X: Any, y: Any, columns: Any, pairs: Any
+    ) -> tuple[CandidateRows, Ints]:
+        """The rows and their labels. It sets `_reading`."""
         keys = Keys(names_of(self.group), plain_name(self.node), plain_name(self.candidate))
         if len(set(keys.names)) < len(keys.names):
             raise InputError("group, node and candidate must be different columns")
         if not isinstance(self.optional, bool | np.bool_):
             raise InputError(f"optional must be True or False, not {self.optional!r}")
         capacity = None if self.capacity is None else as_count(self.capacity, "capacity", least=1)
-        table = CandidateRows(columns, keys)
+        labels = (table := CandidateRows(columns, keys)).labels(y, capacity, bool(self.optional))
+        if not (n_chosen := np.count_nonzero(labels == 1)):
+            raise InputError("there is nothing to learn from: y chooses no row")
         if not (features := {name: own for name, own in columns.items() if name not in keys.names}):
             raise InputError("X has no feature columns, beside those of group, node and candidate")
         if pairs is not None and not len(table.pairs(pairs)[0]):
@@ -209,10 +217,11 @@ class CandidateClassifier(TableEstimator):
         self._reading = CandidateReading(
             *(list(columns), keys, capacity, bool(self.optional), Design.of(features)),
             is_frame_for_model=is_frame(X) and not self._is_auto and self.node_model is not None,
-            has_siblings=has_few_siblings(table, capacity),
+            has_features=self.node_model is None or bool(n_chosen >= _ENOUGH_CHOICES),
+            has_siblings=can_learn_siblings(table, labels, capacity),
             pairs=None if pairs is None else Design.of(pair_features(pairs, keys)),
         )
-        return table
+        return table, labels
 
     def _row_models(self, labels: Ints) -> list[Any]:
         if self._is_auto:
@@ -261,7 +270,7 @@ class CandidateClassifier(TableEstimator):
     def _samples(self, X: Any, form: Parametrisation) -> Samples:
         return self._as_samples(self._found(X)[1])[0]
 
-    def _labelled_query(self, X: Any, y: Any, *_: Any) -> tuple[Query, Ints, int]:  # type: ignore[override]
+    def _labelled_query(self, X: Any, y: Any, *_: Any) -> tuple[Query, Ints, int]:
         (table, found), reading = self._found(X), self._reading
         truth, given = (
             found.truth(table.labels(y, reading.capacity, reading.is_optional)),
