@@ -29,6 +29,7 @@ PRICED = [
     (branching, "_FIRST_PAUSE", 1e6),
     (solve, "_search", price),
     (blocks, "_LONG_LIST", 0),
+    (blocks, "_SPARSE", 0),
     (blocks, "_FEWEST_NODES", 0),
 ]
 ROUTES = {

@@ -16,9 +16,12 @@ from maxsum.core.system.metering import paced, spend
 from maxsum.inference.csp.backtracking import list_solutions
 from maxsum.inference.csp.domains import FINITE, building_work
 from maxsum.inference.factors.encoding import Encoding
+from maxsum.inference.pricing.blocks import needs_trellis
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.guesses import best_guess, prepare_to_guess
 from maxsum.inference.solve import solve_within
+
+_SHORT_TRELLISES, _FEW_SOLUTIONS = 50, 20
 
 
 def solve_csp(
@@ -56,8 +59,10 @@ def solve_csp(
 def _search(problem: PackedProblem, most: int | None, budget: Budget) -> Solutions:
     layout = normalised(problem.layout)
     if hard := [part for factor in paced(problem.factors, 2e4) if (part := factor.hard_part())]:
-        encoding = Encoding(layout, hard)
-        if encoding.left_out:
+        n_layers = sum(len(own.nodes) for own in hard if needs_trellis(own))
+        # Backtracking lists many solutions quickly, but is poor at finding one among long automata.
+        is_long = n_layers > _SHORT_TRELLISES and (most or math.inf) <= _FEW_SOLUTIONS
+        if is_long or (encoding := Encoding(layout, hard)).left_out:
             return _one_by_one(problem, (*hard,), most, budget)
         layout = normalised(encoding.layout)
     spend(building_work(layout), at_once=True)
@@ -67,7 +72,7 @@ def _search(problem: PackedProblem, most: int | None, budget: Budget) -> Solutio
 def _one_by_one(
     problem: PackedProblem, hard: tuple[Factor, ...], most: int | None, budget: Budget
 ) -> Solutions:
-    """With a constraint that is too large to encode, each solution is found by `solve`."""
+    """Each solution is found by `solve`, which needs no encoding."""
     wanted = math.inf if most is None else most
     n, layout = problem.n_variables, problem.layout
     unary, pool = (np.where(own > -np.inf, 0.0, -np.inf) for own in (layout.unary, layout.pool))

@@ -24,8 +24,9 @@ from maxsum.inference.pricing.terms import Term, in_order
 # The arcs that joining may give to all the blocks together; and to each node of a block, according
 # to whether its seed needs a trellis.
 _MOST_ARCS, _MOST_ARCS_PER_NODE, _FEW_ARCS_PER_NODE = 1 << 23, 1 << 13, 1 << 11
-# Those of a seed that needs one. A table needs one if its list has so many entries.
-_MOST_OWN_ARCS, _LONG_LIST = 1 << 25, 1024
+# Those of a seed that needs one. A table needs one if its list has so many entries, and only one
+# in so many of its tuples.
+_MOST_OWN_ARCS, _LONG_LIST, _SPARSE = 1 << 25, 1024, 64
 _FACTOR_WORK, _FEWEST_NODES, _MOST_FAILURES = 1e4, 4, 4
 # Each term that spans a layer multiplies its states, so more than this many are not tried.
 _MOST_OPEN_TERMS, _MOST_OPEN_EDGES = 24, 3
@@ -56,6 +57,7 @@ def decompose(layout: Layout, factors: Sequence[Factor]) -> Decomposition:
             continue
         nodes = np.sort(nodes) if isinstance(factors[seed], Sum) else nodes
         room = min(_MOST_ARCS / n, _MOST_ARCS_PER_NODE if is_needed else _FEW_ARCS_PER_NODE)
+        room = _MOST_ARCS / n if is_needed and len(nodes) == n else room  # it is priced but once
         terms = in_order(nodes, seed, scopes.inside(nodes, is_needed))
         layers, taken = _join(terms, is_needed, room * len(nodes), made) if terms else (None, [])
         if layers is None:
@@ -70,9 +72,10 @@ def decompose(layout: Layout, factors: Sequence[Factor]) -> Decomposition:
 
 
 def needs_trellis(factor: Factor) -> bool:
-    """Whether it would take many columns of the LP."""
-    is_long_list = type(factor) is ListedTable and factor.tuples.size > _LONG_LIST
-    return type(factor) is Regular or is_long_list
+    """Whether it would take many columns of the LP, and is no table that could be written out."""
+    if type(factor) is ListedTable and factor.tuples.size > _LONG_LIST:
+        return factor.n_tuples > _SPARSE * len(factor.tuples)
+    return type(factor) is Regular
 
 
 def _join(

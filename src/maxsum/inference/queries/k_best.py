@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, piece_at
+from maxsum.core.factors.bulk import split_bulk
 from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result
 from maxsum.core.system.metering import LimitReached, spend
@@ -19,6 +20,8 @@ from maxsum.inference.elimination.blocks import new_bucket
 from maxsum.inference.elimination.buckets import fill_tables, new_tree, root_entries
 from maxsum.inference.elimination.ordering import MOST_ENTRIES, plan_elimination
 from maxsum.inference.elimination.prepared import Infeasible, PreparedProblem
+from maxsum.inference.pricing.blocks import needs_trellis
+from maxsum.inference.queries.diverse import distant_labellings
 from maxsum.inference.queries.nilsson import Eliminated, new_ranking, rank_labellings
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.guesses import scoring_work
@@ -44,12 +47,23 @@ def best_labellings(
         found = _eliminated(problem, work, budget) if of_states is None else None
     except Infeasible:
         return []
+    scored: list[tuple[Ints, float]] = []
+    others = split_bulk(packed(problem).factors)[1]
+    if (
+        found is None
+        and of_states is None
+        and count < problem.n_variables
+        and any(map(needs_trellis, others))
+    ):
+        # Each solve builds the trellises anew, so one for each labelling beats one for each node.
+        with budget.metering():
+            scored.extend(distant_labellings(problem, count, 1, lambda own, _: solve(own)))
+        return sorted(scored, key=lambda item: -item[1])
     if found is None:
         return _by_solving(problem, count, solve, of_states, budget)
     model, source, _ = found
     n, done, stop = len(model.factors.counts), 0, 0
     ranking, each = new_ranking(0, n), 100 * n + scoring_work(packed(problem))
-    scored: list[tuple[Ints, float]] = []
     with budget.metering():
         while done == stop < count:
             if done == len(ranking.losses):
