@@ -31,8 +31,8 @@ from maxsum.inference.search.engine import searching
 _ENCODING_WORK, _RELAXING_WORK = 2e5, 5e3
 # The engine goes first if encoding is quicker than this, since its proofs come with a φ.
 _HEAD_START = 1e7
-# The LP is nearly whole if no more than this share of the nodes have fractions.
-_FEW_FRACTIONS = 0.1
+# HiGHS's presolve is a waste if only this share of the nodes have fractions in an LP of this size.
+_FEW_FRACTIONS, _LARGE_MATRIX = 0.1, 10_000
 # About the most partial sums that an encoding has at a node.
 _SHORT = 32
 
@@ -133,7 +133,8 @@ def _relaxing(run: FactorRun, turns: Turns) -> Steps:
         turns.add(branch_and_cut(run, run.factors))
         return
     yield from solve_root(root := Root(master))
-    is_nearly_whole = root.fractional_share <= _FEW_FRACTIONS
+    is_large = master.lagrangian.size > _LARGE_MATRIX
+    is_nearly_whole = is_large and root.fractional_share <= _FEW_FRACTIONS
 
     def cutting() -> Steps:
         """It asks which labels are hopeful only when it starts."""

@@ -27,7 +27,9 @@ _SET_UP_WORK, _ROOT_WORK, _NODE_WORK = 15_000.0, 6000.0, 1200.0
 _USUAL_ROWS = 3000  # for those figures: with more, each entry costs more
 _COLUMN_WORK = 5000.0  # before its first check, however few the rows
 _STEP_WORK = 2e7
-# Our own heuristics are quicker, and HiGHS makes no checks during its own.
+# Our own heuristics are quicker, and HiGHS makes no checks during its own. But under factors, a gap
+# of this share of the loss shows that ours have failed.
+_WIDE_GAP = 0.1
 _HEURISTICS = "rens", "rins", "root_reduced_cost", "feasibility_jump"
 _OPTIONS: dict[str, Any] = {"mip_rel_gap": 0.0, "mip_abs_gap": 0.0, "mip_pscost_minreliable": 2}
 
@@ -102,7 +104,7 @@ def _solve_at_scale(
     margin = margin_of(model, scale if run.stats.is_whole else None)
     waived, cutoff = waive_tiny_costs(model), -run.target * scale - offset + 2 * margin
     options = options | {"objective_bound": cutoff, "time_limit": max(budget.seconds_left, 0) + 1}
-    if run.labels is not None:
+    if run.labels is not None and not (program.has_factors and run.gap > -_WIDE_GAP * run.value):
         options |= {f"mip_heuristic_run_{name}": False for name in _HEURISTICS}
     # However few the rows of factors are, they are long and give many cuts.
     solver, least_size = (
