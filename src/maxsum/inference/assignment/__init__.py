@@ -1,1 +1,1 @@
-"""Problems in which all nodes must take different labels."""
+"""Problems in which labels compete for resources: assignments, matchings and capacities."""

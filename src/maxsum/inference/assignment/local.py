@@ -1,0 +1,218 @@
+"""Labellings for problems whose labels compete for resources, or are limited by sums.
+
+The best assignment by node scores comes first, and is the optimum if there is nothing else. IPFP
+(Leordeanu, Hebert and Sukthankar, 2009) then brings the edges in. Coolings of growing length
+follow, and each is fused with the best so far.
+"""
+
+from collections.abc import Generator, Sequence
+
+import numpy as np
+
+from maxsum.core.arrays import EPSILON, Floats, Ints, starts_of
+from maxsum.core.factors.assignment import Distinct
+from maxsum.core.factors.base import Factor
+from maxsum.core.factors.linear import Sum
+from maxsum.core.kernels.jit import kernel
+from maxsum.core.kernels.random import new_seed
+from maxsum.core.system.metering import paced
+from maxsum.inference.assignment.ejection import LONGEST_CHAIN, Rows, Walk, cool
+from maxsum.inference.assignment.pairs import Pairs, pull, reading_work, sparse_pairs
+from maxsum.inference.assignment.resources import (
+    Choices,
+    Resources,
+    choices_of,
+    counted_resources,
+    find_root,
+    new_holders,
+    nonzero_terms,
+    with_conflicts,
+)
+from maxsum.inference.assignment.transport import transport
+from maxsum.inference.runtime.run import Run, Steps
+
+_IPFP_STEPS, _SAMPLE = 20, 2000
+# The work of a cooling for each choice, at first and at most.
+_FIRST_COOLING, _LONGEST_COOLING, _GROWTH = 1e3, 1e5, 1.3
+# A cooling starts between these multiples of the usual change of a move, and ends this far below.
+_HEAT, _COOLING = (0.05, 0.6), 12.0
+
+
+def local_search(run: Run, factors: Sequence[Factor] = ()) -> "LocalSearch | None":
+    """`None` unless the factors are all sums and all-differents. With no factors, forbidden pairs
+    must make resources of half the labels or more."""
+    layout = run.layout
+    if not (factors or run.stats.forbids) or run.is_over:
+        return None
+    if not all(isinstance(own, Sum | Distinct) for own in factors):
+        return None
+    choices = choices_of(layout)
+    if not (np.diff(choices.start).all() and run.budget.has_time_for(reading_work(layout, choices))):
+        return None
+    resources, others = counted_resources(layout, choices, factors)
+    resources = with_conflicts(layout, choices, resources)
+    if not factors and 2 * np.count_nonzero(resources.used) < len(choices.node):
+        return None
+    return LocalSearch(run, choices, resources, others)
+
+
+class LocalSearch:
+    def __init__(
+        self, run: Run, choices: Choices, resources: Resources, others: list[Factor]
+    ) -> None:
+        self._run, self._choices, self._resources, self._others = run, choices, resources, others
+        self._scores, self._rng = run.layout.unary[choices.place], np.random.default_rng(0)
+        self.is_matching = not others  # whether the resources are all of its factors
+        self.set_up_work = 3 * reading_work(run.layout, choices)
+
+    def steps(self) -> Steps:
+        run, choices, resources = self._run, self._choices, self._resources
+        chosen = transport(choices, resources, self._scores, run.budget)
+        if chosen is None:
+            if not run.budget.stop_reason:
+                run.offer_searched_bound(-np.inf)
+            return
+        run.offer_labels(choices.label[chosen])
+        run.offer_searched_bound(self._scores[chosen].sum() * (1 - 8 * len(chosen) * EPSILON))
+        yield
+        if not run.budget.has_time_for(self.set_up_work):
+            return
+        run.budget.spent += self.set_up_work
+        if (pairs := sparse_pairs(run.layout, choices, resources)) is None:
+            return
+        if len(pairs.other) and self.is_matching:
+            chosen = yield from self._ipfp(pairs, chosen)
+        yield from self._anneal(pairs, self._rows(), chosen)
+
+    def _shares(self, chosen: Ints) -> Floats:
+        shares = np.zeros(len(self._scores))
+        shares[chosen] = 1
+        return shares
+
+    def _ipfp(self, pairs: Pairs, best: Ints) -> Generator[None, None, Ints]:
+        """Frank-Wolfe steps from equal shares. Returns the best of the assignments on the way."""
+        run, choices, most = self._run, self._choices, -np.inf
+        shares = 1 / np.diff(choices.start)[choices.node]
+        field = pull(pairs, shares)
+        run.budget.spent += len(pairs.other)
+        for step in range(_IPFP_STEPS):
+            chosen = transport(choices, self._resources, self._scores + field, run.budget)
+            if chosen is None:
+                break
+            own = pull(pairs, corner := self._shares(chosen))
+            if (value := (self._scores + own / 2)[chosen].sum()) > most:
+                best, most = chosen, value
+                run.offer_labels(choices.label[chosen])
+            slope = (self._scores + field) @ (corner - shares)
+            curve = (own - field) @ (corner - shares)
+            # Equal shares may overload a resource, so the first step may have to go downhill.
+            if slope <= 0 and step:
+                break
+            length = min(-slope / curve, 1.0) if curve < 0 < slope else 1.0
+            shares, field = shares + length * (corner - shares), field + length * (own - field)
+            run.budget.spent += 5e4 + 15 * len(field)
+            yield
+        return best
+
+    def _rows(self) -> Rows:
+        layout, place = self._run.layout, self._choices.place
+        sums = [
+            row
+            for own in self._others
+            for row in (own.as_sums() if isinstance(own, Distinct) else [own])
+            if isinstance(row, Sum)
+        ]
+        found = [nonzero_terms(layout, own) for own in paced(sums, 1e4)]
+        places, terms = np.hstack([np.empty((2, 0), np.int64), *found])
+        row = np.arange(len(sums)).repeat([len(own) for own, _ in found])
+        order = np.argsort(places, kind="stable")
+        order = order[layout.unary[places[order]] > -np.inf]
+        start = starts_of(np.bincount(place.searchsorted(places[order]), minlength=len(place)))
+        numbers = [(own.at_least, own.at_most, own.power, own.penalty) for own in sums]
+        low, high, power, penalty = np.array(numbers, float).reshape(-1, 4).T.copy()
+        is_hard = penalty == np.inf
+        power = np.where(is_hard, 1, power).astype(np.int64)
+        self._run.budget.spent += 1e4 * len(sums) + 50 * len(row)
+        price = np.where(is_hard, 1.0, penalty)
+        return Rows(start, row[order], 1.0 * terms[order], low, high, power, is_hard, price)
+
+    def _walk(self, pairs: Pairs, rows: Rows, chosen: Ints) -> Walk:
+        shares = self._shares(chosen)
+        taken = rows.term * shares.repeat(np.diff(rows.start))
+        totals = 1.0 * np.bincount(rows.row, taken, len(rows.low))
+        n_broken = (rows.is_hard & ((totals < rows.low) | (totals > rows.high))).sum()
+        self._run.budget.spent += 1e5 + 10 * (len(shares) + len(taken))
+        return Walk(
+            new_holders(self._resources, chosen),
+            self._scores + pull(pairs, shares),
+            totals,
+            chosen.copy(),
+            np.array([0.0, -np.inf, n_broken]),
+            np.zeros(LONGEST_CHAIN, np.int64),
+            np.zeros(_SAMPLE),
+            new_seed(self._rng),
+        )
+
+    def _anneal(self, pairs: Pairs, rows: Rows, chosen: Ints) -> Steps:
+        run, choices, budget = self._run, self._choices, self._run.budget
+        terms, walk = (choices, self._resources, pairs, rows), self._walk(pairs, rows, chosen)
+        budget.spent += cool(*terms, walk, 1e-9 * run.big_m, 0.0, 100 * _SAMPLE)
+        changes = abs(walk.changes[walk.changes != 0])
+        changes = changes if len(changes) else np.append(rows.price, 1.0)
+        scale, length = float(np.quantile(changes, 0.4)), _FIRST_COOLING
+        rows.price[rows.is_hard] = scale / abs(rows.term).max(initial=1.0)
+        while not run.is_over:
+            if run.labels is not None:
+                chosen = self._best()
+            walk, done = self._walk(pairs, rows, chosen), 0
+            hottest = scale * np.exp(self._rng.uniform(*np.log(_HEAT)))
+            allowance = int(length * len(self._scores))
+            rate = -np.log(_COOLING) / allowance
+            # The last twentieth is far colder, so that the walk ends at a local optimum.
+            while work := min(budget.next_slice(), max(allowance - done, 0)):
+                spent = cool(*terms, walk, hottest * np.exp(rate * done), rate, work)
+                budget.spent, done = budget.spent + spent + 1e4, done + spent
+                yield
+            if not budget.stop_reason:
+                budget.spent += cool(*terms, walk, hottest / 300, 0.0, min(allowance // 20, 10**7))
+            for found in walk.best, walk.holders.chosen:
+                self._fuse(pairs, found)
+            chosen, length = walk.holders.chosen, min(_GROWTH * length, _LONGEST_COOLING)
+            yield
+
+    def _best(self) -> Ints:
+        return self._choices.place.searchsorted(self._run.layout.label_start[:-1] + self._run.best)
+
+    def _fuse(self, pairs: Pairs, found: Ints) -> None:
+        """The nodes at which it differs from the best fall into groups that share no pair and no
+        resource. Each group takes the better of the two (partition crossover)."""
+        run, choices = self._run, self._choices
+        if run.labels is not None:
+            best, root = self._best(), np.arange(len(found) + len(self._resources.low))
+            _group(choices, self._resources, pairs, best, found, root)
+            middle = self._scores + pull(pairs, self._shares(best) + self._shares(found)) / 2
+            gains = np.bincount(root[: len(found)], middle[found] - middle[best])
+            run.budget.spent += 5e4 + 10 * len(middle)
+            fused = np.where(gains[root[: len(found)]] > 0, found, best)
+            run.offer_labels(choices.label[found])
+            found = fused
+        run.offer_labels(choices.label[found])
+
+
+@kernel
+def _group(
+    choices: Choices, resources: Resources, pairs: Pairs, one: Ints, other: Ints, root: Ints
+) -> None:
+    """`root` has the nodes and then the resources."""
+    n = len(one)
+    for v in range(n):
+        for side in range(2 if one[v] != other[v] else 0):
+            i = one[v] if side else other[v]
+            if resources.used[i]:
+                root[find_root(root, v)] = find_root(root, n + resources.used[i])
+            for j in pairs.other[pairs.start[i] : pairs.start[i + 1]]:
+                u = choices.node[j]
+                if one[u] != other[u] and (j == one[u] or j == other[u]):
+                    root[find_root(root, v)] = find_root(root, u)
+    for v in range(n):
+        root[v] = find_root(root, v)
