@@ -19,6 +19,7 @@ from maxsum.core.system.threads import count_threads
 from maxsum.inference.cuts.expansion import solve_expansion
 from maxsum.inference.cuts.supermodular import has_dense_links, solve_cut
 from maxsum.inference.elimination.tree import solve_tree
+from maxsum.inference.factors.one_form import solve_in_one_form
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.factors.solve import solve_factors
 from maxsum.inference.fields.run import FieldRun
@@ -210,11 +211,21 @@ def _solve(run: Incumbent, method: str, default_work: float) -> None:
         if method == "auto":
             least = max(default_work, _WORK_PER_FACTOR_NODE * run.problem.stacks.n_nodes)
             run.budget.set_default(_default_work(run, least))
-        solve_factors(run, "search" if method == "auto" else method, _solve_precisely)
+        if method in ("auto", "search"):
+            solve_in_one_form(run, lambda form: _solve_form(form, method, default_work))
+        else:
+            solve_factors(run, method, _solve_precisely)
     elif isinstance(run, Run):
         _solve_layout(run, method, default_work)
     elif isinstance(run, FieldRun) and (method_left := solve_field(run, method, default_work)):
         run.hand_over(lambda general: _solve_layout(general, method_left, default_work))
+
+
+def _solve_form(form: Run, method: str, default_work: float) -> None:
+    if isinstance(form, FactorRun):
+        solve_factors(form, "search", _solve_precisely)
+    else:
+        _solve_layout(form, method, default_work)
 
 
 def _solve_layout(run: Run, method: str, default_work: float) -> None:

@@ -119,7 +119,9 @@ def _units(rows: Rows, r: int, total: float) -> float:
 
 
 @inline
-def _shift(choices: Choices, rows: Rows, walk: Walk, length: int, sign: float) -> tuple[float, float, int]:
+def _shift(
+    choices: Choices, rows: Rows, walk: Walk, length: int, sign: float
+) -> tuple[float, float, int]:
     """Apply the chain to the totals, or take it back. Returns how much more is then paid for the
     soft rows and for the hard ones, and the work."""
     soft, hard, work = 0.0, 0.0, 0

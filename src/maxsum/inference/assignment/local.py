@@ -15,8 +15,11 @@ from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.random import new_seed
+from maxsum.core.layout import Layout, most_labels
 from maxsum.core.system.metering import paced
+from maxsum.inference.assignment import tabu
 from maxsum.inference.assignment.ejection import LONGEST_CHAIN, Rows, Walk, cool
+from maxsum.inference.assignment.linear import must_all_differ
 from maxsum.inference.assignment.pairs import Pairs, pull, reading_work, sparse_pairs
 from maxsum.inference.assignment.resources import (
     Choices,
@@ -30,8 +33,13 @@ from maxsum.inference.assignment.resources import (
 )
 from maxsum.inference.assignment.transport import transport
 from maxsum.inference.runtime.run import Run, Steps
+from maxsum.inference.runtime.turns import Turns
 
 _IPFP_STEPS, _SAMPLE = 20, 2000
+# The search ends after this many coolings in a row have found nothing better.
+_PATIENCE = 50
+# Its work for each choice before other methods start, and theirs before it does.
+_LEAD, _WAIT = 2e4, 2e7
 # The work of a cooling for each choice, at first and at most.
 _FIRST_COOLING, _LONGEST_COOLING, _GROWTH = 1e3, 1e5, 1.3
 # A cooling starts between these multiples of the usual change of a move, and ends this far below.
@@ -46,14 +54,29 @@ def local_search(run: Run, factors: Sequence[Factor] = ()) -> "LocalSearch | Non
         return None
     if not all(isinstance(own, Sum | Distinct) for own in factors):
         return None
+    if _is_for_tabu(layout, factors):
+        return None
     choices = choices_of(layout)
-    if not (np.diff(choices.start).all() and run.budget.has_time_for(reading_work(layout, choices))):
+    if not (
+        np.diff(choices.start).all() and run.budget.has_time_for(reading_work(layout, choices))
+    ):
         return None
     resources, others = counted_resources(layout, choices, factors)
     resources = with_conflicts(layout, choices, resources)
     if not factors and 2 * np.count_nonzero(resources.used) < len(choices.node):
         return None
     return LocalSearch(run, choices, resources, others)
+
+
+def _is_for_tabu(layout: Layout, factors: Sequence[Factor]) -> bool:
+    """The engine has tactics of its own for a small quadratic assignment."""
+    if most_labels(layout) > tabu.MOST_LABELS or len(factors) > 1:
+        return False
+    if not factors:
+        return must_all_differ(layout)
+    (own,) = factors
+    is_whole = len(own.nodes) == len(layout.graph.order)
+    return isinstance(own, Distinct) and own.penalty == np.inf and is_whole
 
 
 class LocalSearch:
@@ -64,6 +87,16 @@ class LocalSearch:
         self._scores, self._rng = run.layout.unary[choices.place], np.random.default_rng(0)
         self.is_matching = not others  # whether the resources are all of its factors
         self.set_up_work = 3 * reading_work(run.layout, choices)
+
+    def join(self, turns: Turns) -> None:
+        """Without edges a relaxation is usually close, so this gets less of the work."""
+        has_edges = len(self._run.layout.table) > 0
+        if self.is_matching:
+            # The others wait, since their first steps are long and find poor labellings.
+            lead = self.set_up_work + _LEAD * len(self._scores) if has_edges else 1.0
+            turns.add(self.steps(), 2.0, wait=-lead)
+        else:
+            turns.add(self.steps(), 2.0 if has_edges else 0.5, wait=0.0 if has_edges else _WAIT)
 
     def steps(self) -> Steps:
         run, choices, resources = self._run, self._choices, self._resources
@@ -161,7 +194,8 @@ class LocalSearch:
         changes = changes if len(changes) else np.append(rows.price, 1.0)
         scale, length = float(np.quantile(changes, 0.4)), _FIRST_COOLING
         rows.price[rows.is_hard] = scale / abs(rows.term).max(initial=1.0)
-        while not run.is_over:
+        n_vain = 0
+        while not run.is_over and n_vain < _PATIENCE:
             if run.labels is not None:
                 chosen = self._best()
             walk, done = self._walk(pairs, rows, chosen), 0
@@ -175,8 +209,10 @@ class LocalSearch:
                 yield
             if not budget.stop_reason:
                 budget.spent += cool(*terms, walk, hottest / 300, 0.0, min(allowance // 20, 10**7))
+            value = run.value
             for found in walk.best, walk.holders.chosen:
                 self._fuse(pairs, found)
+            n_vain = 0 if run.value > value else n_vain + 1
             chosen, length = walk.holders.chosen, min(_GROWTH * length, _LONGEST_COOLING)
             yield
 

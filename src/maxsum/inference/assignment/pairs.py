@@ -56,9 +56,11 @@ def _survey(layout: Layout, choices: Choices, usual: Floats, spans: Floats) -> N
         leader, lead, least = 0.0, 0, 0.0
         for a in label[start[ends[2 * e]] : start[ends[2 * e] + 1]]:
             for b in label[start[ends[2 * e + 1]] : start[ends[2 * e + 1] + 1]]:
-                if (score := pair_score(layout, 2 * e, a, b)) > -np.inf:
-                    leader, least = leader if lead else score, min(least, score)
+                score = pair_score(layout, 2 * e, a, b)
+                if score > -np.inf:
+                    leader = leader if lead else score
                     lead += 1 if score == leader else -1
+                    least = min(least, score)
         usual[e], spans[e] = leader, -least
 
 

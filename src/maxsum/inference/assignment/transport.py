@@ -44,7 +44,10 @@ def transport(
     budget.spent += 1e5 + 10 * len(scores)
     while excess.any():
         allowance = budget.next_slice()
-        if not allowance or (work := _drain(choices, resources, scores, holders, flow, allowance)) < 0:
+        if (
+            not allowance
+            or (work := _drain(choices, resources, scores, holders, flow, allowance)) < 0
+        ):
             return None
         budget.spent += work
     return holders.chosen

@@ -22,10 +22,9 @@ from maxsum.core.factors.linear import Sum
 from maxsum.core.factors.regular import Regular
 from maxsum.core.factors.tables import DenseTable, ListedTable, as_tables
 from maxsum.core.factors.trellis import ANY_LABEL, Layer
-from maxsum.core.graph import Graph
-from maxsum.core.inputs.repeats import EdgeTables, add_repeats
 from maxsum.core.layout import Layout
 from maxsum.core.system.metering import paced, spend
+from maxsum.inference.canonical.folding import extended
 
 # The engine's memory grows with the square of this number of labels.
 WIDEST_NODE = 8192
@@ -205,19 +204,6 @@ class Encoding:
     def _assembled(self) -> Layout:
         n_entries = sum(len(entries) for _, entries in self._tables) / 8
         spend(_EDGE_WORK * len(self._edges) + 20 * n_entries, at_once=True)
-        given, edges = self._given, np.array(self._edges, np.int64).reshape(-1, 4)
-        counts = np.array([*np.diff(given.label_start), *map(len, self._unary)])
-        graph = Graph(len(counts), np.vstack([given.graph.ends.reshape(-1, 2), edges[:, :2]]))
+        edges = np.array(self._edges, np.int64).reshape(-1, 4)
         added = [np.frombuffer(entries) for _, entries in self._tables]
-        tables = EdgeTables(
-            np.append(given.table, len(given.table_start) - 1 + edges[:, 2]).astype(np.int32),
-            np.append(given.weight, np.ones(len(edges))),
-            np.append(given.table_start[:-1], len(given.pool) + starts_of([*map(len, added)])),
-            np.concatenate([given.pool, *added]),
-        )
-        if graph._merged is not None:
-            tables = add_repeats(tables, graph, *graph._merged, counts[graph.edges])
-        adjacency, unary = graph._simple._adjacency, np.concatenate([given.unary, *self._unary])
-        return Layout(
-            adjacency, starts_of(counts), starts_of(counts[adjacency.ends]), unary, *tables
-        )
+        return extended(self._given, self._unary, edges, added)

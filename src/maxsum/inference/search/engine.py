@@ -12,6 +12,7 @@ import numpy as np
 from maxsum.core.arrays import Floats
 from maxsum.core.layout import is_binary, n_factors
 from maxsum.inference.assignment.linear import must_all_differ, offer_assignment
+from maxsum.inference.assignment.local import local_search
 from maxsum.inference.csp.backtracking import Backtracking
 from maxsum.inference.csp.domains import FINITE, build_network, building_work
 from maxsum.inference.elimination.buckets import eliminate
@@ -31,6 +32,7 @@ from maxsum.inference.relaxation.rounding import offer_after_icm, try_breaks, tr
 from maxsum.inference.relaxation.spectral import spectral_bound, spectral_work
 from maxsum.inference.runtime.children import Components
 from maxsum.inference.runtime.run import Run, Steps, advance, finish
+from maxsum.inference.runtime.turns import Turns
 from maxsum.inference.sat.cores import CoreGuidedSearch
 from maxsum.inference.search.portfolio import Portfolio
 from maxsum.inference.search.tactics.soft_cliques import bound_by_cliques
@@ -45,10 +47,18 @@ _CHEAP, _CHEAP_PER_NODE = 2e6, 2e3
 _PRESOLVE_SWEEPS = 15
 # A reduction gives every edge a table of its own.
 _MOST_REDUCED_ENTRIES = 1 << 24
+# A matching whose sweep takes no more work than this needs no local search of its own.
+_SMALL_SWEEP = 2e4
 
 
 def solve_search(run: Run) -> None:
-    finish(searching(run))
+    if run.sweep_work <= _SMALL_SWEEP or (local := local_search(run)) is None:
+        finish(searching(run))
+        return
+    turns = Turns(run)
+    turns.add(searching(run))
+    local.join(turns)
+    turns.take()
 
 
 def searching(run: Run) -> Steps:
