@@ -75,8 +75,8 @@ def _is_for_tabu(layout: Layout, factors: Sequence[Factor]) -> bool:
     if not factors:
         return must_all_differ(layout)
     (own,) = factors
-    is_whole = len(own.nodes) == len(layout.graph.order)
-    return isinstance(own, Distinct) and own.penalty == np.inf and is_whole
+    is_plain = isinstance(own, Distinct) and own.penalty == np.inf and own.except_label is None
+    return is_plain and len(own.nodes) == len(layout.graph.order)
 
 
 class LocalSearch:

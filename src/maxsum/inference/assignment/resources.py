@@ -50,8 +50,10 @@ def counted_resources(
     for factor in paced(sorted(factors, key=lambda own: not isinstance(own, Distinct)), 2e4):
         if isinstance(factor, Distinct) and factor.penalty == np.inf:
             places = ranges(layout.label_start[factor.nodes], factor.counts)
+            labels = ranges(0 * factor.counts, factor.counts)
+            places, labels = (own[labels != factor.except_label] for own in (places, labels))
             if not used[places].any():
-                used[places] = len(low) + ranges(0 * factor.counts, factor.counts)
+                used[places] = len(low) + labels
                 low += [0] * factor.counts.max()
                 high += [1] * factor.counts.max()
                 continue

@@ -83,7 +83,7 @@ def _of_automaton(factor: Regular) -> Sum | None:
 
 
 def with_all_differents(sums: list[Sum], label_start: Ints, is_live: Flags) -> list[Factor]:
-    """Hard counts that let some nodes take each label at most once become one all-different.
+    """Hard counts that let some nodes take each label, or all but one, at most once: an all-different.
 
     They are grouped by their nodes. Where nodes have lists of candidates, each count has other
     nodes, so those that are left are tried as one group.
@@ -131,6 +131,10 @@ def _all_different(
     for label, own in group:
         is_covered[label] = is_live[label_start[own.nodes] + label].sum() == n_takers[label]
     # "Exactly once" says no more, if there are only as many labels as nodes.
-    is_tight = np.count_nonzero(n_takers) == len(nodes)
+    is_tight = is_covered.all() and np.count_nonzero(n_takers) == len(nodes)
     says_more = any(own.at_least > 0 and not (is_tight and n_takers[label]) for label, own in group)
-    return Distinct(nodes, counts) if is_covered.all() and not says_more else None
+    spare = np.flatnonzero(~is_covered).tolist()
+    is_counted = any(label in spare for label, _ in group)
+    if len(spare) > 1 or is_counted or says_more:
+        return None
+    return Distinct(nodes, counts, np.inf, *spare)

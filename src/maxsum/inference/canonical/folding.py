@@ -35,7 +35,7 @@ def _scores(factor: Factor) -> Floats:
     elif isinstance(factor, DenseTable | ListedTable):
         scores = (factor.in_full() if isinstance(factor, ListedTable) else factor).scores
     elif isinstance(factor, Distinct) and len(factor.nodes) == 2:
-        scores = np.where(np.eye(*factor.counts, dtype=bool), -factor.penalty, 0.0)
+        scores = np.where(factor.clashes(*factor.counts), -factor.penalty, 0.0)
     else:
         scores = np.array([factor.score(np.array(own)) for own in np.ndindex(*factor.counts)])
     flat: Floats = scores.ravel() - (0.0 if isinstance(factor, Sum) else factor.extent[1])

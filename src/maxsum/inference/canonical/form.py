@@ -47,6 +47,8 @@ def _ordered(factors: list[Factor]) -> list[Factor]:
     sums = [own for own in factors if isinstance(own, Sum)]
     hard = [own for own in factors if isinstance(own, Distinct) and own.penalty == np.inf]
     others = [own for own in factors if not isinstance(own, Sum)]
-    repeats = set(hard) - set({own.nodes.tobytes(): own for own in hard}.values())
+    repeats = set(hard) - set(
+        {(own.nodes.tobytes(), own.except_label): own for own in hard}.values()
+    )
     others = [own for own in others if own not in repeats]
     return [*sorted(others, key=lambda own: (type(own).__name__, own.nodes.tolist())), *sums]
