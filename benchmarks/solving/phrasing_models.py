@@ -51,7 +51,8 @@ def matching(rng, n=None, n_candidates=None, may_skip=True):
         unary[v, order[own]] = rng.random(len(own)) / 2
     back, tables = np.argsort(order), {}
     far_copies = far_copies[np.ix_(back, back)]
-    for u, v in {(min(u, v), max(u, v)) for u in range(n) for v in np.argsort(far[u])[1:5]}:
+    near = {(min(u, v), max(u, v)) for u in range(n) for v in np.argsort(far[u])[1:5]}
+    for u, v in near:
         tables[u, v] = np.zeros((n + may_skip,) * 2)
         tables[u, v][:n, :n] = np.maximum(1 - abs(far_copies - far[u, v]), 0)
     return Model(unary, dict(sorted(tables.items())), [Differ([*range(n)], range(n))])

@@ -18,7 +18,8 @@ from maxsum.core.kernels.random import new_seed
 from maxsum.core.layout import Layout, most_labels
 from maxsum.core.system.metering import paced
 from maxsum.inference.assignment import tabu
-from maxsum.inference.assignment.ejection import LONGEST_CHAIN, Rows, Walk, cool
+from maxsum.inference.assignment.cooling import cool
+from maxsum.inference.assignment.ejection import LONGEST_CHAIN, Rows, Walk
 from maxsum.inference.assignment.linear import must_all_differ
 from maxsum.inference.assignment.pairs import Pairs, pull, reading_work, sparse_pairs
 from maxsum.inference.assignment.resources import (
@@ -43,7 +44,7 @@ _LEAD, _WAIT = 2e4, 2e7
 # The work of a cooling for each choice, at first and at most.
 _FIRST_COOLING, _LONGEST_COOLING, _GROWTH = 1e3, 1e5, 1.3
 # A cooling starts between these multiples of the usual change of a move, and ends this far below.
-_HEAT, _COOLING = (0.05, 0.6), 12.0
+_HEAT, _COOLING = (0.1, 0.7), 12.0
 
 
 def local_search(run: Run, factors: Sequence[Factor] = ()) -> "LocalSearch | None":
@@ -167,30 +168,37 @@ class LocalSearch:
         power = np.where(is_hard, 1, power).astype(np.int64)
         self._run.budget.spent += 1e4 * len(sums) + 50 * len(row)
         price = np.where(is_hard, 1.0, penalty)
-        return Rows(start, row[order], 1.0 * terms[order], low, high, power, is_hard, price)
+        is_once = is_hard & (high == 1) & (np.bincount(row, terms != 1, len(sums)) == 0)
+        return Rows(
+            start, row[order], 1.0 * terms[order], low, high, power, is_hard, is_once, price
+        )
 
-    def _walk(self, pairs: Pairs, rows: Rows, chosen: Ints) -> Walk:
+    def _walk(self, pairs: Pairs, rows: Rows, chosen: Ints, n_sampled: int = 0) -> Walk:
         shares = self._shares(chosen)
-        taken = rows.term * shares.repeat(np.diff(rows.start))
+        choice = np.arange(len(shares)).repeat(np.diff(rows.start))
+        taken = rows.term * shares[choice]
         totals = 1.0 * np.bincount(rows.row, taken, len(rows.low))
         n_broken = (rows.is_hard & ((totals < rows.low) | (totals > rows.high))).sum()
         self._run.budget.spent += 1e5 + 10 * (len(shares) + len(taken))
         return Walk(
             new_holders(self._resources, chosen),
             self._scores + pull(pairs, shares),
+            self._scores[: 0 if pairs.score.max(initial=0) > 0 else None],
             totals,
+            np.bincount(rows.row, choice * shares[choice], len(totals)).astype(np.int64),
             chosen.copy(),
             np.array([0.0, -np.inf, n_broken]),
             np.zeros(LONGEST_CHAIN, np.int64),
-            np.zeros(_SAMPLE),
+            np.zeros(n_sampled),
             new_seed(self._rng),
         )
 
     def _anneal(self, pairs: Pairs, rows: Rows, chosen: Ints) -> Steps:
         run, choices, budget = self._run, self._choices, self._run.budget
-        terms, walk = (choices, self._resources, pairs, rows), self._walk(pairs, rows, chosen)
+        terms, walk = (choices, self._resources, pairs, rows), self._walk(pairs, rows, chosen, _SAMPLE)
         budget.spent += cool(*terms, walk, 1e-9 * run.big_m, 0.0, 100 * _SAMPLE)
         changes = abs(walk.changes[walk.changes != 0])
+        changes = changes[~(changes > -pairs.conflict / 2)]
         changes = changes if len(changes) else np.append(rows.price, 1.0)
         scale, length = float(np.quantile(changes, 0.4)), _FIRST_COOLING
         rows.price[rows.is_hard] = scale / abs(rows.term).max(initial=1.0)

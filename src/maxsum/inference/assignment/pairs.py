@@ -19,6 +19,7 @@ class Pairs(NamedTuple):
     start: Ints  # choice i has the entries from start[i] to start[i + 1]
     other: Ints  # ascending for each choice
     score: Floats
+    conflict: float  # the score of a forbidden pair, or NaN if none is listed
 
 
 def reading_work(layout: Layout, choices: Choices) -> float:
@@ -34,18 +35,19 @@ def sparse_pairs(layout: Layout, choices: Choices, resources: Resources) -> Pair
     usual, spans = np.zeros((2, len(layout.table)))
     _survey(layout, choices, usual, spans)
     at_nodes = -np.minimum.reduceat(layout.unary[choices.place], choices.start[:-1])
-    penalty = 1.5 * float((at_nodes + np.bincount(ends, spans.repeat(2), len(at_nodes))).max())
+    most = float((at_nodes + np.bincount(ends, spans.repeat(2), len(at_nodes))).max())
+    penalty = 1.5 * most or 1.0
     # In this order, each choice meets its partners in ascending order.
     edges = np.lexsort(np.sort(ends.reshape(-1, 2), axis=1).T[::-1])
-    terms = layout, choices, resources, edges, usual, penalty or 1.0
+    terms = layout, choices, resources, edges, usual, penalty
     filled = np.zeros(size + 1, np.int64)
     _list(*terms, filled[1:], np.empty(0, np.int32), np.empty(0))
     start = filled.cumsum()
     if start[-1] > _MOST_ENTRIES:
         return None
-    pairs = Pairs(start, np.empty(start[-1], np.int32), np.empty(start[-1]))
+    pairs = Pairs(start, np.empty(start[-1], np.int32), np.empty(start[-1]), np.nan)
     _list(*terms, start[:-1].copy(), pairs.other, pairs.score)
-    return pairs
+    return pairs._replace(conflict=-penalty) if (pairs.score == -penalty).any() else pairs
 
 
 @kernel
@@ -86,7 +88,7 @@ def _list(
                     continue
                 if len(others):
                     others[filled[i]], others[filled[j]] = j, i
-                    scores[filled[i]] = scores[filled[j]] = max(score, -penalty) - usual[e]
+                    scores[filled[i]] = scores[filled[j]] = max(score - usual[e], -penalty)
                 filled[i] += 1
                 filled[j] += 1
 
