@@ -8,7 +8,7 @@ from support.oracles import assert_verdict
 
 import maxsum as ms
 from maxsum.core.factors import linear
-from maxsum.inference.factors import encoding, solve
+from maxsum.inference.factors import encoding, one_form, solve
 from maxsum.inference.pricing import blocks, branching, master
 from maxsum.inference.pricing.branching import branch_and_price
 from maxsum.inference.pricing.dives import dive
@@ -46,6 +46,7 @@ ROUTES = {
             (encoding, "_MOST_DIFFERENCE_ENTRIES", 0),
         ],
     ),
+    "tiny": ("auto", []),
     "milp": ("milp", []),
     "dual": ("dual", []),
 }
@@ -57,7 +58,8 @@ def check_factors(seed, overridden, tally):
     route = list(ROUTES)[seed % len(ROUTES)]
     (method, settings), seen = ROUTES[route], []
     limit = 10 ** rng.uniform(4, 7) if rng.random() < 0.2 else None
-    with overridden(settings):
+    # These problems are all tiny, and would seldom reach their canonical form or these routes.
+    with overridden(settings if route == "tiny" else [*settings, (one_form, "_TINY_LABELS", 0)]):
         result = ms.solve(problem, method, work_limit=limit, callback=seen.append)
         listed = ms.solve_csp(problem, max_solutions=3 if route == "left out" else None)
     tally["factors", route, result.status] += 1

@@ -19,7 +19,7 @@ from maxsum.core.system.threads import count_threads
 from maxsum.inference.cuts.expansion import solve_expansion
 from maxsum.inference.cuts.supermodular import has_dense_links, solve_cut
 from maxsum.inference.elimination.tree import solve_tree
-from maxsum.inference.factors.one_form import solve_in_one_form
+from maxsum.inference.factors.one_form import solve_as_packing, solve_in_one_form
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.factors.solve import solve_factors
 from maxsum.inference.fields.run import FieldRun
@@ -208,9 +208,6 @@ def _solve_finely(run: Incumbent, problem: PackedProblem, method: str, default_w
 def _solve(run: Incumbent, method: str, default_work: float) -> None:
     """`default_work` limits a search that "auto" starts, and grows with a large problem."""
     if isinstance(run, FactorRun):
-        if method == "auto":
-            least = max(default_work, _WORK_PER_FACTOR_NODE * run.problem.stacks.n_nodes)
-            run.budget.set_default(_default_work(run, least))
         if method in ("auto", "search"):
             solve_in_one_form(run, lambda form: _solve_form(form, method, default_work))
         else:
@@ -223,6 +220,9 @@ def _solve(run: Incumbent, method: str, default_work: float) -> None:
 
 def _solve_form(form: Run, method: str, default_work: float) -> None:
     if isinstance(form, FactorRun):
+        if method == "auto":
+            least = max(default_work, _WORK_PER_FACTOR_NODE * form.problem.stacks.n_nodes)
+            form.budget.set_default(_default_work(form, least))
         solve_factors(form, "search", _solve_precisely)
     else:
         _solve_layout(form, method, default_work)
@@ -245,7 +245,8 @@ def _solve_layout(run: Run, method: str, default_work: float) -> None:
             return
     # Also reached if rounding left "tree" or "cut" just short of a proof.
     run.budget.set_default(_default_work(run, default_work))
-    _solve_precisely(run, "search")
+    if not solve_as_packing(run, lambda form: _solve_form(form, method, default_work)):
+        _solve_precisely(run, "search")
 
 
 def _default_work(run: Run, least: float) -> float:

@@ -195,7 +195,10 @@ class LocalSearch:
 
     def _anneal(self, pairs: Pairs, rows: Rows, chosen: Ints) -> Steps:
         run, choices, budget = self._run, self._choices, self._run.budget
-        terms, walk = (choices, self._resources, pairs, rows), self._walk(pairs, rows, chosen, _SAMPLE)
+        terms, walk = (
+            (choices, self._resources, pairs, rows),
+            self._walk(pairs, rows, chosen, _SAMPLE),
+        )
         budget.spent += cool(*terms, walk, 1e-9 * run.big_m, 0.0, 100 * _SAMPLE)
         changes = abs(walk.changes[walk.changes != 0])
         changes = changes[~(changes > -pairs.conflict / 2)]

@@ -83,7 +83,7 @@ def _of_automaton(factor: Regular) -> Sum | None:
 
 
 def with_all_differents(sums: list[Sum], label_start: Ints, is_live: Flags) -> list[Factor]:
-    """Hard counts that let some nodes take each label, or all but one, at most once: an all-different.
+    """Hard counts of at most one, for every label or all but one, become an all-different.
 
     They are grouped by their nodes. Where nodes have lists of candidates, each count has other
     nodes, so those that are left are tried as one group.

@@ -13,6 +13,7 @@ from maxsum.core.layout import Layout
 from maxsum.core.system.metering import paced
 from maxsum.inference.canonical.counts import as_count, with_all_differents
 from maxsum.inference.canonical.folding import folded, is_foldable
+from maxsum.inference.canonical.packing import as_packing
 from maxsum.inference.canonical.sums import lowest_terms
 
 
@@ -31,6 +32,8 @@ def canonical(layout: Layout, factors: Sequence[Factor]) -> tuple[Layout, list[F
     layout = layout._replace(unary=np.where(is_live, layout.unary, -np.inf))
     layout = folded(layout, [own for own in sums if is_foldable(own)])
     sums = [own for own in sums if not is_foldable(own)]
+    if not others and (packing := as_packing(layout, sums)):
+        return packing
     others += with_all_differents(sums, layout.label_start, is_live)
     return layout, _ordered(others)
 
@@ -38,7 +41,8 @@ def canonical(layout: Layout, factors: Sequence[Factor]) -> tuple[Layout, list[F
 def _in_order(factor: Factor) -> Factor:
     if not isinstance(factor, Distinct):
         return factor
-    order = np.argsort(factor.nodes)
+    if (np.diff(order := np.argsort(factor.nodes)) == 1).all():
+        return factor
     return replace(factor, nodes=factor.nodes[order], counts=factor.counts[order])
 
 
