@@ -10,6 +10,7 @@ from maxsum.core.layout import heaviest_labels
 from maxsum.inference.lp.matrix import Matrix
 from maxsum.inference.pricing.bound import CALL_WORK, Lagrangian, Part
 from maxsum.inference.pricing.master import Relaxed
+from maxsum.inference.pricing.rebuilding import Rebuilding
 from maxsum.inference.pricing.root import WHOLE, Root
 from maxsum.inference.runtime.run import Steps
 
@@ -18,6 +19,8 @@ _SLACK = 0.02  # see `Master.relax`
 _STRIDE = 0.1
 # The rounds of the LP that a dive in a neighbourhood should take.
 _ROUNDS = 30
+# Moving whole paths pays while the gap is above this share of the loss.
+_WIDE = 0.5
 
 
 def dive(root: Root, allowed: Flags, most_retreats: int = 5) -> Steps:
@@ -66,13 +69,19 @@ def _step(root: Root, shares: Floats, boldness: float) -> Ints:
     return labels[is_taken][: 1 + int(boldness * is_taken.sum())]
 
 
-def polish(root: Root) -> Steps:
+def polish(root: Root, size: float = 0.3) -> Steps:
     """Dive again and again where most nodes keep their labels (large neighbourhood search).
 
-    More nodes are freed if the last dive was short, and fewer if it was long.
+    It first frees this share of the nodes, and then more after a short dive, or fewer after a long.
     """
-    run, size, rng = root.run, 0.3, np.random.default_rng(0)
+    run, rng = root.run, np.random.default_rng(0)
+    rebuilding = Rebuilding(run, root.master.lagrangian) if len(root.master.paths.nodes) else None
+    next_gap = np.inf
     while not run.is_over:
+        is_far = run.labels is None or -_WIDE * run.value < run.gap <= next_gap
+        if rebuilding and is_far and root.master.rounded is not None:
+            yield from rebuilding.descend(root.master.rounded if run.labels is None else run.labels)
+            next_gap = run.gap * 0.8
         if run.labels is None:
             allowed = rng.random(len(root.allowed)) < 0.98  # for another dive than the last
         else:

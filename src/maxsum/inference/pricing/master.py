@@ -38,6 +38,7 @@ class Master:
     def __init__(self, run: Run, lagrangian: Lagrangian) -> None:
         self.run, self.lagrangian, self.paths = run, lagrangian, lagrangian.paths
         self.no_prices = np.zeros(len(lagrangian.matrix.low))
+        self.rounded: Ints | None = None  # the last labelling that it offered
         self.is_busy = False  # whether `relax` is under way, and so may not be called
 
     @cached_property
@@ -50,9 +51,9 @@ class Master:
         part: Part,
         prices: Floats,
         slack: float = 0.0,
-        report: Callable[[Relaxed], None] = lambda found: None,
+        report: Callable[[Relaxed], bool] = lambda found: False,
     ) -> Generator[None, None, Relaxed]:
-        """Starts from these prices, reports after each round, and offers its last rounding.
+        """Starts from these prices, and offers its last rounding. `report` may end it early.
 
         It stops once the LP's value is below its bound by at most `slack` times the bound's lead
         over the best labelling, since more rounds could hardly change what the caller does.
@@ -78,7 +79,8 @@ class Master:
             else:
                 break
             n_rounds += 1
-            report(best)
+            if report(best):
+                break
             yield
         self.is_busy = False
         self.offer_rounding(best)
@@ -114,7 +116,8 @@ class Master:
 
     def _offer(self, merits: Floats, labels: Ints) -> None:
         merits[labels] = 2.0
-        self.run.offer_labels(heaviest_labels(self.run.layout.label_start, merits))
+        self.rounded = heaviest_labels(self.run.layout.label_start, merits)
+        self.run.offer_labels(self.rounded)
 
 
 def edge_entries(layout: Layout) -> int:
