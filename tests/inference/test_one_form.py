@@ -77,6 +77,15 @@ def test_sums_on_the_same_terms_keep_their_scores():
         assert_keeps_scores(ms.Problem(ms.Graph(4), unary, factors=factors))
 
 
+def test_a_binary_programme_has_rows_in_place_of_edges():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        graph, tables = ms.Graph.chain(5), np.where(rng.random((4, 2, 2)) < 0.25, -np.inf, 1.0)
+        factors = [ms.Count(None, 1, at_least=2, at_most=3)]
+        assert_keeps_scores(problem := ms.Problem(graph, np.eye(5, 2), tables, factors=factors))
+        assert not len(form_of(problem)[0].table)
+
+
 def test_counts_for_each_label_keep_their_scores():
     """Some are an all-different, and some fall just short of one."""
     kinds = set()
@@ -129,11 +138,11 @@ def test_small_factors_and_forbidden_labels_move_into_the_layout():
 
 
 def test_a_packing_gets_one_form_and_its_optimum(monkeypatch):
-    monkeypatch.setattr(one_form, "_ENGINE_FIRST", 0)
     monkeypatch.setattr(one_form, "advance", lambda *_: None)
     for seed in range(15):
         rng = np.random.default_rng(seed)
-        sets, unary = [sorted(rng.permutation(7)[:3]) for _ in range(4)], rng.random((7, 2))
+        sets, unary = [sorted(rng.permutation(6)[:3]) for _ in range(3)], rng.random((7, 2))
+        sets.append([sets[0][0], 6])
         pairs = sorted({pair for own in sets for pair in combinations(own, 2)})
         counts = [ms.Count(own, 1, at_most=1) for own in sets]
         counted = FactorInstance(Instance([], list(unary), []), counts)

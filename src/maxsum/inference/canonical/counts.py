@@ -82,34 +82,40 @@ def _of_automaton(factor: Regular) -> Sum | None:
     return _count(factor, terms.astype(np.int64), np.array(totals))
 
 
-def with_all_differents(sums: list[Sum], label_start: Ints, is_live: Flags) -> list[Factor]:
+def all_differents(
+    sums: list[Sum], label_start: Ints, is_live: Flags
+) -> tuple[list[Distinct], list[Sum]]:
     """Hard counts of at most one, for every label or all but one, become an all-different.
 
     They are grouped by their nodes. Where nodes have lists of candidates, each count has other
-    nodes, so those that are left are tried as one group.
+    nodes, so those that are left are tried as one group. Also returns the other sums.
     """
     groups: dict[bytes, list[tuple[int, Sum]]] = defaultdict(list)
-    kept: list[Factor] = []
+    distinct: list[Distinct] = []
+    kept: list[Sum] = []
     for own in paced(sums, 1e3):
         is_once = own.at_most == 1 and own.penalty == np.inf and own.counts[0] > 2
-        if is_once and (label := _only_label(own)) is not None:
+        if is_once and len(own.nodes) > 1 and (label := _only_label(own)) is not None:
             groups[own.nodes.tobytes()].append((label, own))
         else:
             kept.append(own)
     left: list[tuple[int, Sum]] = []
     for group in paced(groups.values()):
         if len(group) > 2 and (found := _all_different(group, label_start, is_live)):
-            kept.append(found)
+            distinct.append(found)
         else:
             left += group
     found = _all_different(left, label_start, is_live) if len(left) > 2 else None
-    return [*kept, found] if found else [*kept, *(own for _, own in left)]
+    if found:
+        return [*distinct, found], kept
+    return distinct, [*kept, *(own for _, own in left)]
 
 
 def _only_label(own: Sum) -> int | None:
     """The label that it counts, if that is the same one at each node."""
+    spend(1e4 + len(own.terms))
     at = np.flatnonzero(own.terms != 0)
-    if len(at) != len(own.nodes) or own.terms[at].max() > 1:
+    if len(at) != len(own.nodes) or (own.terms[at] != 1).any():
         return None
     labels = at - starts_of(own.counts)[:-1]
     return int(labels[0]) if (labels == labels[0]).all() else None
@@ -118,7 +124,7 @@ def _only_label(own: Sum) -> int | None:
 def _all_different(
     group: list[tuple[int, Sum]], label_start: Ints, is_live: Flags
 ) -> Distinct | None:
-    nodes = np.unique(np.concatenate([own.nodes for _, own in group]))
+    nodes = np.flatnonzero(np.bincount(np.concatenate([own.nodes for _, own in group])))
     counts = label_start[nodes + 1] - label_start[nodes]
     if len({label for label, _ in group}) < len(group) or len(nodes) * counts.max() > 4 * len(
         is_live
@@ -135,6 +141,6 @@ def _all_different(
     says_more = any(own.at_least > 0 and not (is_tight and n_takers[label]) for label, own in group)
     spare = np.flatnonzero(~is_covered).tolist()
     is_counted = any(label in spare for label, _ in group)
-    if len(spare) > 1 or is_counted or says_more:
+    if len(spare) > 1 or is_counted or says_more or len(nodes) < 3:
         return None
     return Distinct(nodes, counts, np.inf, *spare)

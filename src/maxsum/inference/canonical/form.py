@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,33 +10,53 @@ from maxsum.core.factors.assignment import Distinct
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.factors.regular import Regular
-from maxsum.core.layout import Layout
+from maxsum.core.layout import Layout, is_binary
 from maxsum.core.system.metering import paced
-from maxsum.inference.canonical.counts import as_count, with_all_differents
+from maxsum.inference.canonical.counts import all_differents, as_count
 from maxsum.inference.canonical.folding import folded, is_foldable
-from maxsum.inference.canonical.packing import as_packing
+from maxsum.inference.canonical.packing import as_packing, only_forbids, pair_counts, without_edges
 from maxsum.inference.canonical.sums import lowest_terms
+
+_MOST_PAIR_ROWS = 1 << 15
 
 
 def canonical(layout: Layout, factors: Sequence[Factor]) -> tuple[Layout, list[Factor]]:
     """Of a normalised layout. With each factor counted from its top, before and after, every
     labelling keeps its score."""
     seen: dict[tuple[bytes, ...], Sum | None] = {}
-    layout = folded(layout, [own for own in factors if is_foldable(own)])
-    larger = [as_count(own, seen) for own in paced(factors, 2e3) if not is_foldable(own)]
-    others = [_in_order(own) for own in larger if not isinstance(own, Sum)]
+    sums = [own for own in factors if isinstance(own, Sum)]
+    rest = [own for own in factors if not isinstance(own, Sum)]
+    layout = folded(layout, [own for own in rest if is_foldable(own)])
+    rest = [as_count(own, seen) for own in paced(rest, 2e3) if not is_foldable(own)]
+    sums += [own for own in rest if isinstance(own, Sum)]
     # Sequences with the same rules share one trellis, but not if each one's sums leave out the
     # labels that it forbids.
-    is_live = (layout.unary > -np.inf) | any(isinstance(own, Regular) for own in others)
-    sums = [own for own in larger if isinstance(own, Sum)]
+    is_live = (layout.unary > -np.inf) | any(isinstance(own, Regular) for own in rest)
+    # This is sought twice, since the many long counts of a large assignment are slow to reduce.
+    found, sums = all_differents(sums, layout.label_start, is_live)
     sums = lowest_terms(sums, layout.label_start, is_live)
+    found_later, sums = all_differents(sums, layout.label_start, is_live)
+    rest = [*(own for own in rest if not isinstance(own, Sum)), *found, *found_later]
+    if keeps_pairs := not rest and _is_programme(layout, sums):
+        if len(layout.table):
+            sums = lowest_terms([*sums, *pair_counts(layout)], layout.label_start, is_live)
+        layout = without_edges(layout)
+    is_small = [len(own.nodes) <= 2 - keeps_pairs and is_foldable(own) for own in sums]
     layout = layout._replace(unary=np.where(is_live, layout.unary, -np.inf))
-    layout = folded(layout, [own for own in sums if is_foldable(own)])
-    sums = [own for own in sums if not is_foldable(own)]
-    if not others and (packing := as_packing(layout, sums)):
+    layout = folded(layout, [*compress(sums, is_small)])
+    sums = [own for own, is_folded in zip(sums, is_small, strict=True) if not is_folded]
+    if not rest and (packing := as_packing(layout, sums)):
         return packing
-    others += with_all_differents(sums, layout.label_start, is_live)
-    return layout, _ordered(others)
+    return layout, [*_ordered([*map(_in_order, rest)]), *sums]
+
+
+def _is_programme(layout: Layout, sums: list[Sum]) -> bool:
+    """Whether it is a 0-1 linear programme with rows of several nodes. Its forbidden pairs are then
+    rows too, since edges would draw work to methods that do poorly on it."""
+    if not (is_binary(layout) and only_forbids(layout) and len(layout.table) <= _MOST_PAIR_ROWS):
+        return False
+    is_hard = (own.penalty == np.inf for own in sums if len(own.nodes) == 2)
+    return all(is_hard) and any(len(own.nodes) > 2 for own in sums)
 
 
 def _in_order(factor: Factor) -> Factor:
@@ -47,12 +68,9 @@ def _in_order(factor: Factor) -> Factor:
 
 
 def _ordered(factors: list[Factor]) -> list[Factor]:
-    """By kind and then by nodes, with each hard all-different once. Sums are in order already."""
-    sums = [own for own in factors if isinstance(own, Sum)]
+    """By kind and then by nodes, with each hard all-different once."""
     hard = [own for own in factors if isinstance(own, Distinct) and own.penalty == np.inf]
-    others = [own for own in factors if not isinstance(own, Sum)]
-    repeats = set(hard) - set(
-        {(own.nodes.tobytes(), own.except_label): own for own in hard}.values()
-    )
-    others = [own for own in others if own not in repeats]
-    return [*sorted(others, key=lambda own: (type(own).__name__, own.nodes.tolist())), *sums]
+    once = {(own.nodes.tobytes(), own.except_label): own for own in hard}
+    repeats = set(hard) - set(once.values())
+    kept = [own for own in factors if own not in repeats]
+    return sorted(kept, key=lambda own: (type(own).__name__, own.nodes.tolist()))

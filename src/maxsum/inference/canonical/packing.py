@@ -36,7 +36,7 @@ def as_packing(layout: Layout, factors: Sequence[Factor]) -> tuple[Layout, list[
     size, n = len(layout.unary), len(layout.graph.order)
     if size > _MOST_LABELS or not all(map(is_at_most_one, factors)):
         return None
-    if not (factors or len(layout.table)) or ((layout.pool < 0) & (layout.pool > -np.inf)).any():
+    if not (factors or len(layout.table)) or not only_forbids(layout):
         return None
     spend(1e5 + size**2 / 4 + 1e4 * len(factors), at_once=True)
     node, is_live = np.arange(n).repeat(np.diff(layout.label_start)), layout.unary > -np.inf
@@ -55,10 +55,25 @@ def as_packing(layout: Layout, factors: Sequence[Factor]) -> tuple[Layout, list[
     if n_cliques <= 0 or np.bincount(labels[: start[n_cliques]]).max() < 2:
         return None
     cliques = paced(split_at(labels, start[: n_cliques + 1]), 2e4)
-    return _without_edges(layout), [_count(layout, node, own) for own in cliques]
+    return without_edges(layout), [_count(layout, node, own) for own in cliques]
 
 
-def _without_edges(layout: Layout) -> Layout:
+def only_forbids(layout: Layout) -> bool:
+    """Of the edges of a normalised layout."""
+    return not ((layout.pool < 0) & (layout.pool > -np.inf)).any()
+
+
+def pair_counts(layout: Layout) -> list[Sum]:
+    """A count for each forbidden pair, where all nodes have two labels."""
+    entries = layout.pool[layout.table_start[layout.table, None] + np.arange(4)]
+    edges, pairs = np.nonzero(entries == -np.inf)
+    terms = np.array([[1 - a, a, 1 - b, b] for a in range(2) for b in range(2)])
+    ends, counts = layout.graph.ends.reshape(-1, 2).astype(np.int64), np.array([2, 2])
+    listed = paced(zip(edges.tolist(), pairs.tolist(), strict=True), 3e3)
+    return [Sum(ends[e], counts, terms[pair], -np.inf, 1.0) for e, pair in listed]
+
+
+def without_edges(layout: Layout) -> Layout:
     graph, none = Graph(len(layout.graph.order))._adjacency, np.zeros(1, np.int64)
     tables = layout.table[:0].copy(), np.empty(0), none.copy(), np.empty(0)
     return Layout(graph, layout.label_start, none, layout.unary, *tables)
