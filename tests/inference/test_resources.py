@@ -9,17 +9,18 @@ from support.oracles import Instance
 
 import maxsum as ms
 from maxsum.core.problem import packed
-from maxsum.inference.assignment import local
+from maxsum.inference.assignment import resources
+from maxsum.inference.assignment.joining import join_local_search
 from maxsum.inference.factors.run import FactorRun
 from maxsum.inference.runtime.budget import Budget
-from maxsum.inference.runtime.run import finish
+from maxsum.inference.runtime.turns import Turns
 
 
 def searched(problem):
     """The local search's result, with no other method to cover for it."""
     run = FactorRun(own := packed(problem), Budget(None, 5e6))
-    if search := local.local_search(run, own.factors):
-        finish(search.steps())
+    join_local_search(run, own.factors, turns := Turns(run))
+    turns.take()
     return run.result(own)
 
 
@@ -67,7 +68,7 @@ def test_forbidden_pairs_give_the_resources(is_shuffled):
     if not is_shuffled:
         tables[0][0, 1] = -np.inf
     layout = packed(ms.Problem(graph, np.zeros((n, n)), tables)).layout
-    choices = local.choices_of(layout)
-    none, _ = local.counted_resources(layout, choices, [])
-    used = local.with_conflicts(layout, choices, none).used
+    choices = resources.choices_of(layout)
+    none, _ = resources.counted_resources(layout, choices, [])
+    used = resources.with_conflicts(layout, choices, none).used
     assert ((used[:, None] == used) == (points.ravel()[:, None] == points.ravel())).all()

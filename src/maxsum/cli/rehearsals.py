@@ -90,6 +90,11 @@ def _constraints() -> None:
     for problem in packing, assignment, _problem(ms.Graph.complete(30), 8, 0.17):
         ms.solve(problem, work_limit=1e8)
     ms.solve(ms.Problem(ms.Graph.chain(3), np.eye(3), np.diag([-np.inf] * 3)), "milp")
+    teams, sizes = _problem(ms.Graph.complete(90), 3), ms.Count(None, 0, at_least=9, at_most=9)
+    tables = [teams.table(e) for e in range(teams.graph.n_edges)]
+    ms.solve(ms.Problem(teams.graph, teams.unary, tables, factors=[sizes]), work_limit=2e7)
+    sets = [ms.Count(rng.permutation(70)[:5], 1, at_most=1) for _ in range(40)]
+    ms.solve(ms.Problem(ms.Graph(70), packing.unary, factors=sets), work_limit=2e7)
     ms.solve(
         ms.Problem(ms.Graph.grid(2, 2), np.eye(4, 9), -(np.subtract.outer(*[range(9)] * 2) ** 2))
     )

@@ -5,7 +5,7 @@ The best assignment by node scores comes first, and is the optimum if there is n
 follow, and each is fused with the best so far.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 
 import numpy as np
 
@@ -15,69 +15,27 @@ from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.random import new_seed
-from maxsum.core.layout import Layout, most_labels
 from maxsum.core.system.metering import paced
-from maxsum.inference.assignment import tabu
 from maxsum.inference.assignment.cooling import cool
 from maxsum.inference.assignment.ejection import LONGEST_CHAIN, Rows, Walk
-from maxsum.inference.assignment.linear import must_all_differ
 from maxsum.inference.assignment.pairs import Pairs, pull, reading_work, sparse_pairs
 from maxsum.inference.assignment.resources import (
     Choices,
     Resources,
-    choices_of,
-    counted_resources,
     find_root,
     new_holders,
     nonzero_terms,
-    with_conflicts,
 )
 from maxsum.inference.assignment.transport import transport
 from maxsum.inference.runtime.run import Run, Steps
-from maxsum.inference.runtime.turns import Turns
 
 _IPFP_STEPS, _SAMPLE = 20, 2000
 # The search ends after this many coolings in a row have found nothing better.
 _PATIENCE = 50
-# Its work for each choice before other methods start, and theirs before it does.
-_LEAD, _WAIT = 2e4, 2e7
 # The work of a cooling for each choice, at first and at most.
 _FIRST_COOLING, _LONGEST_COOLING, _GROWTH = 1e3, 1e5, 1.3
 # A cooling starts between these multiples of the usual change of a move, and ends this far below.
 _HEAT, _COOLING = (0.1, 0.7), 12.0
-
-
-def local_search(run: Run, factors: Sequence[Factor] = ()) -> "LocalSearch | None":
-    """`None` unless the factors are all sums and all-differents. With no factors, forbidden pairs
-    must make resources of half the labels or more."""
-    layout = run.layout
-    if not (factors or run.stats.forbids) or run.is_over:
-        return None
-    if not all(isinstance(own, Sum | Distinct) for own in factors):
-        return None
-    if _is_for_tabu(layout, factors):
-        return None
-    choices = choices_of(layout)
-    if not (
-        np.diff(choices.start).all() and run.budget.has_time_for(reading_work(layout, choices))
-    ):
-        return None
-    resources, others = counted_resources(layout, choices, factors)
-    resources = with_conflicts(layout, choices, resources)
-    if not factors and 2 * np.count_nonzero(resources.used) < len(choices.node):
-        return None
-    return LocalSearch(run, choices, resources, others)
-
-
-def _is_for_tabu(layout: Layout, factors: Sequence[Factor]) -> bool:
-    """The engine has tactics of its own for a small quadratic assignment."""
-    if most_labels(layout) > tabu.MOST_LABELS or len(factors) > 1:
-        return False
-    if not factors:
-        return must_all_differ(layout)
-    (own,) = factors
-    is_plain = isinstance(own, Distinct) and own.penalty == np.inf and own.except_label is None
-    return is_plain and len(own.nodes) == len(layout.graph.order)
 
 
 class LocalSearch:
@@ -86,18 +44,6 @@ class LocalSearch:
     ) -> None:
         self._run, self._choices, self._resources, self._others = run, choices, resources, others
         self._scores, self._rng = run.layout.unary[choices.place], np.random.default_rng(0)
-        self.is_matching = not others  # whether the resources are all of its factors
-        self.set_up_work = 3 * reading_work(run.layout, choices)
-
-    def join(self, turns: Turns) -> None:
-        """Without edges a relaxation is usually close, so this gets less of the work."""
-        has_edges = len(self._run.layout.table) > 0
-        if self.is_matching:
-            # The others wait, since their first steps are long and find poor labellings.
-            lead = self.set_up_work + _LEAD * len(self._scores) if has_edges else 1.0
-            turns.add(self.steps(), 2.0, wait=-lead)
-        else:
-            turns.add(self.steps(), 2.0 if has_edges else 0.5, wait=0.0 if has_edges else _WAIT)
 
     def steps(self) -> Steps:
         run, choices, resources = self._run, self._choices, self._resources
@@ -109,12 +55,12 @@ class LocalSearch:
         run.offer_labels(choices.label[chosen])
         run.offer_searched_bound(self._scores[chosen].sum() * (1 - 8 * len(chosen) * EPSILON))
         yield
-        if not run.budget.has_time_for(self.set_up_work):
+        if not run.budget.has_time_for(work := 3 * reading_work(run.layout, choices)):
             return
-        run.budget.spent += self.set_up_work
+        run.budget.spent += work
         if (pairs := sparse_pairs(run.layout, choices, resources)) is None:
             return
-        if len(pairs.other) and self.is_matching:
+        if len(pairs.other) and not self._others:
             chosen = yield from self._ipfp(pairs, chosen)
         yield from self._anneal(pairs, self._rows(), chosen)
 

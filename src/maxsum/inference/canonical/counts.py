@@ -93,7 +93,7 @@ def all_differents(
     groups: dict[bytes, list[tuple[int, Sum]]] = defaultdict(list)
     distinct: list[Distinct] = []
     kept: list[Sum] = []
-    for own in paced(sums, 1e3):
+    for own in sums:
         is_once = own.at_most == 1 and own.penalty == np.inf and own.counts[0] > 2
         if is_once and len(own.nodes) > 1 and (label := _only_label(own)) is not None:
             groups[own.nodes.tobytes()].append((label, own))

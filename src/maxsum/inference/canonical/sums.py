@@ -12,7 +12,7 @@ import numpy as np
 from maxsum.core.arrays import Flags, Floats, Ints, starts_of
 from maxsum.core.factors.linear import Sum
 from maxsum.core.kernels.jit import inline, kernel
-from maxsum.core.system.metering import paced, spend
+from maxsum.core.system.metering import spend
 
 # A label that one sum rules out can rule out others. Solvers find what these rounds leave.
 _MOST_ROUNDS = 3
@@ -42,7 +42,7 @@ def lowest_terms(sums: list[Sum], label_start: Ints, is_live: Flags) -> list[Sum
         size, n_live = sum(len(own.terms) for own in sums), is_live.sum()
         if not 0 < size <= _MOST_TERMS:
             break
-        spend(1e5 + 15.0 * size + 3e3 * len(sums), at_once=True)
+        spend(1e5 + 15.0 * size + 6e3 * len(sums), at_once=True)
         flat = _end_to_end(sums, label_start, is_live)
         sums, has_merged = _merged(flat, np.diff(label_start))
         if is_live.sum() == n_live and not has_merged:
@@ -74,7 +74,7 @@ def _merged(flat: _Sums, counts: Ints) -> tuple[list[Sum], bool]:
     columns = flat.start, flat.arity, flat.term_start, flat.n_terms, flat.penalty, flat.power
     rows = zip(*(own.tolist() for own in (*columns, flat.limits)), strict=False)
     has_merged = False
-    for first, arity, at, size, penalty, power, (low, high) in paced(rows):
+    for first, arity, at, size, penalty, power, (low, high) in rows:
         if low == -np.inf and high == np.inf:
             continue
         nodes, terms = flat.nodes[first : first + arity], flat.terms[at : at + size]
@@ -88,7 +88,7 @@ def _merged(flat: _Sums, counts: Ints) -> tuple[list[Sum], bool]:
         else:
             alike.append([low, high])
     merged = []
-    for (scope, numbers, penalty, power), alike in paced(sorted(found.items(), key=_rank)):
+    for (scope, numbers, penalty, power), alike in sorted(found.items(), key=_rank):
         nodes, terms = (np.frombuffer(bytearray(own), np.int64) for own in (scope, numbers))
         merged += [Sum(nodes, counts[nodes], terms, *own, penalty, power) for own in sorted(alike)]
     return merged, has_merged

@@ -10,8 +10,8 @@ from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.layout import n_factors
 from maxsum.core.system.metering import paced
+from maxsum.inference.assignment.joining import join_local_search
 from maxsum.inference.assignment.linear import offer_assignment
-from maxsum.inference.assignment.local import local_search
 from maxsum.inference.elimination.counted_tree import solve_counted_tree
 from maxsum.inference.factors.encoding import Encoding
 from maxsum.inference.factors.lagrangian import relax_sums
@@ -101,8 +101,7 @@ def _search(run: FactorRun) -> None:
         engine = _searching_encoded(run, turns, is_alone=False)
         turns.add(engine, share, wait=0.0 if is_quick else encoding_work)
         turns.add(_relaxing(run, turns), wait=_HEAD_START * is_quick + relaxing_work)
-    if local := local_search(run, factors):
-        local.join(turns)
+    join_local_search(run, factors, turns)
     turns.take()
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from maxsum.core.arrays import Floats
 from maxsum.core.layout import is_binary, n_factors
+from maxsum.inference.assignment.joining import join_local_search
 from maxsum.inference.assignment.linear import must_all_differ, offer_assignment
-from maxsum.inference.assignment.local import local_search
 from maxsum.inference.csp.backtracking import Backtracking
 from maxsum.inference.csp.domains import FINITE, build_network, building_work
 from maxsum.inference.elimination.buckets import eliminate
@@ -52,13 +52,12 @@ _SMALL_SWEEP = 2e4
 
 
 def solve_search(run: Run) -> None:
-    if run.sweep_work <= _SMALL_SWEEP or (local := local_search(run)) is None:
-        finish(searching(run))
-        return
     turns = Turns(run)
-    turns.add(searching(run))
-    local.join(turns)
-    turns.take()
+    if run.sweep_work > _SMALL_SWEEP and join_local_search(run, (), turns):
+        turns.add(searching(run))
+        turns.take()
+    else:
+        finish(searching(run))
 
 
 def searching(run: Run) -> Steps:
