@@ -44,9 +44,9 @@ def solve_in_one_form(run: FactorRun, solve: Callable[[Run], None]) -> None:
         return
     layout, factors = canonical(run.layout, run.factors)
     form = _solve_form(run, layout, factors, run.labels, solve)
-    if not (form.is_proved and form.has_certificate):
+    if run.has_certificate or not (form.is_proved and form.has_certificate):
         return
-    if isinstance(form, FactorRun) and _is_reordering(run, layout, factors):
+    if isinstance(form, FactorRun) and form.certificate and _is_reordering(run, layout, factors):
         m = len(layout.table)
         vectors = dict(zip(factors, form.certificate[m:], strict=True))
         run.certificate = [*form.certificate[:m], *(vectors[own] for own in run.factors)]
