@@ -33,6 +33,19 @@ RULES = {
 }
 
 
+def test_a_name_is_used_in_messages_and_is_saved(tmp_path):
+    rule = ms.AllDifferent(None, except_label="b", name="once")
+    X, Y = obeying(RULES["different but for b"][1])
+    model = ms.MaxSumClassifier(constraints=[rule]).fit(X, Y)
+    model.save(tmp_path / "model")
+    for copy in ms.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        assert (copy.constraints[0].name, copy.constraints[0].except_label) == ("once", "b")
+        assert [own.name for own, _ in copy.problems(X[:1])[0].violations([0] * 4)] == ["once"]
+    Y[3] = "a"
+    with pytest.raises(ms.InputError, match=r'sample 3: .* constraint 0 \(AllDifferent "once"\)'):
+        model.fit(X, Y)
+
+
 def obeying(holds, n_samples=30):
     rng = np.random.default_rng(0)
     Y = rng.choice([y for y in itertools.product("abc", repeat=4) if holds(y)], n_samples)
@@ -229,3 +242,22 @@ def test_a_hidden_node_ties_the_nodes_around_it():
     Y = [[a] * 4 + [2] for a in groups]
     plain, model = (ms.MaxSumClassifier(star, hidden_states=n) for n in (None, {2: 2}))
     assert model.fit(X, Y).score(X, Y) > plain.fit(X, Y).score(X, Y) + 0.05
+
+
+@pytest.mark.parametrize("pairwise", ["full", "potts"])
+@pytest.mark.parametrize(
+    "rules",
+    [
+        [ms.Count(None, 1, at_least=2, at_most=3)],
+        [ms.Count(None, 1, at_most=1, penalty=0.4), ms.Count([0, 1, 2], 0, at_least=2)],
+        [ms.AllDifferent([0, 2]), ms.Linear([1, 3], [[0, 2, 6], [4, 2, 0]], at_least=7)],
+    ],
+    ids=["a count", "two", "a sum beside another"],
+)
+def test_predictions_under_sums_are_the_best_labellings(rules, pairwise):
+    rng = np.random.default_rng(0)
+    Y = [rng.integers(3, size=rng.integers(4, 8)) for _ in range(40)]
+    X = [np.eye(3)[y] + rng.normal(size=(len(y), 3)) for y in Y]
+    model = ms.MaxSumClassifier(pairwise=pairwise).fit(X, Y).set_params(constraints=rules)
+    for problem, labels in zip(model.problems(X), model.predict(X), strict=True):
+        assert problem.score(labels) == pytest.approx(ms.solve(problem, "milp").score)

@@ -11,7 +11,7 @@ from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.factors.regular import Regular
 from maxsum.core.layout import Layout, is_binary
-from maxsum.core.system.metering import paced
+from maxsum.core.system.metering import paced, spend
 from maxsum.inference.canonical.counts import all_differents, as_count
 from maxsum.inference.canonical.folding import folded, is_foldable
 from maxsum.inference.canonical.packing import as_packing, only_forbids, pair_counts, without_edges
@@ -23,11 +23,12 @@ _MOST_PAIR_ROWS = 1 << 15
 def canonical(layout: Layout, factors: Sequence[Factor]) -> tuple[Layout, list[Factor]]:
     """Of a normalised layout. With each factor counted from its top, before and after, every
     labelling keeps its score."""
+    spend(1e4 * len(factors), at_once=True)
     seen: dict[tuple[bytes, ...], Sum | None] = {}
     sums = [own for own in factors if isinstance(own, Sum)]
     rest = [own for own in factors if not isinstance(own, Sum)]
     layout = folded(layout, [own for own in rest if is_foldable(own)])
-    rest = [as_count(own, seen) for own in paced(rest, 2e3) if not is_foldable(own)]
+    rest = [as_count(own, seen) for own in paced(rest) if not is_foldable(own)]
     sums += [own for own in rest if isinstance(own, Sum)]
     # Sequences with the same rules share one trellis, but not if each one's sums leave out the
     # labels that it forbids.

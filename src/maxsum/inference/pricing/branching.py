@@ -12,7 +12,7 @@ from maxsum.core.arrays import Flags
 from maxsum.core.layout import heaviest_labels
 from maxsum.inference.pricing.bound import Part
 from maxsum.inference.pricing.dives import dive, polish
-from maxsum.inference.pricing.master import Relaxed
+from maxsum.inference.pricing.master import PartBound
 from maxsum.inference.pricing.root import WHOLE, Root
 from maxsum.inference.runtime.run import Steps
 
@@ -33,7 +33,7 @@ class _Branch(NamedTuple):
 
 def branch_and_price(root: Root) -> Steps:
     """The tree takes turns with dives in neighbourhoods, until the tree ends."""
-    tree, neighbourhoods = _Tree(root).search(), polish(root)
+    tree, neighbourhoods = _SearchTree(root).search(), polish(root)
     while (yield from _take_turn(root, tree, _TURN)):
         yield from _take_turn(root, neighbourhoods, _TURN)
 
@@ -58,7 +58,7 @@ def _take_turn(root: Root, steps: Steps, work: float) -> Generator[None, None, b
     return True
 
 
-class _Tree:
+class _SearchTree:
     def __init__(self, root: Root) -> None:
         self._root, self._run = root, root.run
         # Pseudo-costs: how far the LP's value has fallen for each unit that a label's share moved.
@@ -87,7 +87,7 @@ class _Tree:
                 branch = halves[0]
             run.offer_searched_bound(-waiting[0][0] if waiting else -np.inf)
 
-    def _halves(self, part: Part, found: Relaxed) -> tuple[_Branch, ...]:
+    def _halves(self, part: Part, found: PartBound) -> tuple[_Branch, ...]:
         """The more promising first. A part with one labelling has none, and that is offered."""
         root, allowed, solution = self._root, part.allowed, found.solution
         allowed &= (
@@ -110,7 +110,7 @@ class _Tree:
             branch._replace(bits=np.packbits(allowed), side=0, change=shares[label]),
         )
 
-    def _learn(self, branch: _Branch, found: Relaxed) -> None:
+    def _learn(self, branch: _Branch, found: PartBound) -> None:
         value = found.solution.value if found.solution else max(found.bound, self._run.target)
         if branch.change > WHOLE and value > -np.inf:
             self._falls[branch.side, branch.label] += max(branch.value - value, 0) / branch.change

@@ -9,7 +9,7 @@ from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.layout import heaviest_labels
 from maxsum.inference.lp.matrix import Matrix
 from maxsum.inference.pricing.bound import CALL_WORK, Lagrangian, Part
-from maxsum.inference.pricing.master import Relaxed
+from maxsum.inference.pricing.master import PartBound
 from maxsum.inference.pricing.rebuilding import Rebuilding
 from maxsum.inference.pricing.root import WHOLE, Root
 from maxsum.inference.runtime.run import Steps
@@ -29,7 +29,7 @@ def dive(root: Root, allowed: Flags, most_retreats: int = 5) -> Steps:
     After a step that leaves nothing better than the best labelling, it tries a shorter one.
     """
 
-    def relax(allowed: Flags, before: Relaxed) -> Generator[None, None, Relaxed]:
+    def relax(allowed: Flags, before: PartBound) -> Generator[None, None, PartBound]:
         found = yield from root.master.relax(Part(allowed), before.prices, _SLACK)
         yield
         return found

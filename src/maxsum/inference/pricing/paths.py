@@ -23,7 +23,7 @@ class Trellis(NamedTuple):
     last_arc: Ints
 
 
-class Paths:
+class BlockPaths:
     """Of all the blocks. A *gain* is what taking a label adds, or -inf if it is not allowed."""
 
     def __init__(self, blocks: list[Block], label_start: Ints) -> None:

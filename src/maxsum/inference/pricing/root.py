@@ -4,7 +4,7 @@ import numpy as np
 
 from maxsum.core.arrays import Flags, Ints, pieces
 from maxsum.inference.pricing.bound import Part
-from maxsum.inference.pricing.master import Master, Relaxed
+from maxsum.inference.pricing.master import Master, PartBound
 from maxsum.inference.runtime.run import Steps
 
 # A share this near to 0 or 1 is whole.
@@ -17,14 +17,14 @@ class Root:
         self.node_of = np.arange(len(self.starts) - 1).repeat(np.diff(self.starts))
         self.is_solved = False
         self.allowed = self.run.layout.unary > -np.inf
-        self.found, self._regrets = Relaxed(0.0, master.no_prices), np.zeros(len(self.allowed))
+        self.found, self._regrets = PartBound(0.0, master.no_prices), np.zeros(len(self.allowed))
 
     def relax(self, work: float = np.inf) -> Steps:
         """It ends after about this much work, and then a further call goes on."""
         run, master = self.run, self.master
         until, self.is_solved = run.budget.spent + work, True
 
-        def report(found: Relaxed) -> bool:
+        def report(found: PartBound) -> bool:
             run.offer_searched_bound(found.bound)
             master.offer_rounding(found)
             self.is_solved = run.budget.spent < until
