@@ -4,9 +4,10 @@ import numpy as np
 
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.random import uniform
-from maxsum.inference.assignment.ejection import Rows, Walk, build_chain, make_way
+from maxsum.inference.assignment.ejection import Walk, build_chain, make_way
 from maxsum.inference.assignment.pairs import Pairs, add_pairs, pair_entry
 from maxsum.inference.assignment.resources import Choices, Resources, reassign
+from maxsum.inference.assignment.rows import Rows
 
 # Beside rows, this share of the moves exchange two nodes' labels.
 _PAIRING = 0.5

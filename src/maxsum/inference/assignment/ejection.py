@@ -8,29 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maxsum.core.arrays import Flags, Floats, Ints
+from maxsum.core.arrays import Floats, Ints
 from maxsum.core.kernels.jit import inline
 from maxsum.core.kernels.random import uniform
 from maxsum.inference.assignment.pairs import Pairs
 from maxsum.inference.assignment.resources import Choices, Holders, Resources
+from maxsum.inference.assignment.rows import Rows
 
 LONGEST_CHAIN = 8
 # The chance that a chain goes on where it could end.
 _GOING_ON = 0.15
-
-
-class Rows(NamedTuple):
-    """The sums that are not resources."""
-
-    start: Ints  # choice i has the terms from start[i] to start[i + 1]
-    row: Ints
-    term: Floats
-    low: Floats
-    high: Floats
-    power: Ints
-    is_hard: Flags
-    is_once: Flags  # whether it is a hard count of at most one
-    price: Floats  # of a unit of violation; the penalty, if it is soft
 
 
 class Walk(NamedTuple):

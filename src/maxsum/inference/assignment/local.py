@@ -1,7 +1,7 @@
 """Labellings for problems whose labels compete for resources, or are limited by sums.
 
-The best assignment by node scores comes first, and is the optimum if there is nothing else. IPFP
-(Leordeanu, Hebert and Sukthankar, 2009) then brings the edges in. Coolings of growing length
+The best assignment by node scores comes first, and is the optimum if there is nothing else. The
+integer projected fixed point method (IPFP) then brings the edges in. Coolings of growing length
 follow, and each is fused with the best so far.
 """
 
@@ -9,23 +9,20 @@ from collections.abc import Generator
 
 import numpy as np
 
-from maxsum.core.arrays import EPSILON, Floats, Ints, starts_of
-from maxsum.core.factors.assignment import Distinct
+from maxsum.core.arrays import EPSILON, Floats, Ints
 from maxsum.core.factors.base import Factor
-from maxsum.core.factors.linear import Sum
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.random import new_seed
-from maxsum.core.system.metering import paced
 from maxsum.inference.assignment.cooling import cool
-from maxsum.inference.assignment.ejection import LONGEST_CHAIN, Rows, Walk
+from maxsum.inference.assignment.ejection import LONGEST_CHAIN, Walk
 from maxsum.inference.assignment.pairs import Pairs, pull, reading_work, sparse_pairs
 from maxsum.inference.assignment.resources import (
     Choices,
     Resources,
     find_root,
     new_holders,
-    nonzero_terms,
 )
+from maxsum.inference.assignment.rows import Rows, rows_of
 from maxsum.inference.assignment.transport import transport
 from maxsum.inference.runtime.run import Run, Steps
 
@@ -62,7 +59,9 @@ class LocalSearch:
             return
         if len(pairs.other) and not self._others:
             chosen = yield from self._ipfp(pairs, chosen)
-        yield from self._anneal(pairs, self._rows(), chosen)
+        rows = rows_of(run.layout, choices, self._others)
+        run.budget.spent += 1e4 * len(rows.low) + 50 * len(rows.row)
+        yield from self._anneal(pairs, rows, chosen)
 
     def _shares(self, chosen: Ints) -> Floats:
         shares = np.zeros(len(self._scores))
@@ -88,42 +87,17 @@ class LocalSearch:
             # Equal shares may overload a resource, so the first step may have to go downhill.
             if slope <= 0 and step:
                 break
-            length = min(-slope / curve, 1.0) if curve < 0 < slope else 1.0
+            length = min(float(-slope / curve), 1.0) if curve < 0 < slope else 1.0
             shares, field = shares + length * (corner - shares), field + length * (own - field)
             run.budget.spent += 5e4 + 15 * len(field)
             yield
         return best
 
-    def _rows(self) -> Rows:
-        layout, place = self._run.layout, self._choices.place
-        sums = [
-            row
-            for own in self._others
-            for row in (own.as_sums() if isinstance(own, Distinct) else [own])
-            if isinstance(row, Sum)
-        ]
-        found = [nonzero_terms(layout, own) for own in paced(sums, 1e4)]
-        places, terms = np.hstack([np.empty((2, 0), np.int64), *found])
-        row = np.arange(len(sums)).repeat([len(own) for own, _ in found])
-        order = np.argsort(places, kind="stable")
-        order = order[layout.unary[places[order]] > -np.inf]
-        start = starts_of(np.bincount(place.searchsorted(places[order]), minlength=len(place)))
-        numbers = [(own.at_least, own.at_most, own.power, own.penalty) for own in sums]
-        low, high, power, penalty = np.array(numbers, float).reshape(-1, 4).T.copy()
-        is_hard = penalty == np.inf
-        power = np.where(is_hard, 1, power).astype(np.int64)
-        self._run.budget.spent += 1e4 * len(sums) + 50 * len(row)
-        price = np.where(is_hard, 1.0, penalty)
-        is_once = is_hard & (high == 1) & (np.bincount(row, terms != 1, len(sums)) == 0)
-        return Rows(
-            start, row[order], 1.0 * terms[order], low, high, power, is_hard, is_once, price
-        )
-
     def _walk(self, pairs: Pairs, rows: Rows, chosen: Ints, n_sampled: int = 0) -> Walk:
         shares = self._shares(chosen)
         choice = np.arange(len(shares)).repeat(np.diff(rows.start))
         taken = rows.term * shares[choice]
-        totals = 1.0 * np.bincount(rows.row, taken, len(rows.low))
+        totals = np.bincount(rows.row, taken, len(rows.low)).astype(np.float64)
         n_broken = (rows.is_hard & ((totals < rows.low) | (totals > rows.high))).sum()
         self._run.budget.spent += 1e5 + 10 * (len(shares) + len(taken))
         return Walk(
@@ -141,10 +115,9 @@ class LocalSearch:
 
     def _anneal(self, pairs: Pairs, rows: Rows, chosen: Ints) -> Steps:
         run, choices, budget = self._run, self._choices, self._run.budget
-        terms, walk = (
-            (choices, self._resources, pairs, rows),
-            self._walk(pairs, rows, chosen, _SAMPLE),
-        )
+        terms = choices, self._resources, pairs, rows
+        # A walk that only climbs shows how large the changes are, forbidden pairs aside.
+        walk = self._walk(pairs, rows, chosen, _SAMPLE)
         budget.spent += cool(*terms, walk, 1e-9 * run.big_m, 0.0, 100 * _SAMPLE)
         changes = abs(walk.changes[walk.changes != 0])
         changes = changes[~(changes > -pairs.conflict / 2)]
@@ -159,12 +132,11 @@ class LocalSearch:
             hottest = scale * np.exp(self._rng.uniform(*np.log(_HEAT)))
             allowance = int(length * len(self._scores))
             rate = -np.log(_COOLING) / allowance
-            # The last twentieth is far colder, so that the walk ends at a local optimum.
             while work := min(budget.next_slice(), max(allowance - done, 0)):
                 spent = cool(*terms, walk, hottest * np.exp(rate * done), rate, work)
                 budget.spent, done = budget.spent + spent + 1e4, done + spent
                 yield
-            if not budget.stop_reason:
+            if not budget.stop_reason:  # far colder, so that it ends at a local optimum
                 budget.spent += cool(*terms, walk, hottest / 300, 0.0, min(allowance // 20, 10**7))
             value = run.value
             for found in walk.best, walk.holders.chosen:

@@ -49,9 +49,7 @@ def counted_resources(
     used, low, high, others = np.zeros(len(is_live), np.int64), [0], [n], []
     for factor in paced(sorted(factors, key=lambda own: not isinstance(own, Distinct)), 2e4):
         if isinstance(factor, Distinct) and factor.penalty == np.inf:
-            places = ranges(layout.label_start[factor.nodes], factor.counts)
-            labels = ranges(0 * factor.counts, factor.counts)
-            places, labels = (own[labels != factor.except_label] for own in (places, labels))
+            places, labels = limited_labels(layout, factor)
             if not used[places].any():
                 used[places] = len(low) + labels
                 low += [0] * factor.counts.max()
@@ -67,6 +65,13 @@ def counted_resources(
                 continue
         others.append(factor)
     return Resources(used[choices.place], np.array(low), np.array(high)), others
+
+
+def limited_labels(layout: Layout, factor: Distinct) -> tuple[Ints, Ints]:
+    """The labels that may not repeat: their places in `unary`, and their numbers."""
+    places = ranges(layout.label_start[factor.nodes], factor.counts)
+    labels = ranges(0 * factor.counts, factor.counts)
+    return places[labels != factor.except_label], labels[labels != factor.except_label]
 
 
 def nonzero_terms(layout: Layout, factor: Sum) -> tuple[Ints, Ints]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from maxsum.core.arrays import Flags, Ints, starts_of
+from maxsum.core.arrays import Flags, Floats, Ints, starts_of
 from maxsum.core.factors.assignment import Distinct
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
@@ -19,13 +19,14 @@ _MOST_TUPLES = 1 << 12
 def as_count(factor: Factor, seen: dict[tuple[bytes, ...], Sum | None]) -> Factor:
     """The equal count, if it is a hard table or automaton that only counts. `seen` has the answers
     for those that were alike but for their nodes."""
+    arrays: tuple[Ints | Floats, ...]
     if isinstance(factor, Regular) and factor.penalty == np.inf and not factor.has_weights:
         arrays = factor.counts, factor.first, factor.last, factor.transitions
     elif isinstance(factor, DenseTable | ListedTable) and factor.n_tuples <= _MOST_TUPLES:
         if factor.extent[0] < factor.extent[1]:
             return factor
         table = factor.in_full() if isinstance(factor, ListedTable) else factor
-        arrays = factor.counts, table.scores, factor.counts[:0], factor.counts[:0]
+        arrays = factor.counts, table.scores
     else:
         return factor
     if (key := tuple(own.tobytes() for own in arrays)) not in seen:

@@ -17,6 +17,7 @@ from maxsum.inference.canonical.folding import folded, is_foldable
 from maxsum.inference.canonical.packing import as_packing, only_forbids, pair_counts, without_edges
 from maxsum.inference.canonical.sums import lowest_terms
 
+# With more edges than this, making a row of each would take longer than it is likely to save.
 _MOST_PAIR_ROWS = 1 << 15
 
 

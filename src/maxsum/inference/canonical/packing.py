@@ -36,7 +36,7 @@ def as_packing(layout: Layout, factors: Sequence[Factor]) -> tuple[Layout, list[
     size, n = len(layout.unary), len(layout.graph.order)
     if size > _MOST_LABELS or not all(map(is_at_most_one, factors)):
         return None
-    if not (factors or len(layout.table)) or not only_forbids(layout):
+    if not (_has_way_out(layout) if len(layout.table) else factors) or not only_forbids(layout):
         return None
     spend(1e5 + size**2 / 4 + 1e4 * len(factors), at_once=True)
     node, is_live = np.arange(n).repeat(np.diff(layout.label_start)), layout.unary > -np.inf
@@ -56,6 +56,18 @@ def as_packing(layout: Layout, factors: Sequence[Factor]) -> tuple[Layout, list[
         return None
     cliques = paced(split_at(labels, start[: n_cliques + 1]), 2e4)
     return without_edges(layout), [_count(layout, node, own) for own in cliques]
+
+
+def _has_way_out(layout: Layout) -> bool:
+    """Whether both nodes of the first edge have a label that it never forbids. This spares a
+    colouring, or a puzzle, the conflict graph."""
+    starts, first = layout.label_start, layout.table_start[layout.table[0]]
+    rows, columns = (
+        layout.unary[starts[v] : starts[v + 1]] > -np.inf for v in layout.graph.ends[:2]
+    )
+    table = layout.pool[first : first + len(rows) * len(columns)].reshape(len(rows), -1)
+    is_allowed = table[rows][:, columns] > -np.inf
+    return bool(is_allowed.all(axis=0).any() and is_allowed.all(axis=1).any())
 
 
 def only_forbids(layout: Layout) -> bool:

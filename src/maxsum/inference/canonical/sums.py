@@ -90,11 +90,13 @@ def _merged(flat: _Sums, counts: Ints) -> tuple[list[Sum], bool]:
     merged = []
     for (scope, numbers, penalty, power), alike in sorted(found.items(), key=_rank):
         nodes, terms = (np.frombuffer(bytearray(own), np.int64) for own in (scope, numbers))
-        merged += [Sum(nodes, counts[nodes], terms, *own, penalty, power) for own in sorted(alike)]
+        for low, high in sorted(alike):
+            merged.append(Sum(nodes, counts[nodes], terms, low, high, penalty, power))
     return merged, has_merged
 
 
 def _rank(item: tuple[tuple[bytes, bytes, float, int], object]) -> tuple[object, ...]:
+    """By the first node, and then in any fixed order."""
     return int.from_bytes(item[0][0][:8], "little"), item[0]
 
 

@@ -25,6 +25,7 @@ from maxsum.inference.search.engine import searching
 _TINY_LABELS, _TINY_ENTRIES = 256, 1 << 12
 # A φ for the given factors may take this much work, plus this multiple of what the proof took.
 _LEAST_WORK, _EXTRA = 2e7, 3.0
+# The work that the engine gets on a packing as it is given.
 _ENGINE_FIRST = 2e8
 
 
