@@ -9,7 +9,7 @@ from support.oracles import EPSILON, Instance, assert_verdict, random_edges
 
 import maxsum as ms
 from maxsum.core.inputs import terms
-from maxsum.inference.factors import solve
+from maxsum.inference.factors import one_form, solve
 
 # Every double that is drawn here is a whole number of these.
 TICK = Fraction(1, 2**200)
@@ -178,7 +178,7 @@ def check_scales(seed, overridden, engine_settings, tally):
         ordinary = 1e-6 * truth.n_terms * spans[len(spans) // 2]
     limit = 10 ** rng.uniform(4, 7) if rng.random() < 0.15 else None
     settings = pick(rng, [], engine_settings, [(solve, "_HEAD_START", 0)])
-    with overridden(settings):
+    with overridden([*settings, *[(one_form, "_TINY_LABELS", 0)] * (seed % 4 > 0)]):
         result = ms.solve(problem, method, work_limit=limit, callback=pick(rng, None, seen.append))
     together = ms.solve_many([problem] * 2)[:1] if method == "auto" else []
     tally["scales", family, result.status] += 1
