@@ -90,7 +90,14 @@ def _solve_form(
     form.most_tolerance = run.most_tolerance
     if start is not None:
         form.offer_labels(start)
-    with Child(run, form, offset=offset, is_exact=True, pause=pause):
+
+    def rescore(labels: Ints) -> None:
+        """This work depends on the phrasing, so counting it would shift the methods' turns."""
+        spent = run.budget.spent
+        run.offer_labels(labels)
+        run.budget.spent = spent
+
+    with Child(run, form, offset=offset, is_exact=True, pause=pause, take=rescore):
         solve(form)
     return form
 
