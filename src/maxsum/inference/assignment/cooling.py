@@ -4,10 +4,10 @@ import numpy as np
 
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.kernels.random import uniform
-from maxsum.inference.assignment.ejection import Walk, build_chain, make_way
+from maxsum.inference.assignment.ejection import ChainWalk, build_chain, make_way
 from maxsum.inference.assignment.pairs import Pairs, add_pairs, pair_entry
 from maxsum.inference.assignment.resources import Choices, Resources, reassign
-from maxsum.inference.assignment.rows import Rows
+from maxsum.inference.assignment.rows import SideRows
 
 # Beside rows, this share of the moves exchange two nodes' labels.
 _PAIRING = 0.5
@@ -16,7 +16,7 @@ _RISE, _FALL = 1.1, 0.97
 
 
 @inline
-def _gain(choices: Choices, pairs: Pairs, walk: Walk, length: int) -> float:
+def _gain(choices: Choices, pairs: Pairs, walk: ChainWalk, length: int) -> float:
     """The field assumes that the other nodes stay, so each two that move need a correction."""
     chosen, gain = walk.holders.chosen, 0.0
     for place in range(length):
@@ -31,7 +31,7 @@ def _gain(choices: Choices, pairs: Pairs, walk: Walk, length: int) -> float:
 
 
 @inline
-def _most_gain(choices: Choices, walk: Walk, length: int) -> float:
+def _most_gain(choices: Choices, walk: ChainWalk, length: int) -> float:
     gain = 0.0
     for new in walk.chain[:length]:
         gain += walk.ceilings[new] - walk.field[walk.holders.chosen[choices.node[new]]]
@@ -39,7 +39,7 @@ def _most_gain(choices: Choices, walk: Walk, length: int) -> float:
 
 
 @inline
-def _units(rows: Rows, r: int, total: float) -> float:
+def _units(rows: SideRows, r: int, total: float) -> float:
     distance = max(rows.low[r] - total, total - rows.high[r], 0.0)
     if rows.power[r] == 1:
         return distance
@@ -48,7 +48,7 @@ def _units(rows: Rows, r: int, total: float) -> float:
 
 @inline
 def _shift(
-    choices: Choices, rows: Rows, walk: Walk, length: int, sign: float
+    choices: Choices, rows: SideRows, walk: ChainWalk, length: int, sign: float
 ) -> tuple[float, float, int]:
     """Apply the chain to the totals, or take it back. Returns how much more is then paid for the
     soft rows and for the hard ones, and the work."""
@@ -76,8 +76,8 @@ def cool(
     choices: Choices,
     resources: Resources,
     pairs: Pairs,
-    rows: Rows,
-    walk: Walk,
+    rows: SideRows,
+    walk: ChainWalk,
     temperature: float,
     rate: float,
     allowance: int,

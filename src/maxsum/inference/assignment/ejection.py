@@ -13,14 +13,14 @@ from maxsum.core.kernels.jit import inline
 from maxsum.core.kernels.random import uniform
 from maxsum.inference.assignment.pairs import Pairs
 from maxsum.inference.assignment.resources import Choices, Holders, Resources
-from maxsum.inference.assignment.rows import Rows
+from maxsum.inference.assignment.rows import SideRows
 
 LONGEST_CHAIN = 8
 # The chance that a chain goes on where it could end.
 _GOING_ON = 0.15
 
 
-class Walk(NamedTuple):
+class ChainWalk(NamedTuple):
     holders: Holders
     field: Floats  # each choice's score beside the other nodes' choices
     ceilings: Floats  # on the field, if no pair scores above 0; otherwise empty
@@ -39,7 +39,7 @@ def _draw(seed: Ints, first: int, count: int) -> int:
 
 
 @inline
-def _other_choice(choices: Choices, walk: Walk, v: int) -> int:
+def _other_choice(choices: Choices, walk: ChainWalk, v: int) -> int:
     """The better of two draws, for a node that has several choices."""
     first, count = choices.start[v], choices.start[v + 1] - choices.start[v] - 1
     one, two = _draw(walk.seed, first, count), _draw(walk.seed, first, count)
@@ -48,7 +48,9 @@ def _other_choice(choices: Choices, walk: Walk, v: int) -> int:
 
 
 @inline
-def build_chain(choices: Choices, resources: Resources, walk: Walk, v: int, pairs_up: bool) -> int:
+def build_chain(
+    choices: Choices, resources: Resources, walk: ChainWalk, v: int, pairs_up: bool
+) -> int:
     """Fill in `chain`. Returns its length, which is negative if it found no end."""
     holders, used, chain = walk.holders, resources.used, walk.chain
     source, load = used[holders.chosen[v]], holders.load
@@ -85,7 +87,9 @@ def build_chain(choices: Choices, resources: Resources, walk: Walk, v: int, pair
 
 
 @inline
-def _evict(choices: Choices, resources: Resources, walk: Walk, length: int, choice: int) -> int:
+def _evict(
+    choices: Choices, resources: Resources, walk: ChainWalk, length: int, choice: int
+) -> int:
     """Move its node to the best choice that loads no further resource. Returns the new length."""
     u, here, best, most = choices.node[choice], resources.used[choice], -1, -np.inf
     for i in walk.chain[:length]:
@@ -103,7 +107,12 @@ def _evict(choices: Choices, resources: Resources, walk: Walk, length: int, choi
 
 @inline
 def make_way(
-    choices: Choices, resources: Resources, pairs: Pairs, rows: Rows, walk: Walk, length: int
+    choices: Choices,
+    resources: Resources,
+    pairs: Pairs,
+    rows: SideRows,
+    walk: ChainWalk,
+    length: int,
 ) -> int:
     """Conflicts are forbidden pairs, and rows that allow at most one. Returns as `build_chain`."""
     first, chosen = walk.chain[0], walk.holders.chosen

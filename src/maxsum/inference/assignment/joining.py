@@ -10,7 +10,7 @@ from maxsum.core.factors.linear import Sum
 from maxsum.core.layout import Layout, most_labels
 from maxsum.inference.assignment import tabu
 from maxsum.inference.assignment.linear import must_all_differ
-from maxsum.inference.assignment.local import LocalSearch
+from maxsum.inference.assignment.local import ResourceSearch
 from maxsum.inference.assignment.pairs import reading_work
 from maxsum.inference.assignment.resources import choices_of, counted_resources, with_conflicts
 from maxsum.inference.runtime.run import Run, Steps
@@ -38,7 +38,9 @@ def join_local_search(run: Run, factors: Sequence[Factor], turns: Turns) -> bool
         return False
 
     def later() -> Steps:
-        yield from LocalSearch(run, choices, *counted_resources(layout, choices, factors)).steps()
+        yield from ResourceSearch(
+            run, choices, *counted_resources(layout, choices, factors)
+        ).steps()
 
     if not has_edges and counted_resources(layout, choices, factors[:_SAMPLED_FACTORS])[1]:
         turns.add(later(), 0.5, wait=_WAIT + _WAIT_PER_FACTOR * len(factors))
@@ -48,7 +50,7 @@ def join_local_search(run: Run, factors: Sequence[Factor], turns: Turns) -> bool
     if not factors and 2 * np.count_nonzero(resources.used) < len(choices.node):
         return False
     lead = 0.0 if others else 3 * work + _LEAD * len(choices.node)
-    steps = LocalSearch(run, choices, resources, others).steps()
+    steps = ResourceSearch(run, choices, resources, others).steps()
     turns.add(steps, 2.0 if has_edges or not others else 0.5, wait=-lead)
     return True
 

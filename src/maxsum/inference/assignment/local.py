@@ -14,7 +14,7 @@ from maxsum.core.factors.base import Factor
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.random import new_seed
 from maxsum.inference.assignment.cooling import cool
-from maxsum.inference.assignment.ejection import LONGEST_CHAIN, Walk
+from maxsum.inference.assignment.ejection import LONGEST_CHAIN, ChainWalk
 from maxsum.inference.assignment.pairs import Pairs, pull, reading_work, sparse_pairs
 from maxsum.inference.assignment.resources import (
     Choices,
@@ -22,7 +22,7 @@ from maxsum.inference.assignment.resources import (
     find_root,
     new_holders,
 )
-from maxsum.inference.assignment.rows import Rows, rows_of
+from maxsum.inference.assignment.rows import SideRows, rows_of
 from maxsum.inference.assignment.transport import transport
 from maxsum.inference.runtime.run import Run, Steps
 
@@ -35,7 +35,7 @@ _FIRST_COOLING, _LONGEST_COOLING, _GROWTH = 1e3, 1e5, 1.3
 _HEAT, _COOLING = (0.1, 0.7), 12.0
 
 
-class LocalSearch:
+class ResourceSearch:
     def __init__(
         self, run: Run, choices: Choices, resources: Resources, others: list[Factor]
     ) -> None:
@@ -93,14 +93,14 @@ class LocalSearch:
             yield
         return best
 
-    def _walk(self, pairs: Pairs, rows: Rows, chosen: Ints, n_sampled: int = 0) -> Walk:
+    def _walk(self, pairs: Pairs, rows: SideRows, chosen: Ints, n_sampled: int = 0) -> ChainWalk:
         shares = self._shares(chosen)
         choice = np.arange(len(shares)).repeat(np.diff(rows.start))
         taken = rows.term * shares[choice]
         totals = np.bincount(rows.row, taken, len(rows.low)).astype(np.float64)
         n_broken = (rows.is_hard & ((totals < rows.low) | (totals > rows.high))).sum()
         self._run.budget.spent += 1e5 + 10 * (len(shares) + len(taken))
-        return Walk(
+        return ChainWalk(
             new_holders(self._resources, chosen),
             self._scores + pull(pairs, shares),
             self._scores[: 0 if pairs.score.max(initial=0) > 0 else None],
@@ -113,7 +113,7 @@ class LocalSearch:
             new_seed(self._rng),
         )
 
-    def _anneal(self, pairs: Pairs, rows: Rows, chosen: Ints) -> Steps:
+    def _anneal(self, pairs: Pairs, rows: SideRows, chosen: Ints) -> Steps:
         run, choices, budget = self._run, self._choices, self._run.budget
         terms = choices, self._resources, pairs, rows
         # A walk that only climbs shows how large the changes are, forbidden pairs aside.

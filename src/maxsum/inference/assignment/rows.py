@@ -14,7 +14,7 @@ from maxsum.core.system.metering import paced
 from maxsum.inference.assignment.resources import Choices, limited_labels, nonzero_terms
 
 
-class Rows(NamedTuple):
+class SideRows(NamedTuple):
     start: Ints  # choice i has the terms from start[i] to start[i + 1]
     row: Ints
     term: Floats
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     price: Floats  # of a unit of violation; the penalty, if it is soft
 
 
-def rows_of(layout: Layout, choices: Choices, factors: Sequence[Factor]) -> Rows:
+def rows_of(layout: Layout, choices: Choices, factors: Sequence[Factor]) -> SideRows:
     """An all-different has a row for each label."""
     entries = [np.empty((3, 0), np.int64)]
     numbers: list[tuple[float, float, int, float]] = []
@@ -48,4 +48,6 @@ def rows_of(layout: Layout, choices: Choices, factors: Sequence[Factor]) -> Rows
     is_hard = penalty == np.inf
     is_once = is_hard & (high == 1) & (np.bincount(row, terms != 1, len(low)) == 0)
     power, price = np.where(is_hard, 1, power).astype(np.int64), np.where(is_hard, 1.0, penalty)
-    return Rows(start, row.copy(), terms.astype(float), low, high, power, is_hard, is_once, price)
+    return SideRows(
+        start, row.copy(), terms.astype(float), low, high, power, is_hard, is_once, price
+    )

@@ -20,7 +20,7 @@ _MOST_ROUNDS = 3
 _MOST_TERMS = 1 << 25
 
 
-class _Sums(NamedTuple):
+class _FlatSums(NamedTuple):
     """End to end. Sum r has `arity[r]` of the slots from start[r], and its terms in their order."""
 
     start: Ints
@@ -50,7 +50,7 @@ def lowest_terms(sums: list[Sum], label_start: Ints, is_live: Flags) -> list[Sum
     return sums
 
 
-def _end_to_end(sums: list[Sum], label_start: Ints, is_live: Flags) -> _Sums:
+def _end_to_end(sums: list[Sum], label_start: Ints, is_live: Flags) -> _FlatSums:
     nodes, terms = np.concatenate([s.nodes for s in sums]), np.concatenate([s.terms for s in sums])
     start, own_start = (
         starts_of([len(s.nodes) for s in sums]),
@@ -59,7 +59,7 @@ def _end_to_end(sums: list[Sum], label_start: Ints, is_live: Flags) -> _Sums:
     order = np.argsort(np.arange(len(sums)).repeat(np.diff(start)) * len(label_start) + nodes)
     numbers = np.array([(s.at_least, s.at_most, s.penalty, s.power) for s in sums], float)
     arity, n_terms, reach, lean = np.zeros((4, len(sums)), np.int64)
-    flat = _Sums(
+    flat = _FlatSums(
         *(start, arity, nodes[order], own_start[start], n_terms, np.empty_like(terms)),
         *(numbers[:, :2].copy(), numbers[:, 2].copy(), numbers[:, 3].astype(np.int64), reach, lean),
     )
@@ -67,7 +67,7 @@ def _end_to_end(sums: list[Sum], label_start: Ints, is_live: Flags) -> _Sums:
     return flat
 
 
-def _merged(flat: _Sums, counts: Ints) -> tuple[list[Sum], bool]:
+def _merged(flat: _FlatSums, counts: Ints) -> tuple[list[Sum], bool]:
     """Hard sums of the same terms become one. So do two soft ones with a limit each and the same
     penalty. Also says whether any did."""
     found: dict[tuple[bytes, bytes, float, int], list[list[float]]] = {}
@@ -108,7 +108,7 @@ def _gcd(a: int, b: int) -> int:
 
 
 @inline
-def _shift(flat: _Sums, r: int, given: Ints, origin: Ints, starts: Ints, is_live: Flags) -> int:
+def _shift(flat: _FlatSums, r: int, given: Ints, origin: Ints, starts: Ints, is_live: Flags) -> int:
     """Copy the terms of the nodes that matter, from their least. Returns the common divisor."""
     at, divisor, first = flat.term_start[r], 0, flat.start[r]
     for slot in range(first, flat.start[r + 1]):
@@ -143,7 +143,7 @@ def _shift(flat: _Sums, r: int, given: Ints, origin: Ints, starts: Ints, is_live
 
 
 @kernel
-def _reduce(flat: _Sums, given: Ints, origin: Ints, starts: Ints, is_live: Flags) -> None:
+def _reduce(flat: _FlatSums, given: Ints, origin: Ints, starts: Ints, is_live: Flags) -> None:
     for r in range(len(flat.arity)):
         divisor = _shift(flat, r, given, origin, starts, is_live)
         reach, is_hard = flat.reach[r], flat.penalty[r] == np.inf
