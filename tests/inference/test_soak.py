@@ -11,8 +11,10 @@ from support.sum_soak import OUTCOMES
 import maxsum as ms
 from maxsum.core import precision
 from maxsum.core.layout import factor_peaks
+from maxsum.core.problem import packed
 from maxsum.inference.relaxation import dual
 from maxsum.inference.runtime import incumbent, run
+from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.search import hbfs
 from maxsum.inference.sums import mean_field, mini_buckets
 
@@ -41,7 +43,7 @@ def test_a_slice_of_the_soak_finds_nothing_and_reaches_everything():
 
 FAULTS = {
     "a tolerance that penalties widen": (precision, "ORDINARY_STEPS", np.inf),
-    "large whole scores trusted": (incumbent.Incumbent, "_is_within_rule", lambda *given: True),
+    "any proof trusted": (incumbent.Incumbent, "is_optimal", lambda own, _: own.is_proved),
     "branches forgotten": (hbfs.HybridBestFirst, "_bound", lambda self: -np.inf),
     "a false dead end": (dual, "propagate", lambda layout, network: False),
     "too much entropy": (mean_field, "entropies", lambda shares, starts: np.ones(len(starts))),
@@ -58,7 +60,7 @@ FAULTS = {
     ("fault", "message"),
     [
         ("a tolerance that penalties widen", "false optimal"),
-        ("large whole scores trusted", "false optimal"),
+        ("any proof trusted", "false optimal"),
         ("branches forgotten", "false optimal"),
         ("a false dead end", "false infeasible"),
         ("too low an energy", "bound below the optimum"),
@@ -69,6 +71,15 @@ FAULTS = {
 def test_the_soak_catches_a_planted_fault(monkeypatch, fault, message):
     monkeypatch.setattr(*FAULTS[fault])
     assert any(message in failure for seed in range(2000) for failure in soak.soak([seed])[0])
+
+
+def test_a_relative_tolerance_proves_nothing_of_large_whole_scores():
+    problem = ms.Problem(ms.Graph.chain(2), [[0, 0], [0, -1]], -(2.0**48) * np.eye(2))
+    own = run.Run(packed(problem).layout, Budget(None, None))
+    own.offer_labels(np.array([1, 1]))
+    own.offer_searched_bound(own.value + 1)
+    assert own.is_proved
+    assert own.result(packed(problem)).status == "feasible"
 
 
 def test_dual_is_watched_by_the_rule_for_whole_scores():

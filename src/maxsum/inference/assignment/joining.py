@@ -21,7 +21,7 @@ from maxsum.inference.runtime.turns import Turns
 _LEAD = 2e4
 # With no edges a relaxation is usually close, so the others do this much first, and this much more
 # for each factor.
-_WAIT, _WAIT_PER_FACTOR = 2e7, 1e5
+_WAIT, _WAIT_PER_FACTOR = 1.2e8, 6e5
 _SAMPLED_FACTORS = 32
 
 
@@ -43,7 +43,7 @@ def join_local_search(run: Run, factors: Sequence[Factor], turns: Turns) -> bool
         ).steps()
 
     if not has_edges and counted_resources(layout, choices, factors[:_SAMPLED_FACTORS])[1]:
-        turns.add(later(), 0.5, wait=_WAIT + _WAIT_PER_FACTOR * len(factors))
+        turns.add(later(), 3.0, wait=_WAIT + _WAIT_PER_FACTOR * len(factors))
         return True
     resources, others = counted_resources(layout, choices, factors)
     resources = with_conflicts(layout, choices, resources)
@@ -51,7 +51,7 @@ def join_local_search(run: Run, factors: Sequence[Factor], turns: Turns) -> bool
         return False
     lead = 0.0 if others else 3 * work + _LEAD * len(choices.node)
     steps = ResourceSearch(run, choices, resources, others).steps()
-    turns.add(steps, 2.0 if has_edges or not others else 0.5, wait=-lead)
+    turns.add(steps, 4.0 if others and has_edges else 3.0 if others else 2.0, wait=-lead)
     return True
 
 
