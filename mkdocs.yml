@@ -39,6 +39,7 @@ nav:
   - Coming from another library: porting.md
   - Tasks:
       - Tables: tables.md
+      - Choosing among candidates: candidates.md
       - Your own classifier: node-models.md
       - Sequences: sequences.md
       - Tagging from files: tagging.md
@@ -74,6 +75,7 @@ nav:
       - The classifier: reference/classifier.md
       - The multi-label classifier: reference/multilabel.md
       - The sequence classifier: reference/sequence.md
+      - The candidate classifier: reference/candidates.md
       - The tagger: reference/tagger.md
       - Images: reference/images.md
       - Errors and warnings: reference/errors.md
@@ -89,6 +91,7 @@ nav:
       - Probabilities: benchmarks/probabilities.md
       - Calibration: benchmarks/calibration.md
       - Tables and node models: benchmarks/tables.md
+      - Candidates: benchmarks/candidates.md
       - Hierarchies: benchmarks/hierarchies.md
       - Images: benchmarks/images.md
       - Puzzles: benchmarks/puzzles.md

@@ -76,6 +76,30 @@ def tracking(data):
         print(f"  calibration error {calibration_error(model.predict_proba(new)[:, 1], truth):.3f}")
 
 
+def draw_tracks(data, path):
+    """Of the middle of the second film, by a model of the first."""
+    from matplotlib import collections, pyplot
+
+    X, (new, truth, _) = film(data, 1), film(data, 2)
+    is_link = ms.CandidateClassifier(capacity=2).fit(*X[:2]).predict(new) == 1
+    cells, links = np.load(data / "learning/candidates/epidermis2.npz"), new[is_link]
+    ends, is_right = cells["xy"][links[KEYS].to_numpy()], truth[is_link] == 1
+    figure, axes = pyplot.subplots(figsize=(7, 4.2), layout="constrained")
+    lines = collections.LineCollection(ends[is_right], array=cells["frame"][links.node][is_right])
+    figure.colorbar(axes.add_collection(lines), label="frame", ticks=range(0, 20, 4))
+    axes.add_collection(
+        collections.LineCollection(ends[~is_right], color="red", label="wrong link")
+    )
+    mothers = ends[links.duplicated("candidate"), 1]
+    axes.plot(*mothers.T, "ko", markersize=3, label="division")
+    (left, low), (right, high) = np.quantile(cells["xy"], [[0.25, 0.33], [0.75, 0.67]], axis=0)[
+        :, [0, 1], [0, 1]
+    ]
+    axes.set(xlim=(left, right), ylim=(low, high), xticks=[], yticks=[], aspect="equal")
+    axes.legend(loc="upper right")
+    figure.savefig(path, dpi=100)
+
+
 def calibration_error(probabilities, truth):
     bins = (15 * probabilities).astype(int).clip(max=14)
     return np.abs(np.bincount(bins, probabilities - truth)).sum() / len(truth)
@@ -164,7 +188,13 @@ def heads(data):
 
 
 if __name__ == "__main__":
-    given = common.arguments(__doc__, only="tracking, linkage or heads; by default all")
+    given = common.arguments(
+        __doc__,
+        only="tracking, linkage or heads; by default all",
+        plot="a file for a picture of the tracks, in place of the figures",
+    )
+    if given.plot:
+        draw_tracks(given.data, given.plot)
     for job in tracking, linkage, heads:
-        if given.only in (None, job.__name__):
+        if given.only in (None, job.__name__) and not given.plot:
             job(given.data)

@@ -38,7 +38,7 @@ from maxsum.learning.training import Job, learn
 _ENOUGH_CHOICES = 500
 
 
-class _Tables(NamedTuple):
+class _WithPairs(NamedTuple):
     X: Any
     pairs: Any = None
 
@@ -98,11 +98,11 @@ class CandidateClassifier(TableEstimator):
             pairs: As the class describes. Every later call must then get those of its own table.
             sample_weight: A number for each row. A node counts as much as its rows on average.
         """
-        return super().fit(_Tables(X, pairs), y, sample_weight=sample_weight)
+        return super().fit(_WithPairs(X, pairs), y, sample_weight=sample_weight)
 
     def predict(self, X: Any, *, pairs: Any = None) -> Ints:
         """1 for each row of `X` that the best choice takes, given `pairs`, and 0 for the others."""
-        query, found = self._asked(_Tables(X, pairs))
+        query, found = self._asked(_WithPairs(X, pairs))
         try:
             labels = query.labels(self.weights_)
         except NoLabellingError as error:
@@ -116,7 +116,7 @@ class CandidateClassifier(TableEstimator):
     def predict_proba(self, X: Any, *, pairs: Any = None) -> Floats:
         """The calibrated probabilities of 0 and 1 for each row of `X`, given all the others and
         `pairs`. What a node's rows leave is its probability of taking none."""
-        query, found = self._asked(_Tables(X, pairs))
+        query, found = self._asked(_WithPairs(X, pairs))
         nodes = node_marginals(query, self.weights_, self.temperature_)[0]
         query.warn_if_estimated(stacklevel=3)
         chosen = nodes[found.node, found.label][np.argsort(found.rows)].clip(0, 1)
@@ -142,7 +142,7 @@ class CandidateClassifier(TableEstimator):
 
     def calibrate(self, X: Any, Y: Any, *, pairs: Any = None) -> Self:
         """Fit the temperature anew, to a table `X` with `pairs` and choices `Y` that is new."""
-        return super().calibrate(_Tables(X, pairs), Y)
+        return super().calibrate(_WithPairs(X, pairs), Y)
 
     @property
     def classes_(self) -> Ints:
@@ -246,7 +246,7 @@ class CandidateClassifier(TableEstimator):
         return CandidateSamples(table, scored, reading.capacity, reading.is_optional)
 
     def _found(self, given: Any) -> tuple[CandidateRows, CandidateSamples]:
-        X, pairs = given if isinstance(given, _Tables) else _Tables(given)
+        X, pairs = given if isinstance(given, _WithPairs) else _WithPairs(given)
         (columns, table), schema = self._table(X), self._reading.rows.schema
         scores = np.zeros(len(matrix := schema.matrix(columns)))
         if self._scorer is not None:
