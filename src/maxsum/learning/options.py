@@ -109,7 +109,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     values["pairwise"] = _layout(given["pairwise"])
     if isinstance(given["forbidden"], str):
         values["forbidden"] = scheme_named(given["forbidden"], "forbidden")
-    settings = _filled(LearnerSettings, values)
+    settings = _filled(LearnerSettings, values | {"is_assignment": False})
     learner = resolve_name(LEARNERS[settings.name]).variant(settings)
     if given["class_weight"] == "f1":
         values |= {"class_weight": None, "metric": "f1"}

@@ -4,11 +4,13 @@ from functools import cached_property
 
 import numpy as np
 
-from maxsum.core.arrays import Floats
+from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.errors import InputError, NoLabellingError, in_sample, located
+from maxsum.core.factors.assignment import Distinct
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.summing import Summing
 from maxsum.inference.sums.run import Aim
+from maxsum.learning.decoding.assignments import assignment_marginals
 from maxsum.learning.decoding.elimination import SampleShape, affordable_plan
 from maxsum.learning.decoding.marginals import marginals
 from maxsum.learning.decoding.query import Query
@@ -23,6 +25,8 @@ _FEWEST_SWEEPS, _MOST_WORK = 20, 4e8
 _WORK_PER_LABEL = 20
 # For a sample however small, and for one whose constraints must first be made into tables.
 _LEAST_WORK, _LEAST_UNDER_CONSTRAINTS, _WORK_PER_FACTOR_NODE = 1e7, 1e8, 1e5
+# Propagation is too sure of a smaller assignment, which is also quick to sum exactly.
+_FEWEST_PROPAGATED = 11
 
 
 class RoughMarginals:
@@ -35,8 +39,11 @@ class RoughMarginals:
         query, batch = self._query, self._query.batch
         if self._are_narrow:
             return node_marginals(query, w, temperature)[0]
-        is_easy = query.free_forests()
+        is_easy = self._are_easy
         rows = marginals(batch, w, temperature, query.n_threads, np.flatnonzero(is_easy))
+        for factor, samples in self._assignments:
+            nodes = batch.node_start[samples, None] + factor.nodes
+            rows[nodes] = assignment_marginals(rows[nodes], factor.is_limited)
         for i in np.flatnonzero(~is_easy).tolist():
             rows[batch.node_start[i] : batch.node_start[i + 1]] = self._summed(i, w, temperature)
         return query.by_class(rows, np.add)
@@ -44,8 +51,28 @@ class RoughMarginals:
     @property
     def sampling_work(self) -> float:
         """The most that one call spends on samples that it cannot sum exactly."""
-        hard = [] if self._are_narrow else np.flatnonzero(~self._query.free_forests()).tolist()
+        hard = [] if self._are_narrow else np.flatnonzero(~self._are_easy).tolist()
         return sum(map(self._work_for, hard))
+
+    @cached_property
+    def _assignments(self) -> list[tuple[Distinct, Ints]]:
+        """Each large, hard `AllDifferent` that is all that ties some samples' nodes, with those."""
+        constraints, found = self._query.constraints, []
+        is_bare = np.diff(self._query.batch.edge_start) == 0
+        for number, own in enumerate(constraints.sets):
+            factor = own[0].factor if len(own) == 1 else None
+            if not isinstance(factor, Distinct) or factor.penalty < np.inf:
+                continue
+            if len(factor.nodes) >= _FEWEST_PROPAGATED:
+                found.append((factor, np.flatnonzero(is_bare & (constraints.set_of == number))))
+        return [(factor, samples) for factor, samples in found if len(samples)]
+
+    @cached_property
+    def _are_easy(self) -> Flags:
+        is_easy = self._query.free_forests()
+        for _, samples in self._assignments:
+            is_easy[samples] = True
+        return is_easy
 
     def _work_for(self, i: int) -> float:
         graph, k = self._query.graphs[i], self._query.batch.k

@@ -45,6 +45,7 @@ class LearnerSettings:
     work_limit: float | None
     n_threads: int
     random_state: Seed
+    is_assignment: bool = False  # not an option: see `Choice`
 
 
 class PartialFitState(NamedTuple):

@@ -27,6 +27,7 @@ from maxsum.learning.optim.adagrad import (
     Lasso,
     average,
     iterate_mass,
+    set_rates,
     set_schedule,
     sparse_average,
 )
@@ -64,6 +65,12 @@ _STEPS_ON_NODE_MODEL = 1600
 # A class's hidden states learn as one at first, and are then split by noise of this many first
 # steps. Split at the start, the first state to learn what the class has in common takes it all.
 _SPREAD, _FEWEST_EPOCHS_BEFORE_SPLIT = 0.1, 3
+# With no margin, nothing tells how large the weights must become. So the rates grow with them, to
+# this multiple of their size.
+_RATE_PER_SIZE = 3.0
+# Growing rates keep the objective from falling, so they stop after so many steps, and the fit lasts
+# at least so many times as long.
+_GROWING_STEPS, _SETTLING = 600, 4
 
 
 def _block(n_samples: int) -> int:
@@ -129,6 +136,7 @@ class Margin(Learner):
             settings.n_threads,
             self._lasso,
             _default_sweeps(summary) if given is None else 1,
+            settings.is_assignment,
         )
         self._shards = setup.shards.convert(MarginPass, self._constraints, passes, setup.store)
         self._adagrad, self._rngs = start, own_generators(make_rng(settings.random_state), n_shards)
@@ -136,6 +144,7 @@ class Margin(Learner):
         rates = self._preconditioner.rates * (_WARM_RATE if setup.is_warm else 1)
         rates *= _WARM_RATE if setup.follows_trial else 1
         rates *= math.sqrt(1 - self._momentum.share)
+        self._first_rates, self._growing_epochs = rates, 0
         self._penalties = Rprop(setup.penalties, setup.earlier and setup.earlier.penalties)
         # The default penalty falls as more examples are seen.
         share_seen = (setup.earlier.n_seen if setup.earlier else 0.0) / setup.n_seen
@@ -155,6 +164,9 @@ class Margin(Learner):
             fewest = max(fewest, _STEPS_ON_NODE_MODEL * self._block // n)
         fewest = _FEWEST_AFTER_TRIAL if setup.follows_trial else fewest
         self._fewest_epochs = max(fewest, _FEWEST_EPOCHS_WITH_L1 if settings.l1 else 0)
+        if settings.is_assignment:
+            self._growing_epochs = max(_GROWING_STEPS * self._block // n, 2)
+            self._fewest_epochs = max(self._fewest_epochs, _SETTLING * self._growing_epochs)
         self.default_epochs = (400 if has_gap else 40) * self._fewest_epochs
         wait = max(self._fewest_epochs // 3, _FEWEST_EPOCHS_BEFORE_SPLIT)
         self._split_at = {"never": -1, "now": 0, "later": wait}[setup.split]
@@ -198,6 +210,8 @@ class Margin(Learner):
         while True:
             if len(objectives) == self._split_at:
                 self._split_states()
+            if len(objectives) < self._growing_epochs:
+                self._grow_rates(self._first_rates)
             temperature = self._temperature()
             parts = self._shards.each(
                 MarginPass.epoch,
@@ -236,6 +250,11 @@ class Margin(Learner):
         w = average(self._adagrad)
         loss = sum(self._shards.each(MarginPass.loss, w, temperature)) / self._summary.n_samples
         return loss + float(self._preconditioner.penalty_per_weight() @ w**2) / 2
+
+    def _grow_rates(self, first: Floats) -> None:
+        steps = first.repeat(np.diff(self._preconditioner.frame.group_start))
+        size = math.sqrt(np.mean(np.square(average(self._adagrad) / steps)))
+        set_rates(self._adagrad, first * max(_RATE_PER_SIZE * size, 1.0))
 
     def _split_states(self) -> None:
         steps = self._preconditioner.rates.repeat(np.diff(self._preconditioner.frame.group_start))

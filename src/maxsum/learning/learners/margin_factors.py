@@ -36,6 +36,7 @@ class FactorTargets(NamedTuple):
     slopes: Floats  # (samples, penalties) of the loss
     longest: Floats  # (samples,) step, in units of the temperature
     damping: float  # of a row's step where there are edges; scores that stand still need some
+    rounds: int  # the most at one visit, over the factors of a sample that has several
     mass: Floats  # (n,) scratch: the sum of each node's marginals; like the rest, for one thread
     forward: Floats
     backward: Floats
@@ -58,6 +59,7 @@ def new_factor_targets(examples: Examples, is_partial: Flags, store: Store) -> F
         slopes=np.zeros((len(paid), paid.shape[1] - 1)),
         longest=np.where(np.diff(batch.edge_start) > 0, LONGEST_STEP_WITH_EDGES, np.inf),
         damping=1.0,
+        rounds=2,
         mass=np.empty(np.diff(batch.node_start).max()),
         forward=forward,
         backward=backward,
@@ -129,8 +131,8 @@ def rebalance(
     for v in range(len(unary) // chains.slot.shape[1]):
         factors.mass[v] = 1.0
     n_factors = last - first + chains.set_start[own + 1] - chains.set_start[own]
-    for left in range(1 if n_factors > 1 else 0, -1, -1):
-        bound = 0.0
+    for left in range(factors.rounds - 1 if n_factors > 1 else 0, -1, -1):
+        bound, has_moved = 0.0, n_factors > last - first
         for row in range(first, last):
             learned, old = rows.learned[row], phi[row - first]
             most = rows.scale[row] * (
@@ -146,6 +148,7 @@ def rebalance(
             step *= factors.damping if longest < np.inf else 1.0
             if step:
                 _move_row(factors, row, step, temperature, mu, unary)
+                has_moved = True
             phi[row - first] = max(old + step * temperature, 0.0)
             bound += phi[row - first] * rows.limit[row]
             if learned != FIXED and not left and excess > _SETTLED:
@@ -159,6 +162,8 @@ def rebalance(
             bound += peak
             if learned != FIXED and not left:
                 factors.slopes[i, learned] += sign * score
+        if not has_moved and not len(factors.penalties):  # whose slopes the last round adds
+            break
     return bound
 
 

@@ -49,6 +49,9 @@ from maxsum.learning.optim.supermodular import make_supermodular
 _DIFFERENTIATE, _GATHER, _STEP = 1, 2, 4
 # Handing an example to a thread pays only if it takes this much work.
 _LEAST_THREADED_WORK = 1e5
+# In an assignment, raising one label's multiplier pushes its nodes onto other labels, so the
+# multipliers need many rounds to catch up with the weights.
+_ROUNDS_IN_ASSIGNMENT = 16
 
 
 class PassSettings(NamedTuple):
@@ -59,6 +62,7 @@ class PassSettings(NamedTuple):
     n_threads: int
     lasso: Lasso = Lasso()
     sweeps: int = 1
+    is_assignment: bool = False
 
 
 class Epoch(NamedTuple):
@@ -92,17 +96,22 @@ class MarginPass:
         targets, idle = new_targets(examples, store), new_adagrad(np.empty(0), 0)
         if settings.is_per_node:
             targets = targets._replace(dilution=chains_per_node(batch), sweeps=settings.sweeps)
+        if settings.is_assignment:
+            targets = targets._replace(costs=store.zeros(len(targets.costs)))
         plane = np.zeros((batch.group_start[-1] + 1) * settings.has_plane)
         self._plan = _EpochInputs(
             batch, targets, examples.gradient, idle, settings.lasso, constraints, plane, block, 0.0
         )
         is_large = work_per_sample(batch) > _LEAST_THREADED_WORK
         self._n_threads = min(settings.n_threads, block) if is_large else 1
-        self._factors = factors = (
+        factors = (
             new_factor_targets(examples, targets.is_partial, store)
             if examples.constraints
             else None
         )
+        if factors and settings.is_assignment:
+            factors = factors._replace(rounds=_ROUNDS_IN_ASSIGNMENT)
+        self._factors = factors
         self._workspaces = [
             (
                 new_workspace(examples),

@@ -64,6 +64,10 @@ def set_schedule(adagrad: AdaGrad, rates: Floats, penalties: Floats, kept_share:
     groups[:, _PENALTY] = np.where(is_new, penalties, kept_share * groups[:, _PENALTY])
 
 
+def set_rates(adagrad: AdaGrad, rates: Floats) -> None:
+    adagrad.groups[:, _RATE] = rates
+
+
 @inline
 def iterate_mass(adagrad: AdaGrad) -> float:
     return adagrad.time[0] ** RECENCY

@@ -26,6 +26,7 @@ class Choice(NamedTuple):
     hops: int = 0  # of the neighbours' mean features
     coupling: float | None = None  # the span of the table of `NodeWise`; `None` in joint training
     follows_trial: bool = False  # whether joint training starts from the weights of a trial
+    is_assignment: bool = False  # whether the loss has no margin; see `margins.are_assignments`
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> "Choice":
@@ -42,7 +43,8 @@ class Choice(NamedTuple):
         unary, pairwise = map(float, factors)
         is_per_chain = bool(stored.get("is_per_chain", True))
         later = is_per_chain, at_edges, hops, coupling, bool(stored.get("follows_trial"))
-        return cls(form, unary, pairwise, index(background), shift, temperature, *later)
+        found = cls(form, unary, pairwise, index(background), shift, temperature, *later)
+        return found._replace(is_assignment=bool(stored.get("is_assignment")))
 
     def under(self, settings: LearnerSettings) -> "Choice":
         """With the penalties that the user gave in place of the chosen ones."""
@@ -50,4 +52,5 @@ class Choice(NamedTuple):
         return self._replace(**{name: x for name, x in given.items() if x is not None})
 
     def into(self, settings: LearnerSettings) -> LearnerSettings:
-        return replace(settings, **{name: getattr(self, name) for name in PENALTIES})
+        names = *PENALTIES, "is_assignment"
+        return replace(settings, **{name: getattr(self, name) for name in names})

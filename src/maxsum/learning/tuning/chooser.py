@@ -23,6 +23,7 @@ from maxsum.learning.tuning.folds import FEWEST_LABELS, TOO_LITTLE
 from maxsum.learning.tuning.held_out import Chosen, are_long, search, search_multilabel
 from maxsum.learning.tuning.judging import true_classes
 from maxsum.learning.tuning.lone_graph import compare
+from maxsum.learning.tuning.margins import are_assignments
 from maxsum.learning.tuning.regularity import edge_steps, is_regular
 from maxsum.learning.tuning.trials import TrialSetup
 
@@ -41,6 +42,8 @@ _PLENTY_PER_LABEL, _PLENTY_PER_FEATURE, _PLENTY = 128, 4, 10_000
 _PLENTY_PER_WEIGHT, _LEAST_FACTOR = 4, 0.3
 # On the tables of a multi-label graph that is kept whole, most of which have nothing to learn.
 _UNPRUNED_FACTOR = 30.0
+# An assignment depends on small differences between scores, so the scores must spread far wider.
+_ASSIGNMENT_FACTOR = 0.03
 
 
 class _Counts(NamedTuple):
@@ -88,6 +91,10 @@ def choose(
         choice = _loosened(earlier, choice, options)
     if "margins" not in skipped and not choice.margin_shift:
         choice = _with_margins(choice, form, classes, counts.labels, options.metric)
+    may_be = earlier.is_assignment if earlier else "margins" not in skipped
+    may_be &= settings.smoothing is None and not (choice.margin_shift or setup.has_states)
+    may_be &= not isinstance(form, MultiLabel)
+    choice = choice._replace(is_assignment=may_be and all(shards.each(are_assignments)))
     if "penalties" in skipped:
         return Chosen(choice.under(settings))
     is_open = None in (settings.unary_penalty, settings.pairwise_penalty)
@@ -96,6 +103,8 @@ def choose(
         choice = choice._replace(pairwise_penalty=factor).under(settings)
         return shards.one(0, search_multilabel, choice, setup) if is_open else Chosen(choice)
     factor, is_scarce = _unary_factor(counts, form.n_node_groups, form.k)
+    if choice.is_assignment:
+        factor, is_scarce = factor * _ASSIGNMENT_FACTOR, is_scarce or factor > _LEAST_FACTOR
     choice = choice._replace(unary_penalty=factor).under(settings)
     if not is_open:
         return Chosen(choice)

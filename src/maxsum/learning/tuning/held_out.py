@@ -35,6 +35,8 @@ _FEWEST_LABELS = 100
 # Sequences of so many nodes are long. A trial learns from only so many, or so many pieces.
 _LONG, _LONG_SEEN = 200, 70
 _STEPS_ON_LONG = {"unary_penalty": 6.0}
+# The best penalty for assignments is anywhere from the formula's to a thousandth of it.
+_STEPS_ON_ASSIGNMENTS = {"unary_penalty": 8.0}
 
 
 class SearchInterrupted(KeyboardInterrupt):
@@ -59,6 +61,7 @@ def search(examples: Examples, best: Choice, setup: TrialSetup) -> Chosen:
         # From the formula's penalty, a walk would stop where it is still too low to matter.
         factor, steps = _run_length(true_classes(examples, setup.of_states)), _STEPS_ON_LONG
         best = best._replace(unary_penalty=factor * best.unary_penalty)
+    steps = _STEPS_ON_ASSIGNMENTS if best.is_assignment else steps
     try:
         for name, step in steps.items():
             if getattr(setup.settings, name) is None:
