@@ -9,9 +9,9 @@ import numpy as np
 
 from maxsum.core.arrays import Flags, Floats
 
-# 1 gives the Bethe permanent, and 1/2 is exact for a lone exchange but doubts longer cycles too much.
-_COUNTING_NUMBER = 0.8
-# Cold messages settle slowly, so they start from warmer ones: this many halvings of the temperature.
+# 1 gives the Bethe permanent. 1/2 is exact for a lone exchange, but doubts longer cycles too much.
+_COUNTING_NUMBER = 0.85
+# Cold messages settle slowly, so they start warm, and the temperature is halved so many times.
 _HALVINGS, _ROUNDS = 5, 12
 _TINY = 1e-280
 

@@ -26,7 +26,7 @@ _WORK_PER_LABEL = 20
 # For a sample however small, and for one whose constraints must first be made into tables.
 _LEAST_WORK, _LEAST_UNDER_CONSTRAINTS, _WORK_PER_FACTOR_NODE = 1e7, 1e8, 1e5
 # Propagation is too sure of a smaller assignment, which is also quick to sum exactly.
-_FEWEST_PROPAGATED = 11
+_FEWEST_PROPAGATED = 8
 
 
 class RoughMarginals:

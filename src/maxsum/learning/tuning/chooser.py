@@ -43,7 +43,7 @@ _PLENTY_PER_WEIGHT, _LEAST_FACTOR = 4, 0.3
 # On the tables of a multi-label graph that is kept whole, most of which have nothing to learn.
 _UNPRUNED_FACTOR = 30.0
 # An assignment depends on small differences between scores, so the scores must spread far wider.
-_ASSIGNMENT_FACTOR = 0.03
+_ASSIGNMENT_FACTOR = 0.02
 
 
 class _Counts(NamedTuple):
@@ -91,10 +91,10 @@ def choose(
         choice = _loosened(earlier, choice, options)
     if "margins" not in skipped and not choice.margin_shift:
         choice = _with_margins(choice, form, classes, counts.labels, options.metric)
-    may_be = earlier.is_assignment if earlier else "margins" not in skipped
-    may_be &= settings.smoothing is None and not (choice.margin_shift or setup.has_states)
-    may_be &= not isinstance(form, MultiLabel)
-    choice = choice._replace(is_assignment=may_be and all(shards.each(are_assignments)))
+    may_drop = earlier.is_assignment if earlier else "margins" not in skipped
+    may_drop &= settings.smoothing is None and not (choice.margin_shift or setup.has_states)
+    may_drop = may_drop and _needs_no_margin(form, counts)
+    choice = choice._replace(is_assignment=may_drop and all(shards.each(are_assignments)))
     if "penalties" in skipped:
         return Chosen(choice.under(settings))
     is_open = None in (settings.unary_penalty, settings.pairwise_penalty)
@@ -142,6 +142,12 @@ def _may_hop(form: Factored) -> bool:
     """A window has its neighbours' words already, and a table for each node shares no input."""
     is_per_node = isinstance(form.encoder, Discrete) and form.encoder.n_nodes is not None
     return type(form) is Factored and not (is_per_node or isinstance(form.encoder, Window))
+
+
+def _needs_no_margin(form: Factored, counts: _Counts) -> bool:
+    """With few nodes for each weight, a margin guards against overfitting even in assignments."""
+    is_plenty = counts.labels.sum() >= _PLENTY_PER_WEIGHT * form.n_node_groups * form.k
+    return bool(is_plenty) and not isinstance(form, MultiLabel | Stacked)
 
 
 def _unary_factor(counts: _Counts, d: int, k: int) -> tuple[float, bool]:
