@@ -145,6 +145,7 @@ def matching(n_samples, noise):
     fitted(plain, *train)
     late = plain.set_params(constraints=model.constraints).score(*test)
     print(f"{name}: {late:.2%} at prediction only; {to_predict / 0.5:.1f} ms a prediction")
+    print(f"{name}: the true weights get {accuracy(w, *test):.2%}")
     report(name, f"{ours:.2%}", f"{peer:.2%}, from {epochs} epochs", ours >= peer)
     ratio = seconds / peer_seconds
     report(f"{name}, time", f"{seconds:.3f} s, {ratio:.2f}x", "0.5x", ratio <= 0.5)

@@ -103,8 +103,8 @@ def choose(
         choice = choice._replace(pairwise_penalty=factor).under(settings)
         return shards.one(0, search_multilabel, choice, setup) if is_open else Chosen(choice)
     factor, is_scarce = _unary_factor(counts, form.n_node_groups, form.k)
-    if choice.is_assignment:
-        factor, is_scarce = factor * _ASSIGNMENT_FACTOR, is_scarce or factor > _LEAST_FACTOR
+    if choice.is_assignment:  # which has data enough, and whose accuracy is flat in the penalty
+        factor, is_scarce = factor * _ASSIGNMENT_FACTOR, False
     choice = choice._replace(unary_penalty=factor).under(settings)
     if not is_open:
         return Chosen(choice)

@@ -35,9 +35,6 @@ _FEWEST_LABELS = 100
 # Sequences of so many nodes are long. A trial learns from only so many, or so many pieces.
 _LONG, _LONG_SEEN = 200, 70
 _STEPS_ON_LONG = {"unary_penalty": 6.0}
-# Accuracy on assignments changes slowly with the penalty, and their trials are noisy. So steps are
-# long, and must gain more standard errors.
-_STEPS_ON_ASSIGNMENTS, _ERRORS_ON_ASSIGNMENTS = {"unary_penalty": 10.0}, 1.5
 
 
 class SearchInterrupted(KeyboardInterrupt):
@@ -62,7 +59,6 @@ def search(examples: Examples, best: Choice, setup: TrialSetup) -> Chosen:
         # From the formula's penalty, a walk would stop where it is still too low to matter.
         factor, steps = _run_length(true_classes(examples, setup.of_states)), _STEPS_ON_LONG
         best = best._replace(unary_penalty=factor * best.unary_penalty)
-    steps = _STEPS_ON_ASSIGNMENTS if best.is_assignment else steps
     try:
         for name, step in steps.items():
             if getattr(setup.settings, name) is None:
@@ -135,15 +131,14 @@ class _Folds:
         self.trials: dict[Choice, list[Trial]] = {}  # of the choices that have not lost
 
     def prefers(self, new: Choice, old: Choice) -> bool:
-        """Whether `new` gains more than half a standard error, or clearly on assignments."""
+        """Whether `new` gains more than half a standard error."""
         for choice in old, new:
             if choice not in self._tallies:
                 self._tallies[choice] = self._tally(choice)
         hits, sizes = self._tallies[old]
         more_hits, more_sizes = self._tallies[new] - self._tallies[old]
         # To first order, this is what each held-out item adds to the ratio of the totals.
-        changes = more_hits - more_sizes * hits.sum() / (sizes.sum() or 1)
-        is_better = is_gain(changes, _ERRORS_ON_ASSIGNMENTS if new.is_assignment else 0.5)
+        is_better = is_gain(more_hits - more_sizes * hits.sum() / (sizes.sum() or 1))
         self.trials.pop(old if is_better else new, None)
         return is_better
 
