@@ -150,6 +150,8 @@ def _are_enough(folds: list[Fold], batch: Batch, truth: Ints, is_cut: bool) -> b
 
 def _fit(examples: Examples, setup: TrialSetup, how: Calibration) -> KeptEpoch:
     enough = min(2 * trial_epochs(examples), _MOST_EPOCHS) if how.learner.adapts else None
+    if setup.settings.is_assignment:  # with no margin, the scores of a short fit are too small
+        enough = _MOST_EPOCHS
     limits = [epochs for epochs in (enough, how.max_epochs) if epochs]
     if setup.hops:  # whose groups must stay side by side
         return run_trial(examples, setup, how.learner, min(limits, default=None))
