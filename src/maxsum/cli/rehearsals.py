@@ -30,6 +30,7 @@ def rehearsals() -> list[Callable[[], None]]:
         _tagging,
         _structure,
         _large_image,
+        _candidates,
         _neural,
         _files,
     )
@@ -141,6 +142,13 @@ def _large_image() -> None:
         costs = np.random.default_rng(0).random((320, 320, 3)).astype(dtype)
         ms.label_image(costs, work_limit=1e7)
         ms.label_image(costs[..., :2]).result.phi  # noqa: B018
+
+
+def _candidates() -> None:
+    rng, graph = np.random.default_rng(0), ms.Graph.grid(6, 6)
+    names = rng.random((36, 99)).argsort()[:, :70]
+    problem = ms.Problem(graph, rng.random((36, 70)), ms.Potts(1), label_names=names)
+    ms.verify(problem, ms.solve(problem, "expansion"))
 
 
 def _learning(pairwise: Any) -> None:

@@ -1,6 +1,7 @@
 """The lean form of a large problem whose edges all have one kind of distance penalty.
 
-It has no tables and no offsets, and keeps single-precision scores as they came.
+It has no tables and no offsets, and keeps single-precision scores as they came. Where nodes have
+their own lists of labels, the lean form is a `CandidateField`, and the functions here take either.
 """
 
 from typing import Any, NamedTuple
@@ -9,6 +10,12 @@ import numpy as np
 
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import EPSILON, Floats, Ints
+from maxsum.core.candidates import (
+    CandidateField,
+    candidate_layout,
+    evaluate_candidates,
+    survey_candidates,
+)
 from maxsum.core.distances import Penalty, unit_table
 from maxsum.core.errors import InputError
 from maxsum.core.kernels.jit import inline, kernel
@@ -31,13 +38,18 @@ class Field(NamedTuple):
     penalty: Penalty
 
 
+Lean = Field | CandidateField
+
+
 @inline
 def weight_of(field: Field, e: int) -> float:
     return field.weight[min(e, len(field.weight) - 1)]
 
 
-def as_layout(field: Field) -> Layout:
+def as_layout(field: Lean) -> Layout:
     """The general form, in which the edges share one table, and those of weight 0 another."""
+    if isinstance(field, CandidateField):
+        return candidate_layout(field)
     k, m = field.k, len(field.graph.ends) // 2
     if k > MOST_TABLED_LABELS:
         raise InputError(
@@ -63,8 +75,10 @@ def is_convex(field: Field) -> bool:
     return not field.weight.any() or bool((np.diff(field.penalty.profile, 2) >= 0).all())
 
 
-def survey(field: Field) -> tuple[Floats, ScoreStats]:
+def survey(field: Lean) -> tuple[Floats, ScoreStats]:
     """Each node's maximum, and what `normalise` would have found."""
+    if isinstance(field, CandidateField):
+        return survey_candidates(field)
     peaks = np.empty(len(field.graph.order))
     depth, forbids, is_whole = _survey(field.unary, field.k, peaks)
     weight, m = field.weight, len(field.graph.ends) // 2
@@ -75,8 +89,10 @@ def survey(field: Field) -> tuple[Floats, ScoreStats]:
     return peaks, ScoreStats(float(peaks.sum()), float(depth), rounding, forbids, is_whole)
 
 
-def evaluate(field: Field, labels: Ints, peaks: Floats | None = None) -> tuple[float, float, float]:
+def evaluate(field: Lean, labels: Ints, peaks: Floats | None = None) -> tuple[float, float, float]:
     """A labelling's score below the nodes' `peaks`, its score, and its entries' total size."""
+    if isinstance(field, CandidateField):
+        return evaluate_candidates(field, labels, peaks)
     sums = np.zeros((4, len(field.graph.ends) // _BLOCK + len(labels) // _BLOCK + 1))
     _evaluate(field, labels, np.empty(0) if peaks is None else peaks, sums)
     below, nodes, sizes, penalty = sums.sum(axis=1).tolist()

@@ -1,19 +1,19 @@
-"""What a file says about a problem besides its scores."""
+"""What is known of a problem besides its scores: its names, and what its file says."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from maxsum.core.errors import InputError
 from maxsum.core.factors.listing import Tables
-
-Names = tuple[str, ...]
+from maxsum.core.names import Names
 
 
 class Origin(NamedTuple):
     node_names: Names | None = None
-    label_names: tuple[Names | None, ...] | None = None
+    label_names: Sequence[Names | None] | None = None  # a file's tuples, or `LabelLists`
     higher: Tables | None = None  # set only in a pickle, which keeps the file's tables here
     has_costs: bool | None = None  # whether the file minimises; None without a file
     floor: float = -np.inf  # minus the file's bound: a total that is no higher is forbidden.

@@ -20,10 +20,11 @@ from maxsum.core.errors import InputError
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.restating import restated
 from maxsum.core.factors.stacks import Stacks
-from maxsum.core.fields import Field, as_layout
+from maxsum.core.fields import Field, Lean, as_layout
 from maxsum.core.graph import Graph
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.layout import Layout
+from maxsum.core.names import Naming
 from maxsum.core.origin import Origin
 from maxsum.core.system.caching import cached_property
 from maxsum.core.system.metering import paced
@@ -37,20 +38,32 @@ class PackedProblem:
     def __init__(
         self,
         graph: Graph,
-        scores: Field | Layout,
+        scores: Lean | Layout,
         origin: Origin = _NO_FILE,
         factors: Sequence[Factor] = (),
     ) -> None:
         self.graph, self.scores, self.origin, self.factors = graph, scores, origin, factors
         self.field = scores if isinstance(scores, Field) else None
+        self.lean = None if isinstance(scores, Layout) else scores
         if isinstance(scores, Layout):
             self.layout = scores
 
     @cached_property
     def layout(self) -> Layout:
         """A field gets its tables only if a method needs them."""
-        assert self.field is not None
-        return as_layout(self.field)
+        assert self.lean is not None
+        return as_layout(self.lean)
+
+    @property
+    def naming(self) -> Naming:
+        return Naming(self.origin.node_names, self.origin.label_names)
+
+    @property
+    def label_start(self) -> Ints:
+        """As in the layout, which a field need not build for this."""
+        if isinstance(self.scores, Field):
+            return np.arange(0, len(self.scores.unary) + 1, self.scores.k)
+        return self.scores.label_start
 
     @property
     def n_variables(self) -> int:
@@ -61,15 +74,15 @@ class PackedProblem:
     def n_labels(self) -> Ints:
         if self.field:
             return np.full(self.graph.n_nodes, self.field.k)
-        return np.diff(self.layout.label_start)
+        return np.diff(self.label_start)
 
     @property
     def common_count(self) -> int | None:
         """The number of labels, if every node has the same."""
         if self.field:
             return self.field.k
-        k = len(self.layout.unary) // max(self.graph.n_nodes, 1)
-        return k if _has_steps_of(self.layout.label_start, k) else None
+        k = len(self.scores.unary) // max(self.graph.n_nodes, 1)
+        return k if _has_steps_of(self.label_start, k) else None
 
     def with_unary(self, unary: Any) -> "PackedProblem":
         scores = self.scores._replace(unary=unary)
@@ -84,7 +97,8 @@ class PackedProblem:
 
     @cached_property
     def statements(self) -> tuple[Any, ...]:
-        return tuple(map(self.statement, range(len(self.factors))))
+        """Factors that are parts of one statement give it once."""
+        return tuple(dict.fromkeys(map(self.statement, range(len(self.factors)))))
 
     def statement(self, i: int) -> Any:
         """The same object at every call, so that users can look it up in `problem.factors`."""
@@ -111,19 +125,19 @@ class PackedProblem:
     def check_labels(self, nodes: Ints, labels: Ints) -> None:
         counts = self.n_labels[nodes]
         if (i := first_true((labels < 0) | (labels >= counts))) is not None:
-            raise InputError(f"node {nodes[i]} has labels 0 to {counts[i] - 1}, not {labels[i]}")
+            node = self.naming.node_name(int(nodes[i]))
+            raise InputError(f"node {node!r} has labels 0 to {counts[i] - 1}, not {labels[i]}")
 
     def per_node(self, flat: Floats) -> Any:
         if (k := self.common_count) is not None:
             return flat.reshape(self.graph.n_nodes, k)
-        return split_at(flat, self.layout.label_start)
+        return split_at(flat, self.label_start)
 
     def per_arc(self, flat: Floats) -> Any:
         """A flat φ as users see it: `phi[e][0]` at edge e's first node, `[1]` at its second."""
         if (k := self.common_count) is not None:
             return flat.reshape(self.graph.n_edges, 2, k)
-        vectors = split_at(flat, self.layout.slot_start)
-        return list(zip(vectors[:-1:2], vectors[1::2], strict=True))
+        return in_pairs(flat, self.layout.slot_start)
 
     def per_edge(self, flat: Floats) -> Any:
         if (k := self.common_count) is not None:
@@ -131,6 +145,11 @@ class PackedProblem:
         shapes = self.n_labels[self.graph.edges]
         starts = starts_of(shapes.prod(axis=1))
         return [flat[starts[e] : starts[e + 1]].reshape(shape) for e, shape in enumerate(shapes)]
+
+
+def in_pairs(phi: Floats, slot_start: Ints) -> list[tuple[Floats, Floats]]:
+    vectors = split_at(phi, slot_start)
+    return list(zip(vectors[:-1:2], vectors[1::2], strict=True))
 
 
 def split_phi(problem: PackedProblem, phi: Any) -> tuple[Any, list[Floats]]:

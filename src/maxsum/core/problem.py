@@ -1,30 +1,27 @@
 """The max-sum problem."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from maxsum._compat import without_auxiliary_nodes
-from maxsum.core.arrays import (
-    Floats,
-    Ints,
-    as_count,
-    as_integers,
-    first_true,
-    read_only,
-    starts_of,
-)
+from maxsum.core.arrays import Floats, Ints, as_count, first_true, read_only
 from maxsum.core.errors import InputError
+from maxsum.core.evidence import conditioned, read_evidence_pairs
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.bulk import BulkFactors, split_bulk
+from maxsum.core.factors.naming import bound_by_name
 from maxsum.core.factors.statements import bind
 from maxsum.core.fields import evaluate
 from maxsum.core.graph import Graph
-from maxsum.core.inputs.terms import pack, pack_field, pack_unary, with_masked_forbidden
+from maxsum.core.inputs.named import pack_named
+from maxsum.core.inputs.terms import pack_scores, pack_unary, with_masked_forbidden
 from maxsum.core.layout import chosen_entries
-from maxsum.core.origin import Names, Origin
+from maxsum.core.names import LabelLists, Names, Naming, as_node_names
+from maxsum.core.origin import Origin
 from maxsum.core.packed import PackedProblem
 from maxsum.core.precision import WHOLE_LIMIT, exact_score
 from maxsum.core.violations import violations
@@ -43,24 +40,46 @@ class Problem:
             `Potts`, `TruncatedLinear` or `TruncatedQuadratic`. `table[a, b]` scores label a at
             an edge's first node with label b at its second. `None` scores every pair 0.
         factors: f, as a list of `Table`, `AllDifferent`, `Count`, `Linear` and `Automaton`.
+        node_names: A distinct string or number for each node. Factors and `condition` then take
+            nodes by name. The graph's edges stay positions.
+        label_names: A list of distinct strings or numbers for each node, or one list for all.
+            Penalties, factors and `condition` then go by name, so nodes may have different
+            candidates. Arrays of scores, and labellings, stay in the order of each node's list.
+            Where any name is a number, a number is read as a name, and never as a position.
+            The same holds for `node_names`.
     """
 
     def __init__(
-        self, graph: Graph, unary: Any, pairwise: Any = None, *, factors: Iterable[Any] = ()
+        self,
+        graph: Graph,
+        unary: Any,
+        pairwise: Any = None,
+        *,
+        factors: Iterable[Any] = (),
+        node_names: Any = None,
+        label_names: Any = None,
     ) -> None:
-        self._packed = _pack(graph, unary, pairwise, factors, sign=1.0)
+        self._packed = _pack(graph, unary, pairwise, factors, 1.0, node_names, label_names)
 
     @classmethod
     def from_costs(
-        cls, graph: Graph, unary: Any, pairwise: Any = None, *, factors: Iterable[Any] = ()
+        cls,
+        graph: Graph,
+        unary: Any,
+        pairwise: Any = None,
+        *,
+        factors: Iterable[Any] = (),
+        node_names: Any = None,
+        label_names: Any = None,
     ) -> "Problem":
         """The problem of minimising these costs, in which +inf forbids.
 
-        `graph`, `unary`, `pairwise` and `factors` have the forms that `Problem` takes. Its scores
-        are minus the costs, and a penalty, such as `Potts`, is still a penalty.
+        `graph`, `unary`, `pairwise`, `factors`, `node_names` and `label_names` have the forms that
+        `Problem` takes. Its scores are minus the costs, and a penalty, such as `Potts`, is still a
+        penalty.
         """
         problem = cls.__new__(cls)
-        problem._packed = _pack(graph, unary, pairwise, factors, sign=-1.0)
+        problem._packed = _pack(graph, unary, pairwise, factors, -1.0, node_names, label_names)
         return problem
 
     @property
@@ -75,13 +94,16 @@ class Problem:
 
     @property
     def node_names(self) -> Names | None:
-        """The name of each variable, if the problem's file gives names."""
+        """The name of each variable, if names were given, or the problem's file has them."""
         return self._packed.origin.node_names
 
     @property
     def label_names(self) -> tuple[Names | None, ...] | None:
         """For each variable, the names of its labels or `None`; `None` if no label has a name."""
-        return self._packed.origin.label_names
+        names = self._packed.origin.label_names
+        if isinstance(names, LabelLists):
+            return names.rows
+        return None if names is None else tuple(names)
 
     @property
     def n_labels(self) -> Ints:
@@ -117,8 +139,8 @@ class Problem:
         own = self._packed
         chosen = own.complete(labels)
         at_factors = own.factor_entries(chosen) if own.factors else None
-        if own.field:
-            _, total, size = evaluate(own.field, chosen)
+        if own.lean:
+            _, total, size = evaluate(own.lean, chosen)
         else:
             entries = chosen_entries(own.layout, chosen)
             if at_factors is not None and (tables := split_bulk(own.factors)[0]):
@@ -142,34 +164,21 @@ class Problem:
         """
         return violations(self._packed, self._packed.complete(labels))
 
-    def condition(self, evidence: Mapping[int, int]) -> "Problem":
+    def named(self, labels: ArrayLike) -> dict[Any, Any]:
+        """`labels` as `{node name: label name}`. What has no name keeps its position."""
+        if labels is None:
+            raise InputError("labels is None: a result that found no labelling has none to name")
+        return self._packed.naming.named(self._packed.complete(labels))
+
+    def condition(self, evidence: Mapping[Any, Any]) -> "Problem":
         """The same problem, with every other label forbidden at the observed nodes.
 
         Args:
-            evidence: `{node: label}`.
+            evidence: `{node: label}`, or `{node: {labels}}` to allow several. Each is a name or
+                a position. Where any name is a number, a number is read as a name.
         """
-        if not isinstance(evidence, Mapping):
-            raise InputError(f"evidence must map nodes to labels, not be {type(evidence).__name__}")
-        if any(isinstance(own, str) for pair in evidence.items() for own in pair):
-            raise InputError("evidence takes numbers: find a name in node_names or label_names")
-        for node, label in evidence.items():
-            if isinstance(label, set | frozenset | list | tuple | range):
-                raise InputError(
-                    f"evidence gives node {node} several labels, and takes only one: to allow "
-                    "several, give the others a score of -inf in with_unary"
-                )
-        nodes, labels = as_integers(list(evidence.items()), "evidence").reshape(-1, 2).T
-        own, n = self._packed, self.n_variables
-        if (i := first_true((nodes < 0) | (nodes >= n))) is not None:
-            raise InputError(f"there is no node {nodes[i]}: the graph has {n} nodes")
-        own.check_labels(nodes, labels)
-        observed = np.zeros(self.graph.n_nodes, dtype=bool)
-        observed[nodes] = True
-        forbidden = np.repeat(observed, self.n_labels)
-        forbidden[starts_of(self.n_labels)[nodes] + labels] = False
-        return as_problem(
-            own.with_unary(np.where(forbidden, -np.inf, own.scores.unary)), type(self)
-        )
+        own = self._packed
+        return as_problem(conditioned(own, *read_evidence_pairs(own, evidence)), type(self))
 
     def with_unary(self, unary: Any) -> "Problem":
         """The problem with the node scores `unary`. It shares this one's graph and tables.
@@ -180,7 +189,7 @@ class Problem:
         label_start, values = pack_unary(unary, self.graph.n_nodes, 1.0)
         if (v := first_true(np.diff(label_start) != self.n_labels)) is not None:
             raise InputError(
-                f"node {v} has {self.n_labels[v]} labels, "
+                f"node {own.naming.node_name(v)!r} has {self.n_labels[v]} labels, "
                 f"but its new unary has {np.diff(label_start)[v]}"
             )
         if own.field and getattr(unary, "dtype", None) == np.float32:
@@ -193,14 +202,16 @@ class Problem:
         counts = self.n_labels if self.graph.n_nodes else np.zeros(1, np.int64)
         labels = " to ".join(map(str, sorted({counts.min(), counts.max()})))
         sizes = f"{self.graph.n_nodes} nodes, {self.graph.n_edges} edges, {labels} labels"
-        n_factors = len(self._packed.factors)
+        factors = self._packed.factors
+        is_named = isinstance(factors, tuple) and factors and factors[0].stated is not None
+        n_factors = len(self.factors if is_named else factors)
         return f"Problem({sizes}, {n_factors} factors)" if n_factors else f"Problem({sizes})"
 
     def __getstate__(self) -> dict[str, Any]:
         """The keys are those of every released pickle."""
         state, own = vars(self).copy(), self._packed
         del state["_packed"]
-        scores = {"_field" if own.field else "_layout": own.scores}
+        scores = {"_field" if own.lean else "_layout": own.scores}
         tables, others = split_bulk(own.factors)
         factors, origin = {"_factors": others} if others else {}, own.origin._replace(higher=tables)
         return state | scores | factors | {"_graph": own.graph, "_origin": origin}
@@ -250,13 +261,31 @@ def as_problem(scores: PackedProblem, kind: type[Problem] = Problem) -> Problem:
     return problem
 
 
-def _pack(graph: Graph, unary: Any, pairwise: Any, factors: Any, sign: float) -> PackedProblem:
+def _pack(
+    graph: Graph,
+    unary: Any,
+    pairwise: Any,
+    factors: Any,
+    sign: float,
+    node_names: Any,
+    label_names: Any,
+) -> PackedProblem:
     if not isinstance(graph, Graph):
         raise InputError(f"graph must be a maxsum.Graph, not {type(graph).__name__}")
     unary, pairwise = with_masked_forbidden(unary, sign), with_masked_forbidden(pairwise, sign)
-    if factors is not None and (type(factors) not in (tuple, list) or factors):
-        layout = pack(graph, unary, pairwise, sign)
-        bound = bind(factors, np.diff(layout.label_start), sign)
-        return PackedProblem(graph._simple, layout, factors=bound)
-    scores = pack_field(graph, unary, pairwise, sign) or pack(graph, unary, pairwise, sign)
-    return PackedProblem(graph._simple, scores)
+    is_pairwise = factors is None or (type(factors) in (tuple, list) and not factors)
+    nodes = None if node_names is None else as_node_names(node_names, graph.n_nodes)
+    if label_names is None:
+        own = PackedProblem(graph._simple, pack_scores(graph, unary, pairwise, sign, is_pairwise))
+        own.origin = own.origin if nodes is None else Origin(nodes)
+    else:
+        names = label_names, Naming(nodes, None)
+        scores, lists = pack_named(graph, unary, pairwise, sign, *names, is_pairwise)
+        own = PackedProblem(graph._simple, scores, Origin(nodes, lists))
+    if is_pairwise:
+        return own
+    if nodes is None and label_names is None:
+        own.factors = bind(factors, own.n_labels, sign)
+    else:
+        own.factors = bind(factors, own.n_labels, sign, bound=partial(bound_by_name, own.naming))
+    return own

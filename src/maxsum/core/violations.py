@@ -7,14 +7,18 @@ import numpy as np
 from maxsum.core.arrays import Ints
 from maxsum.core.factors.bulk import split_bulk
 from maxsum.core.factors.statements import Table, titled
+from maxsum.core.names import Naming
 from maxsum.core.packed import PackedProblem
 
 _MOST_NODES, _MOST_TERMS = 4, 3
 
 
 def violations(problem: PackedProblem, labels: Ints) -> list[tuple[Any, float]]:
-    found = [(problem.statement(i), amount) for i, amount in _broken_factors(problem, labels)]
-    return found + [(_ban(problem, nodes, labels), 1) for nodes in _forbidden_at(problem, labels)]
+    found: dict[Any, float] = {}
+    for i, amount in _broken_factors(problem, labels):
+        found[problem.statement(i)] = found.get(problem.statement(i), 0) + amount
+    bans = [(_ban(problem, nodes, labels), 1) for nodes in _forbidden_at(problem, labels)]
+    return [*found.items(), *bans]
 
 
 def why_forbidden(problem: PackedProblem, labels: Ints) -> str:
@@ -36,6 +40,8 @@ def why_forbidden(problem: PackedProblem, labels: Ints) -> str:
 def factor_in_words(problem: PackedProblem, i: int) -> str:
     """Its number and kind, with its name, or else with its nodes."""
     statement, nodes = problem.statement(i), problem.factors[i].nodes.tolist()
+    if problem.factors[i].stated is not None:
+        i = problem.statements.index(statement)
     if statement.name is not None:
         return f"factor {i} ({titled(statement)})"
     return f"factor {i} ({titled(statement)} on {nodes_in_words(problem, nodes)})"
@@ -46,7 +52,7 @@ def nodes_in_words(problem: PackedProblem, nodes: list[int]) -> str:
     names, noun = problem.origin.node_names, "node"
     if problem.origin.has_costs is not None:
         noun = "variable"
-    shown = [names[v] if names else str(v) for v in nodes[:_MOST_NODES]]
+    shown = [str(names[v] if names else v) for v in nodes[:_MOST_NODES]]
     if len(nodes) > _MOST_NODES:
         shown[-1] = f"{len(nodes) - _MOST_NODES + 1:,} more"
     if not shown:
@@ -57,15 +63,17 @@ def nodes_in_words(problem: PackedProblem, nodes: list[int]) -> str:
 
 
 def _entry_in_words(problem: PackedProblem, nodes: list[int], labels: Ints) -> str:
-    names = problem.origin.label_names
-    shown = [own[labels[v]] if names and (own := names[v]) else str(labels[v]) for v in nodes]
+    shown = [str(problem.naming.label_name(v, labels[v])) for v in nodes]
     noun = "label" if len(nodes) == 1 else "labels"
     return f"{nodes_in_words(problem, nodes)} may not have the {noun} {' and '.join(shown)}"
 
 
 def _ban(problem: PackedProblem, nodes: list[int], labels: Ints) -> Table:
-    entry = tuple(labels[nodes].tolist())
-    return Table(nodes, {entry: -np.inf}, name=nodes_in_words(problem, nodes))
+    """In the problem's own words. A file's factors are in positions, so its bans are too."""
+    naming = problem.naming if problem.origin.has_costs is None else Naming(None, None)
+    entry = tuple(naming.label_name(v, int(labels[v])) for v in nodes)
+    scope = [naming.node_name(v) for v in nodes]
+    return Table(scope, {entry: -np.inf}, name=nodes_in_words(problem, nodes))
 
 
 def _broken_factors(problem: PackedProblem, labels: Ints) -> list[tuple[int, float]]:
@@ -80,8 +88,11 @@ def _broken_factors(problem: PackedProblem, labels: Ints) -> list[tuple[int, flo
 
 def _forbidden_at(problem: PackedProblem, labels: Ints) -> list[list[int]]:
     """The nodes, and then the ends of the edges, whose entries are -inf."""
+    at_nodes = problem.scores.unary[problem.label_start[:-1] + labels]
+    nodes: list[list[int]] = np.argwhere(at_nodes == -np.inf).tolist()
+    if problem.lean:  # its penalties are finite
+        return nodes
     layout, edges = problem.layout, problem.graph.edges
-    at_nodes = layout.unary[layout.label_start[:-1] + labels]
     entry = labels[edges[:, 0]] * problem.n_labels[edges[:, 1]] + labels[edges[:, 1]]
     at_edges = layout.pool[layout.table_start[layout.table] + entry]
-    return [*np.argwhere(at_nodes == -np.inf).tolist(), *edges[at_edges == -np.inf].tolist()]
+    return [*nodes, *edges[at_edges == -np.inf].tolist()]

@@ -9,7 +9,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints
 from maxsum.core.inputs.terms import LARGEST_SCORE
-from maxsum.core.origin import Names
+from maxsum.core.names import Names
 from maxsum.formats.assembly import Contents
 from maxsum.formats.costs import DENSE, Listing, read_costs
 from maxsum.formats.global_costs.arguments import CLOSERS, OPENERS, NamedArguments, describe

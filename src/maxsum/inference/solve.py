@@ -168,15 +168,15 @@ def _start_from(start: ArrayLike, run: Incumbent, given: PackedProblem, own: Pac
 
 
 def _if_small(problem: PackedProblem, method: str, budget: Budget) -> Result | None:
-    if method != "auto" or problem.field is not None or problem.factors:
+    if method != "auto" or problem.lean is not None or problem.factors:
         return None
     run = solve_small(problem, budget)
     return run.result(problem) if run else None
 
 
 def _new_run(problem: PackedProblem, budget: Budget) -> Run | FieldRun:
-    if problem.field is not None:
-        return FieldRun(problem.field, budget, budget.n_threads)
+    if problem.lean is not None:
+        return FieldRun(problem.lean, budget, budget.n_threads)
     return FactorRun(problem, budget) if problem.factors else Run(problem.layout, budget)
 
 

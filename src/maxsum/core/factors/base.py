@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ class Factor(ABC):
     counts: Ints  # the number of labels of each
     # Keyword-only fields say how it was written. Those in `__match_args__` say how it scores.
     name: str | None = field(default=None, kw_only=True)
+    # In a problem with names, the statement that it comes from. Several factors may share one.
+    stated: Any = field(default=None, kw_only=True, repr=False)
 
     @property
     def n_tuples(self) -> int:

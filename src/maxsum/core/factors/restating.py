@@ -28,6 +28,8 @@ class CostFunction(_Statement):
 
 
 def restated(factor: Factor) -> Any:
+    if factor.stated is not None:
+        return factor.stated
     statement = _unnamed(factor)
     return statement if factor.name is None else replace(statement, name=factor.name)
 

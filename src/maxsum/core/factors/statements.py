@@ -1,7 +1,7 @@
 """Factors as users state them. They are checked when they meet a problem."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any
@@ -34,7 +34,9 @@ class _Statement(ABC):
     name: str | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.nodes, Iterable) and not isinstance(self.nodes, np.ndarray | range):
+        if isinstance(self.nodes, str):
+            object.__setattr__(self, "nodes", [self.nodes])  # one name, and not its letters
+        elif isinstance(self.nodes, Iterable) and not isinstance(self.nodes, np.ndarray | range):
             object.__setattr__(self, "nodes", list(self.nodes))  # an iterator serves only once
 
     @abstractmethod
@@ -229,27 +231,38 @@ def titled(statement: Any) -> str:
     return kind if statement.name is None else f'{kind} "{statement.name}"'
 
 
+def _by_position(statement: Any, n_labels: Ints, sign: float) -> list[Factor]:
+    n = len(n_labels)
+    nodes = as_nodes(range(n) if statement.nodes is None else statement.nodes, n)
+    return [statement._bound(nodes, n_labels[nodes], sign)]
+
+
 def bind(
-    statements: Any, n_labels: Ints, sign: float, what: str = "factor", first: int = 0
+    statements: Any,
+    n_labels: Ints,
+    sign: float,
+    what: str = "factor",
+    first: int = 0,
+    bound: Callable[[Any, Ints, float], list[Factor]] = _by_position,
 ) -> tuple[Factor, ...]:
     """Check factors against the nodes of a problem. `sign` is -1 if tables hold costs."""
     if not isinstance(statements, Iterable):
         raise InputError(f"factors must be a list of factors, not {type(statements).__name__}")
-    factors, n = [], len(n_labels)
+    factors = []
     for i, statement in enumerate(statements, first):
         require_statement(statement, f"{what} {i}")
         try:
-            nodes = _as_nodes(range(n) if statement.nodes is None else statement.nodes, n)
-            factor = statement._bound(nodes, n_labels[nodes], sign)
+            parts = bound(statement, n_labels, sign)
         except (TypeError, ValueError) as error:  # ours, or NumPy's at something of the wrong form
             raise InputError(f"{what} {i} ({titled(statement)}): {error}") from None
-        factors.append(
-            factor if factor.name == statement.name else replace(factor, name=statement.name)
-        )
+        name = statement.name
+        factors += [part if part.name == name else replace(part, name=name) for part in parts]
     return tuple(factors)
 
 
-def _as_nodes(given: Any, n: int) -> Ints:
+def as_nodes(given: Any, n: int, names: Sequence[Any] | None = None) -> Ints:
+    if isinstance(given, list) and given and isinstance(given[0], str):
+        raise InputError(f"no node is named {given[0]!r}: the problem has no node_names")
     nodes = as_integers(given, "nodes")
     if nodes.ndim != 1 or not len(nodes) or np.asarray(given).dtype == bool:
         raise InputError("nodes must be a flat list of one or more node numbers")
@@ -258,7 +271,7 @@ def _as_nodes(given: Any, n: int) -> Ints:
         missing = ordered[0 if ordered[0] < 0 else -1]
         raise InputError(f"there is no node {missing}: the graph has {n} nodes")
     if (i := first_true(ordered[1:] == ordered[:-1])) is not None:
-        raise InputError(f"node {ordered[i]} is listed twice")
+        raise InputError(f"node {names[ordered[i]] if names else ordered[i]} is listed twice")
     return nodes
 
 

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -34,7 +36,18 @@ def with_masked_forbidden(scores: Any, sign: float) -> Any:
     return map_distinct(lambda item: with_masked_forbidden(item, sign), scores)
 
 
-def pack_field(graph: Graph, unary: Any, pairwise: Any, sign: float) -> Field | None:
+def pack_scores(
+    graph: Graph, unary: Any, pairwise: Any, sign: float, may_be_lean: bool
+) -> Field | Layout:
+    field = _pack_field(graph, unary, pairwise, sign) if may_be_lean else None
+    return field or pack(graph, unary, pairwise, sign)
+
+
+def is_worth_a_field(n_scores: int, most_labels: int) -> bool:
+    return n_scores >= _LEAST_FIELD_LABELS or most_labels > _FEW_LABELS
+
+
+def _pack_field(graph: Graph, unary: Any, pairwise: Any, sign: float) -> Field | None:
     """The lean form, if the problem is large and has distance penalties that attract."""
     if not isinstance(pairwise, Distance) or not graph.n_edges:
         return None
@@ -42,8 +55,8 @@ def pack_field(graph: Graph, unary: Any, pairwise: Any, sign: float) -> Field | 
     rows = np.asarray(unary) if is_array else _block_or_pieces(unary, "unary")
     if isinstance(rows, list) or rows.ndim != 2 or len(rows) != graph.n_nodes or graph._merged:
         return None
-    k, weight = rows.shape[1], _weights(pairwise, graph)
-    if k < 2 or (rows.size < _LEAST_FIELD_LABELS and k <= _FEW_LABELS):
+    k, weight = rows.shape[1], penalty_weights(pairwise, graph)
+    if k < 2 or not is_worth_a_field(rows.size, k):
         return None
     penalty = penalty_of(pairwise, k)
     if weight.min() < 0 or weight.max() > LARGEST_SCORE / max(penalty.profile[-1], 1):
@@ -100,6 +113,32 @@ _cached_index = lru_cache(maxsize=64)(_uniform_index)
 
 def pack_unary(unary: Any, n_nodes: int, sign: float) -> tuple[Ints, Floats]:
     """Returns `label_start` and the flat scores. `sign` is -1 for costs."""
+    counts, values = _joined(unary, n_nodes) or _checked_rows(unary, n_nodes)
+    if not counts.all():
+        raise InputError(f"node {np.argmin(counts)} has no labels")
+    label_start = starts_of(counts)
+    if fault := _make_scores(values, sign):
+        v = piece_at(label_start, fault[0])
+        raise InputError(f"unary of node {v}, label {fault[0] - label_start[v]}, {fault[1]}")
+    return label_start, values
+
+
+def _joined(rows: Any, n_nodes: int) -> tuple[Ints, Floats] | None:
+    """A short cut for a sound list of vectors, which makes no array for each. Else `None`."""
+    if type(rows) not in (list, tuple) or len(rows) != n_nodes:
+        return None
+    kinds = set(map(type, rows))
+    with suppress(TypeError, ValueError, OverflowError):
+        if kinds <= {list, tuple, np.ndarray}:
+            is_listed = np.ndarray not in kinds
+            flat = np.array([*chain.from_iterable(rows)]) if is_listed else np.concatenate(rows)
+            if flat.ndim == 1 and flat.dtype.kind in "biuf":
+                counts = np.fromiter(map(len, rows), np.int64, n_nodes)
+                return counts, np.asarray(flat, dtype=float)
+    return None
+
+
+def _checked_rows(unary: Any, n_nodes: int) -> tuple[Ints, Floats]:
     rows = _block_or_pieces(unary, "unary")
     if isinstance(rows, np.ndarray) and rows.ndim != 2 and rows.shape != (0,):
         raise InputError(f"unary must have shape (nodes, labels), not {rows.shape}")
@@ -112,13 +151,7 @@ def pack_unary(unary: Any, n_nodes: int, sign: float) -> tuple[Ints, Floats]:
             if row.ndim != 1:
                 raise InputError(f"unary of node {v} must be a vector, but has shape {row.shape}")
         counts, values = np.array([len(row) for row in rows]), np.concatenate(rows)
-    if not counts.all():
-        raise InputError(f"node {np.argmin(counts)} has no labels")
-    label_start = starts_of(counts)
-    if fault := _make_scores(values, sign):
-        v = piece_at(label_start, fault[0])
-        raise InputError(f"unary of node {v}, label {fault[0] - label_start[v]}, {fault[1]}")
-    return label_start, values
+    return counts, values
 
 
 def _pack_pairwise(pairwise: Any, graph: Graph, counts: Ints, sign: float) -> EdgeTables:
@@ -211,7 +244,7 @@ def _pack_tables(pairwise: Any, graph: Graph, shapes: Ints, sign: float) -> Edge
     return EdgeTables(table.astype(np.int32), np.ones(m), table_start, pool)
 
 
-def _weights(term: Distance, graph: Graph) -> Floats:
+def penalty_weights(term: Distance, graph: Graph) -> Floats:
     """One for each edge, or one for all."""
     name = type(term).__name__
     weight = as_floats(term.weight, f"the {name} weight")
@@ -228,7 +261,7 @@ def _weights(term: Distance, graph: Graph) -> Floats:
 
 
 def _pack_distances(term: Distance, graph: Graph, shapes: Ints) -> EdgeTables:
-    score = np.broadcast_to(-_weights(term, graph), graph.n_edges)
+    score = np.broadcast_to(-penalty_weights(term, graph), graph.n_edges)
     # Weights stay positive and finite: the sign, a zero or a ban goes into the table.
     levels = np.array([-np.inf, -1.0, 0.0, 1.0])
     level = np.searchsorted(levels, np.where(np.isinf(score), score, np.sign(score)))

@@ -48,10 +48,11 @@ def expand(
         return
     k = scores.k if isinstance(scores, Field) else most_labels(scores)
     labels, network, m = run.best.copy(), MaxFlow(scores.graph), len(scores.graph.ends) // 2
-    flows, idle = np.zeros((k if k * m <= _MOST_KEPT_FLOWS else 1, m)), 0
-    for move in count():
-        alpha, flow = move % k, flows[move % len(flows)]
-        if guess_flow and (move < k or len(flows) < k):
+    flows = np.zeros((k if k * m <= _MOST_KEPT_FLOWS else 1, m))
+
+    def move(number: int) -> float:
+        alpha, flow = number % k, flows[number % len(flows)]
+        if guess_flow and (number < k or len(flows) < k):
             guess_flow(labels, alpha, flow)
         elif len(flows) < k:
             flow[:] = 0
@@ -59,12 +60,23 @@ def expand(
         run.budget.spent += 20_000 + 12 * (m + len(labels))
         takes = network.push(flow, run.budget, wakes_sinks=False)
         gain = _gain(scores, labels, alpha, takes)
-        # Rounding must not pass for progress, or the moves might never end.
-        idle = 1 if gain > -1e-12 * run.value else idle + 1
         if gain > 0:
             labels[takes] = alpha
-        is_last = (idle >= k and move + 1 >= k) or move + 1 >= most_cycles * k or run.is_over
-        if is_last or alpha == k - 1:
+        return gain
+
+    cycle_through(run, labels, k, move, most_cycles)
+
+
+def cycle_through(
+    run: Incumbent, labels: Ints, k: int, move: Callable[[int], float], most_cycles: float
+) -> None:
+    """`move(i)` expands label i mod k, changes `labels` if that gains, and returns the gain."""
+    idle = 0
+    for number in count():
+        # Rounding must not pass for progress, or the moves might never end.
+        idle = 1 if move(number) > -1e-12 * run.value else idle + 1
+        is_last = (idle >= k and number + 1 >= k) or number + 1 >= most_cycles * k or run.is_over
+        if is_last or number % k == k - 1:
             run.offer_labels(labels.copy())
         if is_last:
             return
@@ -103,6 +115,16 @@ def _corners(scores: Any, e: int, a: int, b: int, alpha: int, floor: float) -> t
     )
 
 
+@inline
+def link_capacities(
+    neither: float, first: float, second: float, both: float
+) -> tuple[float, float, float]:
+    """From an edge's `_corners`: its capacity each way, and what each end gains by moving."""
+    middle = (neither + both) / 2
+    shortfall = max((first + second) / 2 - middle, 0.0)
+    return middle - first + shortfall, middle - second + shortfall, middle - neither
+
+
 @kernel
 def _link(
     scores: Any,
@@ -123,13 +145,11 @@ def _link(
     for e in range(len(flow)):
         u, v = ends[2 * e], ends[2 * e + 1]
         neither, first, second, both = _corners(scores, e, labels[u], labels[v], alpha, floor)
-        middle = (neither + both) / 2
-        shortfall = max((first + second) / 2 - middle, 0.0)
-        along, against = middle - first + shortfall, middle - second + shortfall
+        along, against, each = link_capacities(neither, first, second, both)
         flow[e] = sent = min(max(flow[e], -against), along)
         residual[2 * e], residual[2 * e + 1] = along - sent, against + sent
-        excess[u] += middle - neither - sent
-        excess[v] += middle - neither + sent
+        excess[u] += each - sent
+        excess[v] += each + sent
 
 
 @kernel

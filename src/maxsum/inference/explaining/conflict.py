@@ -11,6 +11,7 @@ from maxsum.core.errors import NoLabellingError, UnprovedWarning
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.tables import DenseTable
 from maxsum.core.graph import Graph
+from maxsum.core.names import LabelLists
 from maxsum.core.packed import PackedProblem
 from maxsum.core.problem import Problem, checked, packed
 from maxsum.core.system.metering import paced
@@ -66,7 +67,7 @@ def conflict(
     if not found.is_minimal:
         doubt = "these factors cannot hold together, but some may not be needed for that"
         warnings.warn(f"stopped by {budget.ending}: {doubt}", UnprovedWarning, 2)
-    return [found.problem.statement(i) for i in found.numbers.tolist()]
+    return list(dict.fromkeys(map(found.problem.statement, found.numbers.tolist())))
 
 
 def find_conflict(problem: PackedProblem, budget: Budget) -> Conflict:
@@ -76,6 +77,7 @@ def find_conflict(problem: PackedProblem, budget: Budget) -> Conflict:
             layout = problem.layout
             if (np.maximum.reduceat(layout.unary, layout.label_start[:-1]) > -np.inf).all():
                 _minimise(found, budget)
+                _minimise_statements(found, budget)
             else:
                 found.numbers = np.empty(0, np.int64)
             if found.numbers is not None and not len(found.numbers):
@@ -115,6 +117,27 @@ def _minimise(found: Conflict, budget: Budget) -> None:
         elif size == 1:
             is_open[dropped] = False
         size //= 2
+
+
+def _minimise_statements(found: Conflict, budget: Budget) -> None:
+    """An `AllDifferent` over named candidates is several factors. Its statement brings all of
+    them into the conflict, which may then do without some other statement."""
+    problem = found.problem
+    if found.numbers is None or not isinstance(problem.origin.label_names, LabelLists):
+        return
+    owner = np.array([id(problem.statement(i)) for i in range(len(problem.factors))])
+    subsets = Subsets(problem, budget)
+    whole = subsets.all[np.isin(owner[subsets.all], owner[found.numbers])]
+    if len(whole) == len(found.numbers):
+        return
+    found.numbers, found.needed = whole, set()
+    for statement in dict.fromkeys(owner[whole].tolist()):
+        is_own = owner[found.numbers] == statement
+        verdict = subsets.decide(found.numbers[~is_own], 0.5)
+        if verdict.core is not None:
+            found.numbers = found.numbers[~is_own]
+        elif verdict.is_broken is not None:
+            found.needed.update(found.numbers[is_own].tolist())
 
 
 def _as_factors(problem: PackedProblem) -> PackedProblem:

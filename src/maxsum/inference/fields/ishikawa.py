@@ -24,6 +24,7 @@ def is_linear(field: Field) -> bool:
 
 def cut_field(run: FieldRun, start: Floats | None = None) -> None:
     """`start` has a row of k − 1 flows for each edge, and is for more than two labels."""
+    assert isinstance(run.field, Field)
     field, layers = run.field, run.field.k - 1
     network, links = MaxFlow(_layered(field)), len(field.graph.ends) // 2 * layers
     flow = np.full(len(network.residual) // 2, 0.0)

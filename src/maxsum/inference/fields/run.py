@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.fields import Field, as_layout, evaluate, survey
-from maxsum.core.packed import PackedProblem
+from maxsum.core.candidates import CandidateField, slot_starts
+from maxsum.core.fields import Lean, as_layout, evaluate, survey
+from maxsum.core.packed import PackedProblem, in_pairs
 from maxsum.core.result import Deferred
 from maxsum.inference.runtime.budget import Budget
 from maxsum.inference.runtime.children import Child
@@ -17,7 +18,7 @@ from maxsum.inference.runtime.run import Run
 
 
 class FieldRun(Incumbent):
-    def __init__(self, field: Field, budget: Budget, n_threads: int = 1) -> None:
+    def __init__(self, field: Lean, budget: Budget, n_threads: int = 1) -> None:
         self.field, (self.peaks, stats) = field, survey(field)
         super().__init__(stats, budget)
         self.n_threads = n_threads
@@ -60,7 +61,9 @@ class FieldRun(Incumbent):
         self.mu = run.mu
 
     def _certificate(self, problem: PackedProblem) -> Any:
-        shape = len(self.field.graph.ends) // 2, 2, self.field.k
+        if isinstance(self.field, CandidateField) and problem.common_count is None:
+            return Deferred(_paired, self._make_phi, slot_starts(self.field))
+        shape = len(self.field.graph.ends) // 2, 2, problem.common_count
         return Deferred(_shaped, self._make_phi, shape)
 
 
@@ -75,6 +78,10 @@ class _GeneralChild(Child):
         if self._general.has_certificate:
             self._field_run.offer_energy(self._general.ceiling, self._general.phi.view)
         super()._pass_bound()
+
+
+def _paired(make_phi: Callable[[], Floats] | None, slot_start: Ints) -> Any:
+    return in_pairs(make_phi() if make_phi else np.zeros(slot_start[-1]), slot_start)
 
 
 def _shaped(make_phi: Callable[[], Floats] | None, shape: tuple[int, ...]) -> Floats:

@@ -5,10 +5,16 @@ from contextlib import closing
 from functools import partial
 from itertools import count
 
-from maxsum.core.fields import MOST_TABLED_LABELS, Field
+import numpy as np
+
+from maxsum.core.candidates import CandidateField
+from maxsum.core.factors.listing import MOST_ENTRIES
+from maxsum.core.fields import MOST_TABLED_LABELS, Field, Lean
 from maxsum.core.kernels.jit import clock
 from maxsum.core.system.threads import Mapper, team
+from maxsum.inference.cuts.candidate_moves import expand_candidates
 from maxsum.inference.cuts.expansion import expand
+from maxsum.inference.fields.candidate_trws import CandidateSweeps
 from maxsum.inference.fields.ishikawa import cut_field, is_linear
 from maxsum.inference.fields.run import FieldRun
 from maxsum.inference.fields.trws import FieldSweeps
@@ -32,33 +38,46 @@ def solve_field(run: FieldRun, method: str, default_work: float) -> str | None:
     if run.is_proved:
         return None
     wants_more = True
-    if run.method == "cut" and field.k == 2:
+    if run.method == "cut" and isinstance(field, Field) and field.k == 2:
         cut_field(run)
     elif _begins_with_sweeps(field, run.method):
         with team(run.n_threads) as each, closing(_FieldDescent(run, each)) as descent:
             if is_auto and run.method == "search":
                 run.budget.set_default(max(default_work, _DEFAULT_SWEEPS * descent.sweeps.cost))
-            wants_more = _relax(run, descent) and field.k <= MOST_TABLED_LABELS
+            wants_more = _relax(run, descent) and _has_room_for_tables(field)
     if not wants_more or run.is_proved or not run.budget.has_time_for(5 * _slots(field)):
         return None
     # "tree" and "cut" get here only if rounding left them just short of a proof.
     return "auto" if is_auto and run.method != "search" else run.method
 
 
-def _slots(field: Field) -> int:
-    return len(field.graph.ends) * field.k
+def _slots(field: Lean) -> int:
+    """The size of the general form: its messages, or for candidates its tables, unshared."""
+    if isinstance(field, Field):
+        return len(field.graph.ends) * field.k
+    counts, ends = np.diff(field.label_start), field.graph.ends
+    return int(counts[ends[::2]] @ counts[ends[1::2]])
 
 
-def _choose(field: Field) -> str:
+def _has_room_for_tables(field: Lean) -> bool:
+    if isinstance(field, Field):
+        return field.k <= MOST_TABLED_LABELS
+    return _slots(field) <= MOST_ENTRIES
+
+
+def _choose(field: Lean) -> str:
     if field.graph.is_forest:
         return "tree"
+    if isinstance(field, CandidateField):
+        return "search"
     is_cut = field.k == 2 or (is_linear(field) and _slots(field) <= _MOST_CUT_SLOTS)
     return "cut" if is_cut else "search"
 
 
-def _begins_with_sweeps(field: Field, method: str) -> bool:
+def _begins_with_sweeps(field: Lean, method: str) -> bool:
     """The general solvers have the say on "lp", and on methods that may not apply."""
-    return {"tree": field.graph.is_forest, "cut": is_linear(field), "lp": False}.get(method, True)
+    can_cut = isinstance(field, Field) and is_linear(field)
+    return {"tree": field.graph.is_forest, "cut": can_cut, "lp": False}.get(method, True)
 
 
 def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
@@ -67,6 +86,8 @@ def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
     if run.method == "tree":
         return True
     if run.method == "cut":
+        assert isinstance(run.field, Field)
+        assert isinstance(descent.sweeps, FieldSweeps)
         descent.descend(least_progress=0, most_rounds=3)
         if not run.is_proved and run.budget.has_time_for(20 * _slots(run.field)):
             cut_field(run, layer_flows(run.field, descent.sweeps.received(), run.stats.is_whole))
@@ -90,7 +111,12 @@ def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
 
 class _FieldDescent:
     def __init__(self, run: FieldRun, each: Mapper) -> None:
-        self._run, self._each, self.sweeps = run, each, FieldSweeps(run.field, run.peaks)
+        self._run, self._each = run, each
+        self.sweeps: FieldSweeps | CandidateSweeps = (
+            FieldSweeps(run.field, run.peaks)
+            if isinstance(run.field, Field)
+            else CandidateSweeps(run.field, run.peaks)
+        )
 
     def start(self) -> None:
         self._sweep(1)
@@ -114,7 +140,10 @@ class _FieldDescent:
 
     def expand(self, most_cycles: float = math.inf) -> None:
         run = self._run
-        if not run.is_over:
+        if isinstance(run.field, CandidateField):
+            expand_candidates(run, run.field, most_cycles)
+        elif not run.is_over:
+            assert isinstance(self.sweeps, FieldSweeps)
             guess = partial(move_flows, run.field, self.sweeps.received(), run.stats.is_whole)
             expand(run, run.field, guess, most_cycles)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, piece_at
+from maxsum.core.evidence import conditioned
 from maxsum.core.problem import Problem, as_problem, packed
 from maxsum.core.result import Result
 from maxsum.core.system.metering import LimitReached, spend
@@ -94,7 +95,8 @@ def max_marginals(
     with budget.metering():
         for label in np.flatnonzero(np.isnan(scores)).tolist():
             v = piece_at(starts, label)
-            if (result := solve(problem.condition({v: label - starts[v]}))).status != "unknown":
+            forced = conditioned(packed(problem), np.array([v]), np.array([label - starts[v]]))
+            if (result := solve(as_problem(forced))).status != "unknown":
                 scores[label] = result.score
     return scores
 

@@ -5,19 +5,24 @@ from typing import Any
 import numpy as np
 
 from maxsum.core.arrays import Floats, Ints
-from maxsum.core.fields import Field
+from maxsum.core.candidates import LEAST, SECOND, CandidateField
+from maxsum.core.fields import Field, Lean
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.lanes import LANES, greatest, if_greater, load, maximum, splat
 from maxsum.core.layout import Layout
 
 
-def steps_of(scores: Field | Layout) -> tuple[Floats, Floats]:
+def steps_of(scores: Lean | Layout) -> tuple[Floats, Floats]:
     """Those of the nodes, and those of the edges."""
     at_nodes = np.empty(len(scores.graph.order))
     if isinstance(scores, Field):
         fill_steps(scores.unary, np.arange(0, len(scores.unary) + 1, scores.k), at_nodes)
         weight = np.broadcast_to(scores.weight, len(scores.graph.ends) // 2)
         return at_nodes, weight[weight > 0] * scores.penalty.profile[1:].min(initial=np.inf)
+    if isinstance(scores, CandidateField):
+        fill_steps(scores.unary, scores.label_start, at_nodes)
+        spans = scores.spans[scores.weight > 0]
+        return at_nodes, scores.weight[scores.weight > 0] * (spans[:, SECOND] - spans[:, LEAST])
     at_tables = np.empty(len(scores.table_start) - 1)
     fill_steps(scores.unary, scores.label_start, at_nodes)
     fill_steps(scores.pool, scores.table_start, at_tables)
