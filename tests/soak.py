@@ -7,6 +7,7 @@ A seed decides the problem, the method and its options. Its problem also goes to
 forbids anything, and to `solve_many` along with those of the neighbouring seeds. Every fifth seed
 also makes a problem with factors, and every hundredth a larger one for an integer programme.
 Every fifth sums over the labellings of one problem or the other, and ranks them.
+Every fifth gives each node its own named candidates, under a penalty and then under factors.
 Every seed also makes a problem whose numbers range from 1e-9 to 1e18.
 """
 
@@ -24,6 +25,7 @@ from unittest.mock import patch
 import numpy as np
 from support.factor_soak import check_factors
 from support.integer_programme import check_mid_size
+from support.name_soak import check_names
 from support.oracles import BruteForce, Instance, assert_verdict, random_edges, random_instance
 from support.scale_soak import check_scales
 from support.sum_soak import check_sums
@@ -413,6 +415,9 @@ def soak(seeds):
             if seed % 5 == 1:
                 with recorded(f"seed {seed}, sums"):
                     check_sums(seed // 5, case, overridden, tally)
+            if seed % 5 == 2:
+                with recorded(f"seed {seed}, names"):
+                    check_names(seed // 5, Roughener, overridden, tally)
             if seed % 100 == 0:
                 with recorded(f"seed {seed}, mid-size"):
                     settings = engine_settings(np.random.default_rng(seed), tally)

@@ -84,8 +84,8 @@ def theirs(edges, cameras, costs):
     table = np.full((len(costs), k), UNSEEN, np.int32)
     table[faces, colour[np.concatenate(cameras)]] = np.concatenate(costs)
     pairs, weights = np.sort(edges).astype(np.int32), np.full(len(edges), SEAM, np.int32)
-    began = time.process_time()
-    taken = gco.cut_general_graph(pairs, weights, table, 1 - np.eye(k, dtype=np.int32), n_iter=-1)
+    began, potts = time.process_time(), 1 - np.eye(k, dtype=np.int32)
+    taken = gco.cut_general_graph(pairs, weights, table, potts, n_iter=-1, down_weight_factor=1)
     seconds = time.process_time() - began
     labels = [colour[own].tolist().index(label) for own, label in zip(cameras, taken, strict=True)]
     return labels, seconds, f"on {k} labels"

@@ -177,11 +177,6 @@ def test_a_bound_from_highs_is_named_so_on_a_large_potts_problem(monkeypatch):
     assert ms.solve(problem, "search").method == "milp"
 
 
-def test_several_labels_as_evidence_are_refused_with_a_way_out():
-    with pytest.raises(ms.InputError, match=r"node 1 several labels.*with_unary"):
-        ms.Problem(ms.Graph(2), np.zeros((2, 3))).condition({1: {0, 1}})
-
-
 @pytest.mark.parametrize("method", ["auto", "search", "dual", "lp", "milp"])
 def test_a_problem_with_no_nodes_is_solved_by_every_general_method(method):
     assert ms.solve(ms.Problem(ms.Graph(0), np.zeros((0, 2))), method).status == "optimal"

@@ -32,6 +32,8 @@ def test_a_slice_of_the_soak_finds_nothing_and_reaches_everything():
         assert tally["sums", route, outcome], route
     for name in (*scale_soak.METHODS, "round", "uneven", "any scale", "sums"):
         assert tally["scales", name, "optimal"], name
+    for route in "lean", "tabled", "factors":
+        assert tally["names", route, "optimal"], route
     assert tally["scales", "certify", "proved"]
     assert not tally["scales", "beside round penalties", "short"]
     assert tally["method", "search", "infeasible"]

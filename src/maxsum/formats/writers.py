@@ -4,6 +4,7 @@ import json
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from maxsum.core.errors import InputError
 from maxsum.core.factors.auxiliary import tuples_at
 from maxsum.core.factors.listing import MOST_ENTRIES, Sparse, Tables, check_size, too_large
 from maxsum.core.inputs.terms import LARGEST_SCORE
+from maxsum.core.names import Names
 from maxsum.core.origin import Origin
 from maxsum.formats.global_costs.writers import GlobalFunction
 from maxsum.formats.listing import lowest_total, sparse_table, with_ranges
@@ -180,10 +182,10 @@ def cfn_lines(factors: Tables, others: list[GlobalFunction], origin: Origin) -> 
     counts = factors.counts.tolist()
     labels = origin.label_names or [None] * len(counts)
     domains = [
-        f"[{', '.join(map(_quoted, names))}]" if names else str(count)
+        f"[{', '.join(_all_quoted(names))}]" if names else str(count)
         for names, count in zip(labels, counts, strict=True)
     ]
-    variables = [*map(_quoted, origin.node_names or [])] or [*map(str, range(len(counts)))]
+    variables = _all_quoted(origin.node_names or ()) or [*map(str, range(len(counts)))]
     if origin.node_names:
         domains = [f"{name}: {domain}" for name, domain in zip(variables, domains, strict=True)]
     opener, closer = "{}" if origin.node_names else "[]"
@@ -265,6 +267,15 @@ def _rows(table: Sparse, cost: Callable[[float], str], separator: str) -> Iterat
 
 def _spaced(items: list[float | str]) -> str:
     return " ".join(map(str, items))
+
+
+def _all_quoted(names: Names) -> list[str]:
+    """CFN has only strings, so a number is written as its text."""
+    texts = [*map(str, names)]
+    if len(set(texts)) < len(texts):
+        twice = next(text for text, count in Counter(texts).items() if count > 1)
+        raise InputError(f"CFN cannot tell the number {twice} from the string {twice!r}")
+    return [*map(_quoted, texts)]
 
 
 def _quoted(name: str) -> str:

@@ -28,18 +28,23 @@ class _MoveNetwork(NamedTuple):
     excess: Floats
 
 
-def expand_candidates(run: Incumbent, field: CandidateField, most_cycles: float = np.inf) -> None:
-    """Move until no name helps. It needs an allowed labelling to start from."""
+def expand_candidates(
+    run: Incumbent, field: CandidateField, nodes: Ints, most_cycles: float = np.inf
+) -> None:
+    """Move until no name helps. It needs an allowed labelling to start from.
+
+    Node v of `field` is node `nodes[v]` of the run.
+    """
     if run.labels is None or run.is_over:
         return
     n, m, k = len(run.best), len(field.weight), len(field.number)
     first = starts_of(np.bincount(field.code, minlength=k))
     holders, positions = np.empty((2, len(field.code)), np.int32)
     _group_by_code(field, first.copy(), holders, positions)
-    places, (ends, arcs) = field.label_start[:-1] + run.best, np.empty((2, 2 * m), np.int32)
+    places, (ends, arcs) = field.label_start[:-1] + run.best[nodes], np.empty((2, 2 * m), np.int32)
     start, (node, position) = np.empty(n + 1, np.int64), np.empty((2, n), np.int32)
     net = _MoveNetwork(
-        run.best.copy(),
+        run.best[nodes],
         field.code[places],
         field.unary[places],
         np.full(n, -1, np.int32),
@@ -66,7 +71,9 @@ def expand_candidates(run: Incumbent, field: CandidateField, most_cycles: float 
         takes = network.push(np.zeros(n_links), run.budget, wakes_sinks=False)
         return _take_if_better(field, net, alpha, takes)
 
-    cycle_through(run, net.labels, k, move, most_cycles)
+    rank = np.empty_like(nodes)
+    rank[nodes] = np.arange(n)
+    cycle_through(run, lambda: net.labels[rank], k, move, most_cycles)
 
 
 @kernel

@@ -64,20 +64,25 @@ def expand(
             labels[takes] = alpha
         return gain
 
-    cycle_through(run, labels, k, move, most_cycles)
+    cycle_through(run, labels.copy, k, move, most_cycles)
 
 
 def cycle_through(
-    run: Incumbent, labels: Ints, k: int, move: Callable[[int], float], most_cycles: float
+    run: Incumbent,
+    labelling: Callable[[], Ints],
+    k: int,
+    move: Callable[[int], float],
+    most_cycles: float,
 ) -> None:
-    """`move(i)` expands label i mod k, changes `labels` if that gains, and returns the gain."""
+    """`move(i)` expands label i mod k, if that gains, and returns the gain. `labelling()` gives a
+    copy of the labels so far."""
     idle = 0
     for number in count():
         # Rounding must not pass for progress, or the moves might never end.
         idle = 1 if move(number) > -1e-12 * run.value else idle + 1
         is_last = (idle >= k and number + 1 >= k) or number + 1 >= most_cycles * k or run.is_over
         if is_last or number % k == k - 1:
-            run.offer_labels(labels.copy())
+            run.offer_labels(labelling())
         if is_last:
             return
 

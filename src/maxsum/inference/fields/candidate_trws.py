@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maxsum.core.adjacency import arcs_of
 from maxsum.core.arrays import EPSILON, Floats, Ints, starts_of
 from maxsum.core.candidates import LEAST, MOST, CandidateField, apart, slot_starts, widths
 from maxsum.core.kernels.jit import inline, kernel
 from maxsum.core.system.threads import Mapper
+from maxsum.inference.fields.renumbering import renumbered
 
 _NO_PHI, _NO_SLOTS = np.empty(0), np.empty(0, np.int64)
 
@@ -26,8 +28,10 @@ class _CandidateBuffers(NamedTuple):
 class CandidateSweeps:
     """As `FieldSweeps`, but on one thread."""
 
-    def __init__(self, field: CandidateField, peaks: Floats) -> None:
-        self._field, self._peaks, self._forward = field, peaks, False
+    def __init__(self, given: CandidateField, peaks: Floats) -> None:
+        self._given, self.own = given, renumbered(given)
+        self._field = field = self.own.field
+        self._peaks, self._forward = peaks[self.own.nodes], False
         counts = np.diff(field.label_start)
         first, second = counts[field.graph.ends[::2]], counts[field.graph.ends[1::2]]
         start = starts_of(np.maximum(first, second))
@@ -52,12 +56,13 @@ class CandidateSweeps:
         """Walk back along the last sweep, giving each node its best label beside those fixed."""
         labels = np.empty(len(self._peaks), np.int64)
         _decode(self._field, self._peaks, self._work, not self._forward, labels)
-        return labels
+        return self.own.as_given(labels)
 
     def phi(self) -> Floats:
         """The φ of one more sweep, whose energy is no higher than the last bound."""
-        slots, parts = slot_starts(self._field), np.empty(len(self._peaks))
+        slots, parts = slot_starts(self._given), np.empty(len(self._peaks))
         phi, work = np.zeros(slots[-1]), self._work._replace(messages=self._work.messages.copy())
+        slots = slots[arcs_of(self.own.edges)]
         _sweep(self._field, self._peaks, work, not self._forward, parts, phi, slots)
         return phi
 

@@ -140,10 +140,10 @@ class _FieldDescent:
 
     def expand(self, most_cycles: float = math.inf) -> None:
         run = self._run
-        if isinstance(run.field, CandidateField):
-            expand_candidates(run, run.field, most_cycles)
+        if isinstance(self.sweeps, CandidateSweeps):
+            expand_candidates(run, self.sweeps.own.field, self.sweeps.own.nodes, most_cycles)
         elif not run.is_over:
-            assert isinstance(self.sweeps, FieldSweeps)
+            assert isinstance(run.field, Field)
             guess = partial(move_flows, run.field, self.sweeps.received(), run.stats.is_whole)
             expand(run, run.field, guess, most_cycles)
 

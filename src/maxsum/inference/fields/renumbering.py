@@ -1,0 +1,51 @@
+"""A field of candidates with its nodes numbered breadth first.
+
+Where neighbours have distant numbers, as in a mesh whose faces come in no order, every step of a
+sweep misses the cache, and a message travels only a few edges in each sweep.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maxsum.core.adjacency import build_adjacency, spanning_forest
+from maxsum.core.arrays import Ints, pieces
+from maxsum.core.candidates import CandidateField
+
+# The copy is made only if it brings neighbours this many times closer.
+_LEAST_GAIN = 4
+
+
+class RenumberedField(NamedTuple):
+    field: CandidateField
+    nodes: Ints  # the given number of each of its nodes,
+    edges: Ints  # and of each of its edges
+
+    def as_given(self, labels: Ints) -> Ints:
+        given = np.empty_like(labels)
+        given[self.nodes] = labels
+        return given
+
+
+def renumbered(field: CandidateField) -> RenumberedField:
+    nodes, given = spanning_forest(field.graph)[0], field.graph.ends.reshape(-1, 2)
+    rank = np.empty_like(nodes)
+    rank[nodes] = np.arange(len(nodes))
+    ends = rank[given]
+    if _LEAST_GAIN * _spread(ends) > _spread(given):
+        return RenumberedField(field, np.arange(len(nodes)), np.arange(len(ends)))
+    edges = np.argsort(np.minimum(ends[:, 0], ends[:, 1]), kind="stable")
+    label_start, places = pieces(field.label_start, nodes)
+    copy = field._replace(
+        graph=build_adjacency(len(nodes), ends[edges].reshape(-1)),
+        label_start=label_start,
+        code=field.code[places],
+        unary=field.unary[places],
+        weight=field.weight[edges],
+        spans=field.spans[edges],
+    )
+    return RenumberedField(copy, nodes, edges)
+
+
+def _spread(ends: Ints) -> float:
+    return float(np.abs(ends[:, 0] - ends[:, 1]).mean())
