@@ -35,6 +35,8 @@ class _DistanceTerm:
 class Potts(_DistanceTerm):
     """A penalty on an edge whose ends have different labels.
 
+    If the problem has `label_names`, it compares those, and otherwise the labels' positions.
+
     Args:
         weight: The penalty: one number, or one for each edge. A negative weight rewards a
             difference, and an infinite one forbids it.
@@ -56,6 +58,8 @@ class _Truncated(_DistanceTerm):
 class TruncatedLinear(_Truncated):
     """A penalty of `weight` × min(|a − b|, `limit`) between labels a and b.
 
+    If the problem has `label_names`, a and b are those, which must be numbers.
+
     Args:
         weight: One number, or one for each edge, as in `Potts`.
         limit: Where |a − b| is truncated. With no limit, and no negative weight, the problem is
@@ -67,6 +71,8 @@ class TruncatedLinear(_Truncated):
 
 class TruncatedQuadratic(_Truncated):
     """A penalty of `weight` × min((a − b)², `limit`) between labels a and b.
+
+    If the problem has `label_names`, a and b are those, which must be numbers.
 
     Args:
         weight: One number, or one for each edge, as in `Potts`.

@@ -19,7 +19,7 @@ from maxsum.core.factors.restating import restated
 from maxsum.core.factors.statements import AllDifferent, Automaton, Count, Table, as_nodes
 from maxsum.core.names import LabelLists, Naming, hint, is_name, shown
 
-_SETS = set | frozenset | list
+_SETS = set, frozenset, list
 
 
 def bound_by_name(naming: Naming, statement: Any, n_labels: Ints, sign: float) -> list[Factor]:

@@ -51,6 +51,7 @@ class Table(_Statement):
     Args:
         nodes: Any number of distinct nodes.
         scores: An array with an axis for each node, or `{labels: score}` for some tuples.
+            An array goes by the labels' positions, and a tuple by their names if they have any.
         default: The score of a tuple that the mapping leaves out. -inf forbids them.
         name: What messages call it.
     """
@@ -84,7 +85,7 @@ class Table(_Statement):
 
 @dataclass(frozen=True, eq=False)
 class AllDifferent(_Statement):
-    """No two of the nodes take the same label.
+    """No two of the nodes take the same label, by name if the problem has `label_names`.
 
     Args:
         nodes: Distinct nodes, or `None` for all.
@@ -109,7 +110,7 @@ class Count(_Statement):
 
     Args:
         nodes: Distinct nodes, or `None` for all.
-        label: The label to count, or a set of labels that all count.
+        label: The label to count, or a set of labels that all count; by name, if they have names.
         at_least: The fewest.
         at_most: The most.
         penalty: If given, it is subtracted for each one too few or too many.
@@ -171,8 +172,8 @@ class Automaton(_Statement):
 
     Args:
         nodes: Distinct nodes, or `None` for all.
-        transitions: `{(state, label): next state}`. States may have any names. A pair that is
-            left out is forbidden.
+        transitions: `{(state, label): next state}`. States may have any names, and labels go by
+            name if they have names. A pair that is left out is forbidden.
         start: The first state.
         accept: The states in which a word may end. By default, all.
         penalty: If given, it is subtracted for each label that must change for the word to be

@@ -42,7 +42,7 @@ def pack_named(
         return pack_scores(graph, unary, pairwise, sign, may_be_lean), lists
     weight = np.broadcast_to(penalty_weights(pairwise, graph), graph.n_edges).copy()
     if graph._merged:
-        weight = np.bincount(graph._merged[1], weight)
+        weight = np.bincount(graph._merged[1], weight).astype(float)
     code = np.tile(lists.code, len(counts)) if lists.is_shared else lists.code
     penalty = number, pairwise._power, float(getattr(pairwise, "limit", 1.0))
     field = CandidateField(
