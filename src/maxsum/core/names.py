@@ -4,8 +4,9 @@ Where any name is a number, a number is read as a name, and never as a position.
 are strings, or there are none, a number is a position. Nodes and labels are judged apart.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, count
 from numbers import Real
 from typing import Any
 
@@ -160,14 +161,13 @@ def as_label_lists(given: Any, counts: Ints, naming: Naming) -> LabelLists:
     def place(v: int) -> str:
         return "label_names" if is_shared else f"label_names of node {naming.node_name(v)!r}"
 
-    def flat() -> Iterator[Any]:
-        return chain.from_iterable(row.tolist() if type(row) is np.ndarray else row for row in rows)
-
+    code_of: dict[Any, int] = defaultdict(count().__next__)
     try:
         is_plain = set(map(type, rows)) <= {list, tuple, range, np.ndarray}
         rows = rows if is_plain else [_as_list(row, "") for row in rows]
         sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-        code_of = {name: code for code, name in enumerate(dict.fromkeys(flat()))}
+        flat = chain.from_iterable(row.tolist() if type(row) is np.ndarray else row for row in rows)
+        code = np.fromiter(map(code_of.__getitem__, flat), np.int32, sizes.sum())
         is_sound = all(map(is_name, code_of))
     except (TypeError, InputError):
         is_sound = False
@@ -179,7 +179,6 @@ def as_label_lists(given: Any, counts: Ints, naming: Naming) -> LabelLists:
             f"{place(misfit)} has {sizes[0 if is_shared else misfit]} names, but the unary of "
             f"node {naming.node_name(misfit)!r} has {counts[misfit]} scores"
         )
-    code = np.fromiter(map(code_of.__getitem__, flat()), np.int32, sizes.sum())
     keys = np.arange(len(sizes)).repeat(sizes)
     keys *= len(code_of)
     keys += code

@@ -29,11 +29,11 @@ class _MoveNetwork(NamedTuple):
 
 
 def expand_candidates(
-    run: Incumbent, field: CandidateField, nodes: Ints, most_cycles: float = np.inf
+    run: Incumbent, field: CandidateField, nodes: Ints, least_gain: float = 0.0
 ) -> None:
-    """Move until no name helps. It needs an allowed labelling to start from.
+    """Move until no name helps, or a cycle of moves gains less than this share of the loss.
 
-    Node v of `field` is node `nodes[v]` of the run.
+    It needs an allowed labelling to start from. Node v of `field` is node `nodes[v]` of the run.
     """
     if run.labels is None or run.is_over:
         return
@@ -73,7 +73,7 @@ def expand_candidates(
 
     rank = np.empty_like(nodes)
     rank[nodes] = np.arange(n)
-    cycle_through(run, lambda: net.labels[rank], k, move, most_cycles)
+    cycle_through(run, lambda: net.labels[rank], k, move, least_gain=least_gain)
 
 
 @kernel

@@ -72,17 +72,19 @@ def cycle_through(
     labelling: Callable[[], Ints],
     k: int,
     move: Callable[[int], float],
-    most_cycles: float,
+    most_cycles: float = np.inf,
+    least_gain: float = 0.0,
 ) -> None:
     """`move(i)` expands label i mod k, if that gains, and returns the gain. `labelling()` gives a
-    copy of the labels so far."""
-    idle = 0
+    copy of the labels so far. It ends early if a cycle gains less than `least_gain` of the loss."""
+    idle, before = 0, run.value
     for number in count():
         # Rounding must not pass for progress, or the moves might never end.
         idle = 1 if move(number) > -1e-12 * run.value else idle + 1
         is_last = (idle >= k and number + 1 >= k) or number + 1 >= most_cycles * k or run.is_over
         if is_last or number % k == k - 1:
             run.offer_labels(labelling())
+            is_last, before = is_last or run.value - before < -least_gain * run.value, run.value
         if is_last:
             return
 

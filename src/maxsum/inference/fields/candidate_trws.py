@@ -12,6 +12,7 @@ from maxsum.core.adjacency import arcs_of
 from maxsum.core.arrays import EPSILON, Floats, Ints, starts_of
 from maxsum.core.candidates import LEAST, MOST, CandidateField, apart, slot_starts, widths
 from maxsum.core.kernels.jit import inline, kernel
+from maxsum.core.kernels.lanes import LANES, greatest, load, maximum, splat, store
 from maxsum.core.system.threads import Mapper
 from maxsum.inference.fields.renumbering import renumbered
 
@@ -21,7 +22,7 @@ _NO_PHI, _NO_SLOTS = np.empty(0), np.empty(0, np.int64)
 class _CandidateBuffers(NamedTuple):
     messages: Floats
     start: Ints  # (m + 1,) edge e owns messages[start[e]:start[e + 1]]
-    belief: Floats  # over one node's candidates
+    belief: Floats  # over one node's candidates, and spare lanes
     sent: Floats  # (names,) by code; -inf between visits, and for what the node lacks
 
 
@@ -36,7 +37,9 @@ class CandidateSweeps:
         first, second = counts[field.graph.ends[::2]], counts[field.graph.ends[1::2]]
         start = starts_of(np.maximum(first, second))
         sent = np.full(len(field.number), -np.inf)
-        self._work = _CandidateBuffers(np.zeros(start[-1]), start, np.empty(counts.max()), sent)
+        self._work = _CandidateBuffers(
+            np.zeros(start[-1]), start, np.empty(counts.max() + LANES), sent
+        )
         self._rounding = 16 * EPSILON * float(widths(field).sum())
         pairs = 2 * float(first @ second) if field.power else 0.0
         self.cost = 20_000 + 20 * len(first) + 3.0 * start[-1] + 2 * len(field.unary) + pairs
@@ -89,21 +92,18 @@ def _sweep(
     for step in range(n):
         v = graph.order[step if forward else n - 1 - step]
         own, k, peak = starts[v], starts[v + 1] - starts[v], peaks[v]
-        for a in range(k):
-            belief[a] = field.unary[own + a] - peak
-        for i in range(graph.start[v], graph.start[v + 1]):
-            at = work.start[graph.arcs[i] >> 1]
-            for a in range(k):
-                belief[a] += messages[at + a]
+        highest = splat(-np.inf)
+        for a in range(0, k, LANES):
+            entries = load(field.unary, own + a, k - a, -np.inf) - peak
+            for i in range(graph.start[v], graph.start[v + 1]):
+                entries += load(messages, work.start[graph.arcs[i] >> 1] + a, k - a, 0.0)
+            store(belief, a, LANES, entries)
+            highest = maximum(entries, highest)
         first, last = _arcs_ahead(field, v, forward)
         ahead, behind = last - first, graph.start[v + 1] - graph.start[v] - (last - first)
         chains = 1 if graph.is_forest and forward else max(ahead, behind, 1)
-        share, part = 1 / chains, 0.0
-        if ahead < chains:
-            best = -np.inf
-            for a in range(k):
-                best = max(best, belief[a])
-            part = (1 - ahead * share) * best
+        share = 1 / chains
+        part = (1 - ahead * share) * greatest(highest) if ahead < chains else 0.0
         for i in range(first, last):
             arc, top = graph.arcs[i], -np.inf
             e, u = arc >> 1, graph.ends[arc ^ 1]

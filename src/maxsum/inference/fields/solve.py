@@ -22,6 +22,9 @@ from maxsum.inference.fields.warm_flows import layer_flows, move_flows
 
 # With no limit, "auto" gets its usual work, or this many sweeps if that is more.
 _DEFAULT_SWEEPS = 20
+# On candidates the work goes to expansion moves, which end by themselves: at a cycle that gains
+# less than this share of the loss.
+_DEFAULT_CANDIDATE_SWEEPS, _LEAST_CYCLE_GAIN = 200, 1e-3
 _SWEEPS_PER_ROUND = 10
 _DECODED_ROUNDS = {4**i for i in range(16)}
 # The exact engine keeps several φ in double precision, so "auto" leaves it out beyond this.
@@ -42,9 +45,13 @@ def solve_field(run: FieldRun, method: str, default_work: float) -> str | None:
         cut_field(run)
     elif _begins_with_sweeps(field, run.method):
         with team(run.n_threads) as each, closing(_FieldDescent(run, each)) as descent:
+            had_limit = run.budget.has_limit
             if is_auto and run.method == "search":
-                run.budget.set_default(max(default_work, _DEFAULT_SWEEPS * descent.sweeps.cost))
-            wants_more = _relax(run, descent) and _has_room_for_tables(field)
+                sweeps = _DEFAULT_SWEEPS if isinstance(field, Field) else _DEFAULT_CANDIDATE_SWEEPS
+                run.budget.set_default(max(default_work, sweeps * descent.sweeps.cost))
+            is_default = run.budget.has_limit and not had_limit
+            wants_more = _relax(run, descent, default_work if is_default else math.inf)
+            wants_more = wants_more and _has_room_for_tables(field)
     if not wants_more or run.is_proved or not run.budget.has_time_for(5 * _slots(field)):
         return None
     # "tree" and "cut" get here only if rounding left them just short of a proof.
@@ -80,8 +87,11 @@ def _begins_with_sweeps(field: Lean, method: str) -> bool:
     return {"tree": field.graph.is_forest, "cut": can_cut, "lp": False}.get(method, True)
 
 
-def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
-    """All that can be done without tables. Returns whether the general solver is wanted."""
+def _relax(run: FieldRun, descent: "_FieldDescent", default_work: float) -> bool:
+    """All that can be done without tables. Returns whether the general solver is wanted.
+
+    `default_work` is infinite unless the run is under the default limit.
+    """
     descent.start()
     if run.method == "tree":
         return True
@@ -97,10 +107,19 @@ def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
         descent.expand()
         return False
     if run.method == "search":
-        descent.descend(least_progress=0.05)
-        descent.expand(most_cycles=2)
-        descent.descend(least_progress=0.005)
         slots, budget = _slots(run.field), run.budget
+        if isinstance(run.field, Field):
+            descent.descend(least_progress=0.05)
+            descent.expand(most_cycles=2)
+        else:
+            # A cycle of moves costs only a few sweeps, and gains far more than they would.
+            descent.descend(least_progress=0, most_rounds=1)
+            descent.expand(least_gain=_LEAST_CYCLE_GAIN)
+            if _EXACT_WORK_PER_SLOT * slots > default_work:
+                # No proof is in reach, and further sweeps would move little but the bound.
+                budget.fall_short("work_limit")
+                return False
+        descent.descend(least_progress=0.005)
         if not budget.has_limit:
             return True
         if slots <= _MOST_EXACT_SLOTS and budget.could_spend(_EXACT_WORK_PER_SLOT * slots):
@@ -138,10 +157,11 @@ class _FieldDescent:
                 if is_last or progress <= least_progress * run.gap:
                     return
 
-    def expand(self, most_cycles: float = math.inf) -> None:
+    def expand(self, most_cycles: float = math.inf, least_gain: float = 0.0) -> None:
+        """`most_cycles` limits the moves on a `Field`, and `least_gain` those on candidates."""
         run = self._run
         if isinstance(self.sweeps, CandidateSweeps):
-            expand_candidates(run, self.sweeps.own.field, self.sweeps.own.nodes, most_cycles)
+            expand_candidates(run, self.sweeps.own.field, self.sweeps.own.nodes, least_gain)
         elif not run.is_over:
             assert isinstance(run.field, Field)
             guess = partial(move_flows, run.field, self.sweeps.received(), run.stats.is_whole)
