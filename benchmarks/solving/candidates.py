@@ -51,7 +51,7 @@ def ours(edges, cameras, costs):
         built = time.process_time()
         return ms.solve(problem), built
 
-    solve(*mesh(5000, 60, 0))  # loads the kernels
+    solve(*mesh(20_000, 60, 0, shuffle=True))  # loads the kernels
     began = time.process_time()
     result, built = solve(edges, cameras, costs)
     note = f"{result.status}, no cost is below {-result.bound:,.0f}; built in {built - began:.2f} s"

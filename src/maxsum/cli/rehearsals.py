@@ -145,9 +145,11 @@ def _large_image() -> None:
 
 
 def _candidates() -> None:
-    rng, graph = np.random.default_rng(0), ms.Graph.grid(6, 6)
-    names = rng.random((36, 99)).argsort()[:, :70]
-    problem = ms.Problem(graph, rng.random((36, 70)), ms.Potts(1), label_names=names)
+    """The nodes are in no order, so that they are renumbered."""
+    rng = np.random.default_rng(0)
+    graph = ms.Graph(400, rng.permutation(400)[ms.Graph.grid(20, 20).edges])
+    names = rng.random((400, 99)).argsort()[:, :70]
+    problem = ms.Problem(graph, rng.random((400, 70)), ms.Potts(1), label_names=names)
     ms.verify(problem, ms.solve(problem, "expansion"))
 
 

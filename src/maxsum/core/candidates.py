@@ -4,7 +4,7 @@ It holds a code for each candidate, and no tables.
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import EPSILON, Floats, Ints, starts_of
 from maxsum.core.factors.listing import check_size
 from maxsum.core.kernels.jit import inline, kernel
+from maxsum.core.kernels.lanes import LANES, floor, greatest, if_greater, load, maximum, splat
 from maxsum.core.layout import Layout
 from maxsum.core.normalisation import ScoreStats
 
@@ -74,16 +75,14 @@ def candidate_layout(field: CandidateField) -> Layout:
 
 def survey_candidates(field: CandidateField) -> tuple[Floats, ScoreStats]:
     """Each node's maximum, and what `normalise` would have found."""
-    unary, firsts = field.unary, field.label_start[:-1]
-    peaks, is_forbidden = np.maximum.reduceat(unary, firsts), unary == -np.inf
-    lowest = np.minimum.reduceat(np.where(is_forbidden, np.inf, unary), firsts)
+    peaks = np.empty(len(field.graph.order))
+    depth, forbids, is_whole = survey_nodes(field.unary, field.label_start, peaks)
     # Two nodes with no name in common pay a penalty whatever they take.
     unavoidable = float((field.weight * field.spans[:, LEAST]).sum())
-    depth = float((peaks - lowest).clip(0).sum() + widths(field).sum())
-    is_whole = field.has_whole_edges and bool((unary == np.floor(unary)).all())
+    depth, is_whole = depth + float(widths(field).sum()), is_whole and field.has_whole_edges
     rounding = 2 * EPSILON * (float(np.abs(peaks).sum()) + unavoidable)
     top = float(peaks.sum()) - unavoidable
-    return peaks, ScoreStats(top, depth, rounding, bool(is_forbidden.any()), is_whole)
+    return peaks, ScoreStats(top, depth, rounding, forbids, is_whole)
 
 
 def widths(field: CandidateField) -> Floats:
@@ -107,6 +106,24 @@ def evaluate_candidates(
 @inline
 def places_of(field: CandidateField, v: int) -> range:
     return range(field.label_start[v], field.label_start[v + 1])
+
+
+@kernel
+def survey_nodes(unary: Any, starts: Ints, peaks: Floats) -> tuple[float, bool, bool]:
+    """Fills in `peaks`. Returns the sum of the nodes' ranges, whether a label is forbidden, and
+    whether all scores are whole."""
+    depth, lowest, fraction = 0.0, splat(-np.inf), splat(0.0)
+    for v in range(len(peaks)):
+        best = worst = splat(-np.inf)
+        last = starts[v + 1]
+        for i in range(starts[v], last, LANES):
+            scores = load(unary, i, last - i, -np.inf)
+            best, fraction = maximum(scores, best), maximum(scores - floor(scores), fraction)
+            worst = maximum(if_greater(scores, -np.inf, 0.0 - scores, -np.inf), worst)
+            lowest = maximum(0.0 - load(unary, i, last - i, 0.0), lowest)
+        peaks[v] = greatest(best)
+        depth += max(peaks[v] + greatest(worst), 0.0)
+    return depth, greatest(lowest) == np.inf, greatest(fraction) == 0
 
 
 @kernel

@@ -15,11 +15,11 @@ from maxsum.core.candidates import (
     candidate_layout,
     evaluate_candidates,
     survey_candidates,
+    survey_nodes,
 )
 from maxsum.core.distances import Penalty, unit_table
 from maxsum.core.errors import InputError
 from maxsum.core.kernels.jit import inline, kernel
-from maxsum.core.kernels.lanes import LANES, floor, greatest, if_greater, load, maximum, splat
 from maxsum.core.layout import Layout
 from maxsum.core.normalisation import ScoreStats
 
@@ -80,7 +80,8 @@ def survey(field: Lean) -> tuple[Floats, ScoreStats]:
     if isinstance(field, CandidateField):
         return survey_candidates(field)
     peaks = np.empty(len(field.graph.order))
-    depth, forbids, is_whole = _survey(field.unary, field.k, peaks)
+    starts = np.arange(0, len(field.unary) + 1, field.k)
+    depth, forbids, is_whole = survey_nodes(field.unary, starts, peaks)
     weight, m = field.weight, len(field.graph.ends) // 2
     depth += weight.mean() * m * field.penalty.profile[-1]
     # Every other penalty is a whole multiple of the first.
@@ -97,21 +98,6 @@ def evaluate(field: Lean, labels: Ints, peaks: Floats | None = None) -> tuple[fl
     _evaluate(field, labels, np.empty(0) if peaks is None else peaks, sums)
     below, nodes, sizes, penalty = sums.sum(axis=1).tolist()
     return below - penalty, nodes - penalty, sizes + penalty
-
-
-@kernel
-def _survey(unary: Any, k: int, peaks: Floats) -> tuple[float, bool, bool]:
-    depth, lowest, fraction = 0.0, splat(-np.inf), splat(0.0)
-    for v in range(len(peaks)):
-        best = worst = splat(-np.inf)
-        for a in range(0, k, LANES):
-            scores = load(unary, v * k + a, k - a, -np.inf)
-            best, fraction = maximum(scores, best), maximum(scores - floor(scores), fraction)
-            worst = maximum(if_greater(scores, -np.inf, 0.0 - scores, -np.inf), worst)
-            lowest = maximum(0.0 - load(unary, v * k + a, k - a, 0.0), lowest)
-        peaks[v] = greatest(best)
-        depth += max(peaks[v] + greatest(worst), 0.0)
-    return depth, greatest(lowest) == np.inf, greatest(fraction) == 0
 
 
 @kernel

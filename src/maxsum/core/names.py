@@ -14,6 +14,7 @@ import numpy as np
 
 from maxsum.core.arrays import Ints, first_true, ranges, starts_of
 from maxsum.core.errors import InputError
+from maxsum.core.kernels.jit import kernel
 from maxsum.core.system.caching import cached_property
 
 Name = str | int | float
@@ -179,14 +180,20 @@ def as_label_lists(given: Any, counts: Ints, naming: Naming) -> LabelLists:
             f"{place(misfit)} has {sizes[0 if is_shared else misfit]} names, but the unary of "
             f"node {naming.node_name(misfit)!r} has {counts[misfit]} scores"
         )
-    keys = np.arange(len(sizes)).repeat(sizes)
-    keys *= len(code_of)
-    keys += code
-    keys.sort()
-    if (repeat := first_true(keys[1:] == keys[:-1])) is not None:
-        v = int(keys[repeat]) // len(code_of)
+    if (v := _first_with_repeat(code, starts_of(sizes), np.full(len(code_of), -1))) >= 0:
         _check_names(_as_list(rows[v], place(v)), place(v))
     return LabelLists(tuple(map(_plain, code_of)), code, counts)
+
+
+@kernel
+def _first_with_repeat(code: Ints, starts: Ints, last_seen_at: Ints) -> int:
+    """The first list that has a code twice, or -1."""
+    for v in range(len(starts) - 1):
+        for own in code[starts[v] : starts[v + 1]]:
+            if last_seen_at[own] == v:
+                return v
+            last_seen_at[own] = v
+    return -1
 
 
 def _is_list(given: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.adjacency import Adjacency
-from maxsum.core.arrays import Flags, Floats, Ints, starts_of
+from maxsum.core.arrays import Flags, Floats, Ints
 from maxsum.core.candidates import CandidateField, apart
 from maxsum.core.kernels.jit import kernel
 from maxsum.inference.cuts.expansion import cycle_through, link_capacities
@@ -19,6 +19,7 @@ class _MoveNetwork(NamedTuple):
     labels: Ints  # (n,) the labelling so far,
     taken: Ints  # (n,) its codes
     scores: Floats  # (n,) and its node scores
+    pull: Floats  # (n,) the sum of the weights of each node's edges
     member: Ints  # (n,) each node's number in the network, or -1
     link: Ints  # (m,) each edge's, if both of its ends are members
     node: Ints  # each member's node,
@@ -38,15 +39,16 @@ def expand_candidates(
     if run.labels is None or run.is_over:
         return
     n, m, k = len(run.best), len(field.weight), len(field.number)
-    first = starts_of(np.bincount(field.code, minlength=k))
+    first = np.zeros(k + 2, np.int64)
     holders, positions = np.empty((2, len(field.code)), np.int32)
-    _group_by_code(field, first.copy(), holders, positions)
+    _group_by_code(field, first, holders, positions)
     places, (ends, arcs) = field.label_start[:-1] + run.best[nodes], np.empty((2, 2 * m), np.int32)
     start, (node, position) = np.empty(n + 1, np.int64), np.empty((2, n), np.int32)
     net = _MoveNetwork(
         run.best[nodes],
         field.code[places],
         field.unary[places],
+        np.bincount(field.graph.ends, field.weight.repeat(2), n),
         np.full(n, -1, np.int32),
         np.empty(m, np.int32),
         node,
@@ -77,12 +79,17 @@ def expand_candidates(
 
 
 @kernel
-def _group_by_code(field: CandidateField, cursor: Ints, holders: Ints, positions: Ints) -> None:
+def _group_by_code(field: CandidateField, first: Ints, holders: Ints, positions: Ints) -> None:
+    """A counting sort, after which code c has the places from `first[c]` to `first[c + 1]`."""
+    for code in field.code:
+        first[code + 2] += 1
+    for i in range(2, len(first)):
+        first[i] += first[i - 1]
     for v in range(len(field.graph.order)):
         for a in range(field.label_start[v + 1] - field.label_start[v]):
             code = field.code[field.label_start[v] + a]
-            holders[cursor[code]], positions[cursor[code]] = v, a
-            cursor[code] += 1
+            holders[first[code + 1]], positions[first[code + 1]] = v, a
+            first[code + 1] += 1
 
 
 @kernel
@@ -99,10 +106,12 @@ def _link(
         if taken[v] == alpha:
             continue
         gain = field.unary[field.label_start[v] + positions[i]] - net.scores[v]
-        saving, to_alpha = 0.0, apart(field, taken[v], alpha)
-        for arc in graph.arcs[graph.start[v] : graph.start[v + 1]]:
-            now = apart(field, taken[v], taken[graph.ends[arc ^ 1]]) if field.power else 0.0
-            saving += field.weight[arc >> 1] * max(now, to_alpha)
+        saving = net.pull[v]
+        if field.power:
+            saving, to_alpha = 0.0, apart(field, taken[v], alpha)
+            for arc in graph.arcs[graph.start[v] : graph.start[v + 1]]:
+                now = apart(field, taken[v], taken[graph.ends[arc ^ 1]])
+                saving += field.weight[arc >> 1] * max(now, to_alpha)
         if gain + saving > 0:
             net.member[v], net.node[size], net.position[size] = size, v, positions[i]
             net.excess[size] = gain

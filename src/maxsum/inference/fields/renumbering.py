@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from maxsum.core.adjacency import build_adjacency, spanning_forest
-from maxsum.core.arrays import Ints, pieces
-from maxsum.core.candidates import CandidateField
+from maxsum.core.arrays import Ints, starts_of
+from maxsum.core.candidates import CandidateField, places_of
+from maxsum.core.kernels.jit import kernel
 
 # The copy is made only if it brings neighbours this many times closer.
 _LEAST_GAIN = 4
@@ -35,16 +36,26 @@ def renumbered(field: CandidateField) -> RenumberedField:
     if _LEAST_GAIN * _spread(ends) > _spread(given):
         return RenumberedField(field, np.arange(len(nodes)), np.arange(len(ends)))
     edges = np.argsort(np.minimum(ends[:, 0], ends[:, 1]), kind="stable")
-    label_start, places = pieces(field.label_start, nodes)
+    label_start = starts_of(np.diff(field.label_start)[nodes])
     copy = field._replace(
         graph=build_adjacency(len(nodes), ends[edges].reshape(-1)),
         label_start=label_start,
-        code=field.code[places],
-        unary=field.unary[places],
+        code=np.empty_like(field.code),
+        unary=np.empty_like(field.unary),
         weight=field.weight[edges],
         spans=field.spans[edges],
     )
+    _copy_candidates(field, nodes, copy)
     return RenumberedField(copy, nodes, edges)
+
+
+@kernel
+def _copy_candidates(field: CandidateField, nodes: Ints, copy: CandidateField) -> None:
+    at = 0
+    for v in nodes:
+        for i in places_of(field, v):
+            copy.code[at], copy.unary[at] = field.code[i], field.unary[i]
+            at += 1
 
 
 def _spread(ends: Ints) -> float:

@@ -116,7 +116,11 @@ def _relax(run: FieldRun, descent: "_FieldDescent", default_work: float) -> bool
             descent.descend(least_progress=0, most_rounds=1)
             descent.expand(least_gain=_LEAST_CYCLE_GAIN)
             if _EXACT_WORK_PER_SLOT * slots > default_work:
-                # No proof is in reach, and further sweeps would move little but the bound.
+                # The exact engine is out of reach. More sweeps would move little but the bound,
+                # so they are made only while the whole solve stays short.
+                round_work = _SWEEPS_PER_ROUND * descent.sweeps.cost
+                if (rounds := int((default_work / 3 - budget.spent) / round_work)) > 0:
+                    descent.descend(least_progress=1e-4, most_rounds=rounds)
                 budget.fall_short("work_limit")
                 return False
         descent.descend(least_progress=0.005)
