@@ -45,13 +45,14 @@ def mesh(n_faces, n_cameras, seed, shuffle=False):
 def ours(edges, cameras, costs):
     import maxsum as ms
 
-    def solve(edges, cameras, costs):
+    def solve(edges, cameras, costs, method="auto"):
         graph = ms.Graph(len(costs), edges)
         problem = ms.Problem.from_costs(graph, costs, ms.Potts(SEAM), label_names=cameras)
         built = time.process_time()
-        return ms.solve(problem), built
+        return ms.solve(problem, method), built
 
-    solve(*mesh(20_000, 60, 0, shuffle=True))  # loads the kernels
+    # Loads the kernels. On so small a mesh, "auto" would go on to an exact search.
+    solve(*mesh(5000, 60, 0, shuffle=True), "expansion")
     began = time.process_time()
     result, built = solve(edges, cameras, costs)
     note = f"{result.status}, no cost is below {-result.bound:,.0f}; built in {built - began:.2f} s"

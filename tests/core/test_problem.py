@@ -119,7 +119,7 @@ def test_condition_and_with_unary_leave_the_original_alone():
     for evidence in ({2: 0}, {-1: 0}, {0: 2}):
         with pytest.raises(ms.InputError, match="node"):
             problem.condition(evidence)
-    with pytest.raises(ms.InputError, match="evidence takes numbers"):
+    with pytest.raises(ms.InputError, match="its labels have no names"):
         problem.condition({0: "blue"})
     with pytest.raises(ms.InputError, match="node 0 has 2 labels"):
         problem.with_unary(np.zeros((2, 3)))
