@@ -48,7 +48,7 @@ def expand_candidates(
         run.best[nodes],
         field.code[places],
         field.unary[places],
-        np.bincount(field.graph.ends, field.weight.repeat(2), n),
+        np.bincount(field.graph.ends, field.weight.repeat(2), n).astype(float),
         np.full(n, -1, np.int32),
         np.empty(m, np.int32),
         node,
