@@ -1,6 +1,7 @@
 """The lean form of a large problem whose edges all have one kind of distance penalty.
 
-It has no tables and no offsets, and keeps single-precision scores as they came.
+It has no tables and no offsets, and keeps single-precision scores as they came. Where nodes have
+their own lists of labels, the lean form is a `CandidateField`, and the functions here take either.
 """
 
 from typing import Any, NamedTuple
@@ -9,10 +10,16 @@ import numpy as np
 
 from maxsum.core.adjacency import Adjacency
 from maxsum.core.arrays import EPSILON, Floats, Ints
+from maxsum.core.candidates import (
+    CandidateField,
+    candidate_layout,
+    evaluate_candidates,
+    survey_candidates,
+    survey_nodes,
+)
 from maxsum.core.distances import Penalty, unit_table
 from maxsum.core.errors import InputError
 from maxsum.core.kernels.jit import inline, kernel
-from maxsum.core.kernels.lanes import LANES, floor, greatest, if_greater, load, maximum, splat
 from maxsum.core.layout import Layout
 from maxsum.core.normalisation import ScoreStats
 
@@ -31,13 +38,18 @@ class Field(NamedTuple):
     penalty: Penalty
 
 
+Lean = Field | CandidateField
+
+
 @inline
 def weight_of(field: Field, e: int) -> float:
     return field.weight[min(e, len(field.weight) - 1)]
 
 
-def as_layout(field: Field) -> Layout:
+def as_layout(field: Lean) -> Layout:
     """The general form, in which the edges share one table, and those of weight 0 another."""
+    if isinstance(field, CandidateField):
+        return candidate_layout(field)
     k, m = field.k, len(field.graph.ends) // 2
     if k > MOST_TABLED_LABELS:
         raise InputError(
@@ -63,10 +75,13 @@ def is_convex(field: Field) -> bool:
     return not field.weight.any() or bool((np.diff(field.penalty.profile, 2) >= 0).all())
 
 
-def survey(field: Field) -> tuple[Floats, ScoreStats]:
+def survey(field: Lean) -> tuple[Floats, ScoreStats]:
     """Each node's maximum, and what `normalise` would have found."""
+    if isinstance(field, CandidateField):
+        return survey_candidates(field)
     peaks = np.empty(len(field.graph.order))
-    depth, forbids, is_whole = _survey(field.unary, field.k, peaks)
+    starts = np.arange(0, len(field.unary) + 1, field.k)
+    depth, forbids, is_whole = survey_nodes(field.unary, starts, peaks)
     weight, m = field.weight, len(field.graph.ends) // 2
     depth += weight.mean() * m * field.penalty.profile[-1]
     # Every other penalty is a whole multiple of the first.
@@ -75,27 +90,14 @@ def survey(field: Field) -> tuple[Floats, ScoreStats]:
     return peaks, ScoreStats(float(peaks.sum()), float(depth), rounding, forbids, is_whole)
 
 
-def evaluate(field: Field, labels: Ints, peaks: Floats | None = None) -> tuple[float, float, float]:
+def evaluate(field: Lean, labels: Ints, peaks: Floats | None = None) -> tuple[float, float, float]:
     """A labelling's score below the nodes' `peaks`, its score, and its entries' total size."""
+    if isinstance(field, CandidateField):
+        return evaluate_candidates(field, labels, peaks)
     sums = np.zeros((4, len(field.graph.ends) // _BLOCK + len(labels) // _BLOCK + 1))
     _evaluate(field, labels, np.empty(0) if peaks is None else peaks, sums)
     below, nodes, sizes, penalty = sums.sum(axis=1).tolist()
     return below - penalty, nodes - penalty, sizes + penalty
-
-
-@kernel
-def _survey(unary: Any, k: int, peaks: Floats) -> tuple[float, bool, bool]:
-    depth, lowest, fraction = 0.0, splat(-np.inf), splat(0.0)
-    for v in range(len(peaks)):
-        best = worst = splat(-np.inf)
-        for a in range(0, k, LANES):
-            scores = load(unary, v * k + a, k - a, -np.inf)
-            best, fraction = maximum(scores, best), maximum(scores - floor(scores), fraction)
-            worst = maximum(if_greater(scores, -np.inf, 0.0 - scores, -np.inf), worst)
-            lowest = maximum(0.0 - load(unary, v * k + a, k - a, 0.0), lowest)
-        peaks[v] = greatest(best)
-        depth += max(peaks[v] + greatest(worst), 0.0)
-    return depth, greatest(lowest) == np.inf, greatest(fraction) == 0
 
 
 @kernel

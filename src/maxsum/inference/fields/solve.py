@@ -5,10 +5,16 @@ from contextlib import closing
 from functools import partial
 from itertools import count
 
-from maxsum.core.fields import MOST_TABLED_LABELS, Field
+import numpy as np
+
+from maxsum.core.candidates import CandidateField
+from maxsum.core.factors.listing import MOST_ENTRIES
+from maxsum.core.fields import MOST_TABLED_LABELS, Field, Lean
 from maxsum.core.kernels.jit import clock
 from maxsum.core.system.threads import Mapper, team
+from maxsum.inference.cuts.candidate_moves import expand_candidates
 from maxsum.inference.cuts.expansion import expand
+from maxsum.inference.fields.candidate_trws import CandidateSweeps
 from maxsum.inference.fields.ishikawa import cut_field, is_linear
 from maxsum.inference.fields.run import FieldRun
 from maxsum.inference.fields.trws import FieldSweeps
@@ -16,6 +22,9 @@ from maxsum.inference.fields.warm_flows import layer_flows, move_flows
 
 # With no limit, "auto" gets its usual work, or this many sweeps if that is more.
 _DEFAULT_SWEEPS = 20
+# On candidates the work goes to expansion moves, which end by themselves: at a cycle that gains
+# less than this share of the loss.
+_DEFAULT_CANDIDATE_SWEEPS, _LEAST_CYCLE_GAIN = 200, 1e-3
 _SWEEPS_PER_ROUND = 10
 _DECODED_ROUNDS = {4**i for i in range(16)}
 # The exact engine keeps several φ in double precision, so "auto" leaves it out beyond this.
@@ -32,41 +41,63 @@ def solve_field(run: FieldRun, method: str, default_work: float) -> str | None:
     if run.is_proved:
         return None
     wants_more = True
-    if run.method == "cut" and field.k == 2:
+    if run.method == "cut" and isinstance(field, Field) and field.k == 2:
         cut_field(run)
     elif _begins_with_sweeps(field, run.method):
         with team(run.n_threads) as each, closing(_FieldDescent(run, each)) as descent:
+            had_limit = run.budget.has_limit
             if is_auto and run.method == "search":
-                run.budget.set_default(max(default_work, _DEFAULT_SWEEPS * descent.sweeps.cost))
-            wants_more = _relax(run, descent) and field.k <= MOST_TABLED_LABELS
+                sweeps = _DEFAULT_SWEEPS if isinstance(field, Field) else _DEFAULT_CANDIDATE_SWEEPS
+                run.budget.set_default(max(default_work, sweeps * descent.sweeps.cost))
+            is_default = run.budget.has_limit and not had_limit
+            wants_more = _relax(run, descent, default_work if is_default else math.inf)
+            wants_more = wants_more and _has_room_for_tables(field)
     if not wants_more or run.is_proved or not run.budget.has_time_for(5 * _slots(field)):
         return None
     # "tree" and "cut" get here only if rounding left them just short of a proof.
     return "auto" if is_auto and run.method != "search" else run.method
 
 
-def _slots(field: Field) -> int:
-    return len(field.graph.ends) * field.k
+def _slots(field: Lean) -> int:
+    """The size of the general form: its messages, or for candidates its tables, unshared."""
+    if isinstance(field, Field):
+        return len(field.graph.ends) * field.k
+    counts, ends = np.diff(field.label_start), field.graph.ends
+    return int(counts[ends[::2]] @ counts[ends[1::2]])
 
 
-def _choose(field: Field) -> str:
+def _has_room_for_tables(field: Lean) -> bool:
+    if isinstance(field, Field):
+        return field.k <= MOST_TABLED_LABELS
+    return _slots(field) <= MOST_ENTRIES
+
+
+def _choose(field: Lean) -> str:
     if field.graph.is_forest:
         return "tree"
+    if isinstance(field, CandidateField):
+        return "search"
     is_cut = field.k == 2 or (is_linear(field) and _slots(field) <= _MOST_CUT_SLOTS)
     return "cut" if is_cut else "search"
 
 
-def _begins_with_sweeps(field: Field, method: str) -> bool:
+def _begins_with_sweeps(field: Lean, method: str) -> bool:
     """The general solvers have the say on "lp", and on methods that may not apply."""
-    return {"tree": field.graph.is_forest, "cut": is_linear(field), "lp": False}.get(method, True)
+    can_cut = isinstance(field, Field) and is_linear(field)
+    return {"tree": field.graph.is_forest, "cut": can_cut, "lp": False}.get(method, True)
 
 
-def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
-    """All that can be done without tables. Returns whether the general solver is wanted."""
+def _relax(run: FieldRun, descent: "_FieldDescent", default_work: float) -> bool:
+    """All that can be done without tables. Returns whether the general solver is wanted.
+
+    `default_work` is infinite unless the run is under the default limit.
+    """
     descent.start()
     if run.method == "tree":
         return True
     if run.method == "cut":
+        assert isinstance(run.field, Field)
+        assert isinstance(descent.sweeps, FieldSweeps)
         descent.descend(least_progress=0, most_rounds=3)
         if not run.is_proved and run.budget.has_time_for(20 * _slots(run.field)):
             cut_field(run, layer_flows(run.field, descent.sweeps.received(), run.stats.is_whole))
@@ -76,10 +107,23 @@ def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
         descent.expand()
         return False
     if run.method == "search":
-        descent.descend(least_progress=0.05)
-        descent.expand(most_cycles=2)
-        descent.descend(least_progress=0.005)
         slots, budget = _slots(run.field), run.budget
+        if isinstance(run.field, Field):
+            descent.descend(least_progress=0.05)
+            descent.expand(most_cycles=2)
+        else:
+            # A cycle of moves costs only a few sweeps, and gains far more than they would.
+            descent.descend(least_progress=0, most_rounds=1)
+            descent.expand(least_gain=_LEAST_CYCLE_GAIN)
+            if _EXACT_WORK_PER_SLOT * slots > default_work:
+                # The exact engine is out of reach. More sweeps would move little but the bound,
+                # so they are made only while the whole solve stays short.
+                round_work = _SWEEPS_PER_ROUND * descent.sweeps.cost
+                if (rounds := int((default_work / 3 - budget.spent) / round_work)) > 0:
+                    descent.descend(least_progress=1e-4, most_rounds=rounds)
+                budget.fall_short("work_limit")
+                return False
+        descent.descend(least_progress=0.005)
         if not budget.has_limit:
             return True
         if slots <= _MOST_EXACT_SLOTS and budget.could_spend(_EXACT_WORK_PER_SLOT * slots):
@@ -90,7 +134,12 @@ def _relax(run: FieldRun, descent: "_FieldDescent") -> bool:
 
 class _FieldDescent:
     def __init__(self, run: FieldRun, each: Mapper) -> None:
-        self._run, self._each, self.sweeps = run, each, FieldSweeps(run.field, run.peaks)
+        self._run, self._each = run, each
+        self.sweeps: FieldSweeps | CandidateSweeps = (
+            FieldSweeps(run.field, run.peaks)
+            if isinstance(run.field, Field)
+            else CandidateSweeps(run.field, run.peaks)
+        )
 
     def start(self) -> None:
         self._sweep(1)
@@ -112,9 +161,13 @@ class _FieldDescent:
                 if is_last or progress <= least_progress * run.gap:
                     return
 
-    def expand(self, most_cycles: float = math.inf) -> None:
+    def expand(self, most_cycles: float = math.inf, least_gain: float = 0.0) -> None:
+        """`most_cycles` limits the moves on a `Field`, and `least_gain` those on candidates."""
         run = self._run
-        if not run.is_over:
+        if isinstance(self.sweeps, CandidateSweeps):
+            expand_candidates(run, self.sweeps.own.field, self.sweeps.own.nodes, least_gain)
+        elif not run.is_over:
+            assert isinstance(run.field, Field)
             guess = partial(move_flows, run.field, self.sweeps.received(), run.stats.is_whole)
             expand(run, run.field, guess, most_cycles)
 
