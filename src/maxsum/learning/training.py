@@ -71,6 +71,7 @@ class Job(NamedTuple):
     checkpoint: Checkpoint | None = None
     base: Parametrisation | None = None  # for a caller whose labels are numbers already
     deadline: Deadline | None = None  # for a caller whose `time_limit` has begun already
+    calibrates: bool = True  # false for a caller that finds the temperatures itself
 
     @property
     def is_in_memory(self) -> bool:
@@ -148,7 +149,7 @@ def learn(
         if choice.coupling is not None and tried:
             how = how._replace(start=choice.temperature)
         trials = trials._replace(deadline=deadline.share(_CALIBRATION_SHARE))
-        if not why_not and choice.edge_temperature is None:
+        if job.calibrates and not why_not and choice.edge_temperature is None:
             try:
                 choice, why_not = _calibrated(shards, choice, trials, how)
             except KeyboardInterrupt:

@@ -57,7 +57,7 @@ class CandidateRows:
         """A row's node, or with -1 its candidate."""
         return f"{self.keys.names[key]} {self._values[key][row]!r}"
 
-    def labels(self, y: Any, capacity: int | None, is_optional: bool) -> Ints:
+    def labels(self, y: Any, capacity: int | None) -> Ints:
         """1, 0 or `UNKNOWN_ROW`. The other rows of a node that has a 1 become 0."""
         given = read_labels_of_rows(y, len(self.node))
         if strangers := [(row, x) for row, x in enumerate(given) if x not in (0, 1, None)]:
@@ -75,10 +75,12 @@ class CandidateRows:
                 f"is {capacity}: raise it, or use None for no limit"
             )
         labels[(n_chosen > 0) & (labels != 1)] = 0
-        if not is_optional:
-            # If its true candidate is not among its rows, a node shows nothing that can be learned.
-            labels[np.bincount(self.node, labels != 0)[self.node] == 0] = UNKNOWN_ROW
         return labels
+
+    def learnable(self, labels: Ints, is_optional: bool) -> Ints:
+        """`order`, less the nodes that must choose but whose true candidate is not listed."""
+        has_choice = is_optional | (np.bincount(self.node, labels != 0) > 0)
+        return self.order[has_choice[self.node[self.order]]]
 
     def pairs(self, columns: Mapping[Any, TableColumn]) -> tuple[Ints, Ints]:
         """Those rows of a table of pairs that name two of these rows, of different nodes, and

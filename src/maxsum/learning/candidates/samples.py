@@ -1,7 +1,7 @@
 """From rows and pairs with features to samples, one for each independent part.
 
 A node's label 0 is "none", and its rows are the labels from 1 on. Shorter lists are padded with
-labels that are not allowed.
+labels that are not allowed. In a dense matching, a label means one candidate throughout a sample.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import scipy
 
 from maxsum.core.arrays import Ints, split_at, starts_of
 from maxsum.core.factors.listing import check_size
-from maxsum.core.factors.statements import Linear
+from maxsum.core.factors.statements import AllDifferent, Linear
 from maxsum.core.graph import Graph
 from maxsum.learning.candidates.rows import UNKNOWN_ROW, CandidateRows
 from maxsum.learning.inputs.joint import JointFeatures
@@ -19,6 +19,8 @@ from maxsum.learning.inputs.samples import Sample
 
 # Small parts are packed into samples of about so many nodes, since each costs some Python.
 _PACKED_NODES = 32
+# A capacity has a term for each label of each rival. Past so many, `AllDifferent` is tried instead.
+_MANY_TERMS = 2**20
 
 
 class Scored(NamedTuple):
@@ -49,6 +51,9 @@ class CandidateSamples:
         rivals = np.column_stack([limited[:-1], limited[1:]])[np.diff(candidate[limited]) == 0]
         number, self.start = _packed_parts(len(first), node[np.vstack([rivals, scored.pairs])])
         self.node = number[node]
+        is_dense = capacity == 1 and len(limited) * self.k > _MANY_TERMS
+        if is_dense := is_dense and (shared := self._shared_labels(candidate)).max() < 2 * self.k:
+            self.label, self.k = shared, int(shared.max()) + 1
 
         check_size(
             len(first) * self.k, f"{len(first):,} nodes with up to {self.k - 1:,} candidates"
@@ -57,13 +62,31 @@ class CandidateSamples:
         self.allowed.flat[places], self.allowed[:, 0] = True, is_optional
         self._unary = _spread(scored.at_rows, places, self.allowed.size)
         self._edges, self._pairwise = self._tables(scored)
-        self._constraints: list[list[Linear]] = [[] for _ in self.start[1:]]
+        self._constraints: list[list[Any]] = (
+            [[AllDifferent(None, except_label=0)] for _ in self.start[1:]]
+            if is_dense
+            else self._capacities(table, limited, capacity)
+        )
+
+    def _shared_labels(self, candidate: Ints) -> Ints:
+        """The number of each row's candidate among those of its sample, from 1."""
+        sample, n = self.start.searchsorted(self.node, "right") - 1, candidate.max() + 1
+        keys, place = np.unique(sample * n + candidate, return_inverse=True)
+        return place - keys.searchsorted(sample * n) + 1
+
+    def _capacities(self, table: CandidateRows, limited: Ints, capacity: Any) -> list[list[Any]]:
+        """Each sample's. `limited` are the rows whose candidate has too many, by candidates."""
+        what = f"{len(limited):,} rows under a capacity, in lists of up to {self.k - 1:,}"
+        check_size(len(limited) * self.k, what)
+        found: list[list[Any]] = [[] for _ in self.start[1:]]
+        candidate = table.candidate[self.rows]
         terms, starts = np.eye(self.k, dtype=np.int64), np.unique(candidate[limited], True)[1]
         for own in split_at(limited, np.append(starts, len(limited))):
             i = self.start.searchsorted(self.node[own[0]], "right") - 1
             nodes, name = self.node[own] - self.start[i], table.describe(self.rows[own[0]], -1)
             limit = Linear(nodes, terms[self.label[own]], at_most=capacity, name=name)
-            self._constraints[i].append(limit)
+            found[i].append(limit)
+        return found
 
     def _tables(self, scored: Scored) -> tuple[Ints, Any]:
         """The edges, in ascending order, and the features of all their tables' entries."""

@@ -88,6 +88,8 @@ class CandidateReading(NamedTuple):
                 sparse(np.hstack([ones[both[:, 0]], first + second, abs(first - second)]))
             )
         if self.pairs and pairs is not None:
+            if missing := [name for name in self.pairs.schema.names if name not in pairs]:
+                raise InputError(f"pairs lacks the column {missing[0]!r}")
             kept, both = table.pairs(pairs)
             is_in = (place[both] >= 0).all(axis=1)
             ends.append(both := both[is_in])
@@ -121,7 +123,8 @@ def row_scorer(
     fold_of = np.full(table.node.max() + 1, -1)
     fold_of[nodes] = np.arange(len(nodes)) % n_folds
     classes = Vocabulary([0, 1], "label")
-    return NodeScores.trained(models, [inputs], labels, fold_of[table.node], classes, weights)
+    folds = fold_of[table.node]
+    return NodeScores.trained(models, [inputs], labels, folds, classes, weights, rivals=table.node)
 
 
 def plausible_rows(table: CandidateRows, scores: Floats, labels: Ints, is_optional: bool) -> Ints:
@@ -132,4 +135,5 @@ def plausible_rows(table: CandidateRows, scores: Floats, labels: Ints, is_option
     is_kept = np.empty(len(order), bool)
     is_kept[order] = (ranks < 2) | ((scores[order] >= best - _HOPELESS) & (ranks < _MOST_RIVALS))
     is_kept |= labels == 1 if is_optional else labels != 0
-    return table.order[is_kept[table.order]]
+    rows = table.learnable(labels, is_optional)
+    return rows[is_kept[rows]]

@@ -1,6 +1,7 @@
 """Choosing among candidates, from a table with a row for each node and candidate."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -10,7 +11,8 @@ from maxsum.core.arrays import Floats, Ints, as_count
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.system.seeds import Seed
 from maxsum.learning.candidates.design import Design
-from maxsum.learning.candidates.rows import CandidateRows, Keys
+from maxsum.learning.candidates.large_parts import Labels, calibrated_by_nodes, has_dominant_part
+from maxsum.learning.candidates.rows import UNKNOWN_ROW, CandidateRows, Keys
 from maxsum.learning.candidates.samples import CandidateSamples
 from maxsum.learning.candidates.scoring import (
     CandidateReading,
@@ -33,9 +35,12 @@ from maxsum.learning.inputs.samples import Samples, read_samples, read_weights
 from maxsum.learning.model import Model
 from maxsum.learning.parametrisation.linear import Joint, Parametrisation
 from maxsum.learning.training import Job, learn
+from maxsum.learning.tuning.temperatures import HeldOut
 
 # With fewer, further weights beside the node model's score would only overfit.
 _ENOUGH_CHOICES = 500
+# With fewer, cross-fitted scores are noise, and may even get a negative weight.
+_FEWEST_FOR_MODEL = 20
 
 
 class _WithPairs(NamedTuple):
@@ -133,7 +138,7 @@ class CandidateClassifier(TableEstimator):
             pairs: As in `fit`.
         """
         predicted, table = self.predict(X, pairs=pairs), self._table(X)[1]
-        labels = table.labels(y, None, is_optional=True)
+        labels = table.labels(y, None)
         weights = _mean_by_node(table.node, _row_weights(sample_weight, len(labels)))
         if not (weights := weights * (np.bincount(table.node, labels >= 0) > 0)).any():
             raise InputError("there is nothing to score: no node has a label and a weight")
@@ -152,7 +157,7 @@ class CandidateClassifier(TableEstimator):
 
     @property
     def node_model_(self) -> Any:
-        """The fitted classifier that scores the rows, or `None` with `node_model=None`."""
+        """The fitted classifier that scores the rows, or `None` if the scores are linear."""
         scorer = cast(Joint, self._fitted.parametrisation).encoder
         return scorer.model if isinstance(scorer, NodeScores) else None
 
@@ -171,7 +176,7 @@ class CandidateClassifier(TableEstimator):
         matrix, scores, rows = (
             reading.rows.schema.matrix(columns),
             np.zeros(len(labels)),
-            table.order,
+            table.learnable(labels, reading.is_optional),
         )
         self._scorer = None
         if models := self._row_models(labels):
@@ -188,14 +193,20 @@ class CandidateClassifier(TableEstimator):
             found.samples(None if given.sample_weight is None else costs),
             found.truth(labels),
         )
-        importance *= [own.count(None) < len(own) for own in truth]
         form = Joint(found.k, sum(reading.widths), self._scorer)
         options = replace(given.options, model=replace(given.options.model, node_model=None))
 
-        def learned(job: Job) -> Model:
-            return learn(samples, truth, importance, options, job._replace(base=form))[0]
+        def learned(job: Job, labels: Labels = truth) -> Model:
+            weights = importance * [own.count(None) < len(own) for own in labels]
+            return learn(samples, labels, weights, options, job._replace(base=form))[0]
 
-        return given._replace(notes={"candidates": reading._asdict()}, learn=learned)
+        def held_out(labels: Labels, w: Floats) -> HeldOut:
+            asked = self._as_samples(found)
+            return HeldOut(self._ask(*asked), w, len(w), self._truth(labels, *asked)[0], importance)
+
+        fit = partial(calibrated_by_nodes, learned, held_out, truth)
+        notes = {"candidates": reading._asdict()}
+        return given._replace(notes=notes, learn=fit if has_dominant_part(truth) else learned)
 
     def _read_for_training(
         self, X: Any, y: Any, columns: Any, pairs: Any
@@ -207,23 +218,26 @@ class CandidateClassifier(TableEstimator):
         if not isinstance(self.optional, bool | np.bool_):
             raise InputError(f"optional must be True or False, not {self.optional!r}")
         capacity = None if self.capacity is None else as_count(self.capacity, "capacity", least=1)
-        labels = (table := CandidateRows(columns, keys)).labels(y, capacity, bool(self.optional))
+        labels = (table := CandidateRows(columns, keys)).labels(y, capacity)
         if not (n_chosen := np.count_nonzero(labels == 1)):
             raise InputError("there is nothing to learn from: y chooses no row")
         if not (features := {name: own for name, own in columns.items() if name not in keys.names}):
             raise InputError("X has no feature columns, beside those of group, node and candidate")
         if pairs is not None and not len(table.pairs(pairs)[0]):
             raise InputError("pairs has no two rows of different nodes to learn from")
+        is_linear = self.node_model is None or (self._is_auto and n_chosen < _FEWEST_FOR_MODEL)
         self._reading = CandidateReading(
             *(list(columns), keys, capacity, bool(self.optional), Design.of(features)),
             is_frame_for_model=is_frame(X) and not self._is_auto and self.node_model is not None,
-            has_features=self.node_model is None or bool(n_chosen >= _ENOUGH_CHOICES),
+            has_features=bool(is_linear or n_chosen >= _ENOUGH_CHOICES),
             has_siblings=can_learn_siblings(table, labels, capacity),
             pairs=None if pairs is None else Design.of(pair_features(pairs, keys)),
         )
         return table, labels
 
     def _row_models(self, labels: Ints) -> list[Any]:
+        if self._is_auto and np.count_nonzero(labels == 1) < _FEWEST_FOR_MODEL:
+            return []
         if self._is_auto:
             n = int((labels >= 0).sum())
             return candidates(self._reading.rows.schema, n, n_runs=0, has_trends=False)
@@ -245,7 +259,8 @@ class CandidateClassifier(TableEstimator):
         scored = reading.scored(table, *inputs)
         return CandidateSamples(table, scored, reading.capacity, reading.is_optional)
 
-    def _found(self, given: Any) -> tuple[CandidateRows, CandidateSamples]:
+    def _found(self, given: Any, y: Any = None) -> tuple[Ints, CandidateSamples]:
+        """The labels of the rows, if `y` is given, and the samples."""
         X, pairs = given if isinstance(given, _WithPairs) else _WithPairs(given)
         (columns, table), schema = self._table(X), self._reading.rows.schema
         scores = np.zeros(len(matrix := schema.matrix(columns)))
@@ -253,7 +268,11 @@ class CandidateClassifier(TableEstimator):
             inputs = self._model_input(X, matrix)
             scores = np.diff(self._scorer.scores([inputs], [], grow=False))[:, 0]
         pairs = None if pairs is None else read_table(pairs)
-        return table, self._arranged(table, matrix, scores, pairs, table.order)
+        labels = np.full(len(scores), UNKNOWN_ROW)
+        labels = labels if y is None else table.labels(y, self._reading.capacity)
+        if not len(rows := table.learnable(labels, self._reading.is_optional)):
+            raise InputError("there is nothing to learn from: y chooses no row")
+        return labels, self._arranged(table, matrix, scores, pairs, rows)
 
     def _asked(self, given: Any) -> tuple[Query, CandidateSamples]:
         found = self._found(given)[1]
@@ -261,7 +280,10 @@ class CandidateClassifier(TableEstimator):
 
     def _as_samples(self, found: CandidateSamples) -> tuple[Samples, Joint, Vocabulary]:
         """Another table may have longer lists of candidates, and so more labels."""
-        form, classes = Joint(found.k, len(self.weights_)), Vocabulary(range(found.k), "label")
+        form, classes = (
+            Joint(found.k, sum(self._reading.widths)),
+            Vocabulary(range(found.k), "label"),
+        )
         return read_samples(found.samples(), "chain"), form, classes
 
     def _query(self, X: Any) -> Query:
@@ -271,12 +293,9 @@ class CandidateClassifier(TableEstimator):
         return self._as_samples(self._found(X)[1])[0]
 
     def _labelled_query(self, X: Any, y: Any, *_: Any) -> tuple[Query, Ints, int]:
-        (table, found), reading = self._found(X), self._reading
-        truth, given = (
-            found.truth(table.labels(y, reading.capacity, reading.is_optional)),
-            self._as_samples(found),
-        )
-        return self._ask(*given), *self._truth(truth, *given)
+        labels, found = self._found(X, y)
+        given = self._as_samples(found)
+        return self._ask(*given), *self._truth(found.truth(labels), *given)
 
 
 def _row_weights(given: ArrayLike | None, n: int) -> Floats:

@@ -64,10 +64,12 @@ class NodeScores(Transformed):
         vocabulary: Vocabulary,
         weights: Floats,
         graph: Graph | None = None,
+        rivals: Ints | None = None,
     ) -> "NodeScores":
         """With the candidate that does best on the `folds`, or else the first.
 
         Given the `graph` of the only sample, each is also tried with the neighbours' means.
+        Of the rows with one number in `rivals`, at most one has the second class.
         """
         classes = vocabulary.as_array()
         # Scikit-learn takes no labels of mixed types, no tuples and no fractions.
@@ -95,7 +97,12 @@ class NodeScores(Transformed):
                 with suppress(ValueError):
                     trials.append(tried(model, hops, step))
         scores = [_centred(trial.logs[known]) for trial in trials]
-        best = trials[_best(scores, labels[known], folds[known])]
+        eligible = np.arange(len(trials))
+        if rivals is not None:
+            # Trees may tell the few near rows from the many far ones, and yet tie all the near.
+            hits = [_n_ranked_first(own[:, 1], labels[known], rivals[known]) for own in scores]
+            eligible = np.flatnonzero(np.array(hits) >= hits[0])
+        best = trials[eligible[_best([scores[i] for i in eligible], labels[known], folds[known])]]
         model, own.hops, logs, own._clones = best if step <= _WIDEST_STEP else tried(*best[:2], 1)
         rows = inputs[own.hops]
         own.mixing = _mixing(_centred(logs[known]), labels[known], folds[known])
@@ -188,6 +195,13 @@ def _best(candidates: list[Floats], truth: Ints, folds: Ints) -> int:
         ):
             best = i
     return best
+
+
+def _n_ranked_first(scores: Floats, truth: Ints, rivals: Ints) -> int:
+    """How many rows of the second class score above all their rivals."""
+    highest = np.full(rivals.max() + 1, -np.inf)
+    np.maximum.at(highest, rivals[truth == 0], scores[truth == 0])
+    return np.count_nonzero((truth == 1) & (scores > highest[rivals]))
 
 
 def _is_clear_gain(gains: Floats, folds: Ints) -> bool:

@@ -88,8 +88,9 @@ def read_labels_of_rows(y: Any, n_rows: int) -> list[Any]:
 def _of_series(series: Any) -> TableColumn:
     import narwhals as nw
 
-    dtype, kind = series.dtype, NUMBERS
+    dtype, kind, whole = series.dtype, NUMBERS, None
     if dtype in (nw.Datetime, nw.Date):
+        whole = series.dt.timestamp("ns") if dtype == nw.Datetime("ns") else None
         series, kind = series.dt.timestamp("us"), TIMES
     elif dtype == nw.Duration:
         series, kind = series.dt.total_microseconds(), TIMES
@@ -99,7 +100,8 @@ def _of_series(series: Any) -> TableColumn:
             TableColumn(TEXT, values) if dtype in (nw.Categorical, nw.Enum) else _of_values(values)
         )
     numbers = np.asarray(series.cast(nw.Float64).fill_null(np.nan).to_numpy(), float)
-    exact = series.to_numpy() if series.dtype.is_integer() and not series.null_count() else None
+    whole = series if whole is None else whole
+    exact = whole.to_numpy() if whole.dtype.is_integer() and not whole.null_count() else None
     return TableColumn(None if np.isnan(numbers).all() else kind, numbers, exact)
 
 
@@ -107,8 +109,10 @@ def _of_values(values: list[Any]) -> TableColumn:
     values = [None if is_missing(value) else value for value in values]
     if not all(isinstance(value, Hashable) for value in values):
         raise InputError("a column of X holds lists, or the like, where one value must stand")
-    kind = kind_of(values)
-    return TableColumn(kind, np.array(values, float) if kind == NUMBERS else values)
+    if (kind := kind_of(values)) != NUMBERS:
+        return TableColumn(kind, values)
+    exact = np.array(values, object) if all(type(value) is int for value in values) else None
+    return TableColumn(kind, np.array(values, float), exact)
 
 
 class TableSchema(NamedTuple):
