@@ -212,3 +212,56 @@ def test_too_few_candidates_are_named():
         fitted(optional=False).predict(X)
     with pytest.raises(NotFittedError):
         new().predict(X)
+
+
+def moved_points(seed, n, reach, noise):
+    """One scene, in which each point is offered those that were within reach."""
+    rng = np.random.default_rng(seed)
+    before = rng.uniform(0, np.sqrt(n), (n, 2))
+    squares = (((before + rng.normal(0, noise, (n, 2)))[:, None] - before) ** 2).sum(axis=2)
+    node, candidate = np.nonzero(squares < reach**2)
+    X = pd.DataFrame({"scene": 0, "node": node, "candidate": candidate})
+    return X.assign(square=squares[node, candidate]), node == candidate
+
+
+@pytest.mark.parametrize("n", [300, 900])
+def test_one_large_part_is_calibrated_as_new_data_would_have_it(n):
+    model = new().fit(*moved_points(0, n, 1.2, 0.35))
+    assert "calibration" not in model.skipped_
+    found = model.temperature_
+    expected = model.calibrate(*moved_points(1, 300, 1.2, 0.35)).temperature_
+    assert found == pytest.approx(expected, rel=0.3)
+
+
+def test_a_dense_matching_is_one_constraint_and_the_best_assignment():
+    model = new(optional=False).fit(*moved_points(0, 100, np.inf, 0.3))
+    X = moved_points(1, 120, np.inf, 0.3)[0]
+    assert len(model.calibrated_problems(X)[0].factors) == 1
+    expected = linear_sum_assignment(X.square.to_numpy().reshape(120, 120))[1]
+    assert X.candidate[model.predict(X) == 1].tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_three_known_links_are_enough_to_prefer_near_points(seed):
+    X, y = moved_points(seed, 150, 0.7, 0.2)
+    model = new().fit(X, np.where(y & (X.node < 3), 1, np.nan))
+    assert model.score(*moved_points(9, 150, 0.7, 0.2)) > 0.7
+
+
+def test_a_node_whose_candidate_is_not_listed_is_left_out_if_it_must_choose():
+    X, y = matching(0)
+    more = pd.concat([X, X[:1].assign(node=N)]), np.append(y, 0)
+    model = new(optional=False, node_model=None).fit(*more).calibrate(*more)
+    assert model.score(*matching(1)) == fitted(optional=False).score(*matching(1))
+
+
+@pytest.mark.parametrize(
+    "renamed",
+    [
+        lambda ids: pd.Series([2**70 + i for i in ids], dtype=object),
+        lambda ids: pd.to_datetime(ids + 10**18, unit="ns"),
+    ],
+)
+def test_ids_that_doubles_would_merge_stay_apart(renamed):
+    X = matching(1)[0]
+    assert np.array_equal(fitted().predict(X.assign(node=renamed(X.node))), fitted().predict(X))

@@ -11,7 +11,7 @@ from maxsum.core.arrays import Floats, Ints, as_count
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.system.seeds import Seed
 from maxsum.learning.candidates.design import Design
-from maxsum.learning.candidates.large_parts import Labels, calibrated_by_nodes, has_dominant_part
+from maxsum.learning.candidates.large_parts import LabelledParts
 from maxsum.learning.candidates.rows import UNKNOWN_ROW, CandidateRows, Keys
 from maxsum.learning.candidates.samples import CandidateSamples
 from maxsum.learning.candidates.scoring import (
@@ -184,29 +184,27 @@ class CandidateClassifier(TableEstimator):
             self._scorer = row_scorer(models, inputs, table, labels, weights)
             scores = np.diff(self._scorer.scores([inputs], [], grow=True))[:, 0]
             rows = plausible_rows(table, scores, labels, reading.is_optional)
-        found = self._arranged(table, matrix, scores, pairs, rows)
-        costs, importance = _mean_by_node(found.node, weights[rows]), np.ones(len(found.start) - 1)
-        if given.sample_weight is not None:
-            importance = np.add.reduceat(costs, found.start[:-1]) / np.diff(found.start)
-            costs /= np.where(importance > 0, importance, 1).repeat(np.diff(found.start))
-        samples, truth = (
-            found.samples(None if given.sample_weight is None else costs),
-            found.truth(labels),
-        )
-        form = Joint(found.k, sum(reading.widths), self._scorer)
+        arranged = partial(self._arranged, table, matrix, scores, pairs)
+        found = arranged(rows)
         options = replace(given.options, model=replace(given.options.model, node_model=None))
 
-        def learned(job: Job, labels: Labels = truth) -> Model:
-            weights = importance * [own.count(None) < len(own) for own in labels]
-            return learn(samples, labels, weights, options, job._replace(base=form))[0]
+        def learned(job: Job, own_rows: Ints = found.rows) -> Model:
+            some = found if own_rows is found.rows else arranged(own_rows)
+            (costs, importance), truth = _node_and_sample_weights(some, weights), some.truth(labels)
+            importance *= [own.count(None) < len(own) for own in truth]
+            samples = some.samples(None if given.sample_weight is None else costs)
+            job = job._replace(base=Joint(some.k, sum(reading.widths), self._scorer))
+            return learn(samples, truth, importance, options, job)[0]
 
-        def held_out(labels: Labels, w: Floats) -> HeldOut:
-            asked = self._as_samples(found)
-            return HeldOut(self._ask(*asked), w, len(w), self._truth(labels, *asked)[0], importance)
+        def held_out(own_rows: Ints, w: Floats) -> HeldOut:
+            query, truth, _ = self._with_truth(some := arranged(own_rows), labels)
+            return HeldOut(query, w, len(w), truth, _node_and_sample_weights(some, weights)[1])
 
-        fit = partial(calibrated_by_nodes, learned, held_out, truth)
-        notes = {"candidates": reading._asdict()}
-        return given._replace(notes=notes, learn=fit if has_dominant_part(truth) else learned)
+        parts = LabelledParts(table, labels, found, reading.capacity)
+        fit = (
+            partial(parts.calibrated, learned, held_out) if parts.need_own_calibration else learned
+        )
+        return given._replace(notes={"candidates": reading._asdict()}, learn=fit)
 
     def _read_for_training(
         self, X: Any, y: Any, columns: Any, pairs: Any
@@ -294,12 +292,22 @@ class CandidateClassifier(TableEstimator):
 
     def _labelled_query(self, X: Any, y: Any, *_: Any) -> tuple[Query, Ints, int]:
         labels, found = self._found(X, y)
+        return self._with_truth(found, labels)
+
+    def _with_truth(self, found: CandidateSamples, labels: Ints) -> tuple[Query, Ints, int]:
         given = self._as_samples(found)
         return self._ask(*given), *self._truth(found.truth(labels), *given)
 
 
 def _row_weights(given: ArrayLike | None, n: int) -> Floats:
     return np.ones(n) if given is None else read_weights(given, n, "sample_weight")
+
+
+def _node_and_sample_weights(found: CandidateSamples, at_rows: Floats) -> tuple[Floats, Floats]:
+    """Their product is the mean weight of a node's rows."""
+    nodes, sizes = _mean_by_node(found.node, at_rows[found.rows]), np.diff(found.start)
+    samples = np.add.reduceat(nodes, found.start[:-1]) / sizes
+    return nodes / np.where(samples > 0, samples, 1).repeat(sizes), samples
 
 
 def _mean_by_node(nodes: Ints, values: Floats) -> Floats:
