@@ -265,3 +265,12 @@ def test_a_node_whose_candidate_is_not_listed_is_left_out_if_it_must_choose():
 def test_ids_that_doubles_would_merge_stay_apart(renamed):
     X = matching(1)[0]
     assert np.array_equal(fitted().predict(X.assign(node=renamed(X.node))), fitted().predict(X))
+
+
+def test_a_long_list_pads_no_other_part():
+    X = matching(1, n_scenes=2000)[0]
+    long = pd.DataFrame({"scene": -1, "node": 0, "candidate": range(20_000), "fit": 0.0})
+    long = long.assign(candidate=long.candidate.astype(str), fit=5.0 * (long.index == 7))
+    found = fitted(capacity=None).predict(pd.concat([long, X]))  # padded, 2 × 10⁸ labels
+    assert np.flatnonzero(found[: len(long)]).tolist() == [7]
+    assert np.array_equal(found[len(long) :], fitted(capacity=None).predict(X))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from maxsum.core.arrays import Ints, split_at, starts_of
+from maxsum.core.arrays import Flags, Ints, split_at, starts_of
 from maxsum.core.factors.listing import check_size
 from maxsum.core.factors.statements import AllDifferent, Linear
 from maxsum.core.graph import Graph
@@ -21,6 +21,7 @@ from maxsum.learning.inputs.samples import Sample
 _PACKED_NODES = 32
 # A capacity has a term for each label of each rival. Past so many, `AllDifferent` is tried instead.
 _MANY_TERMS = 2**20
+_SHORT_LIST = 16  # up to which padding costs less than another batch
 
 
 class Scored(NamedTuple):
@@ -30,6 +31,12 @@ class Scored(NamedTuple):
     at_rows: Any
     pairs: Ints  # (pairs, 2) of places in `rows`
     at_pairs: Any
+
+    def only(self, is_kept: Flags) -> "Scored":
+        """`is_kept` marks both rows of a pair, or neither."""
+        has_pair = is_kept[self.pairs[:, 0]]
+        pairs = (np.cumsum(is_kept) - 1)[self.pairs[has_pair]]
+        return Scored(self.rows[is_kept], self.at_rows[is_kept], pairs, self.at_pairs[has_pair])
 
 
 class CandidateSamples:
@@ -46,10 +53,8 @@ class CandidateSamples:
         first, node, sizes = np.unique(table.node[self.rows], True, True, True)[1:]
         self.label, self.k = np.arange(len(node)) - first[node] + 1, int(sizes.max()) + 1
         candidate = table.candidate[self.rows]
-        limited = np.flatnonzero(np.bincount(candidate)[candidate] > (capacity or np.inf))
-        limited = limited[np.argsort(candidate[limited], kind="stable")]
-        rivals = np.column_stack([limited[:-1], limited[1:]])[np.diff(candidate[limited]) == 0]
-        number, self.start = _packed_parts(len(first), node[np.vstack([rivals, scored.pairs])])
+        limited = _limited(candidate, capacity)
+        number, self.start = _packed(_parts(table, scored, capacity)[first])
         self.node = number[node]
         is_dense = capacity == 1 and len(limited) * self.k > _MANY_TERMS
         if is_dense := is_dense and (shared := self._shared_labels(candidate)).max() < 2 * self.k:
@@ -126,13 +131,35 @@ class CandidateSamples:
         return [own.tolist() for own in split_at(found, self.start)]
 
 
-def _packed_parts(n: int, links: Ints) -> tuple[Ints, Ints]:
-    """A new number for each node, so that a part's are consecutive, and where samples start."""
+def by_length(table: CandidateRows, scored: Scored, capacity: int | None) -> list[Scored]:
+    """Whole parts with lists of like lengths, so that none is padded to a far longer one."""
+    part, node = _parts(table, scored, capacity), table.node[scored.rows]
+    np.maximum.at(longest := np.full(part.max() + 1, _SHORT_LIST), part, np.bincount(node)[node])
+    size = np.ceil(np.log2(longest))[part]
+    return [scored.only(size == own) for own in np.unique(size)]
+
+
+def _limited(candidate: Ints, capacity: int | None) -> Ints:
+    """The rows whose candidate has more of them than it can serve, by their candidates."""
+    rows = np.flatnonzero(np.bincount(candidate)[candidate] > (capacity or np.inf))
+    return rows[np.argsort(candidate[rows], kind="stable")]
+
+
+def _parts(table: CandidateRows, scored: Scored, capacity: int | None) -> Ints:
+    """The number of each row's independent part."""
+    node = np.unique(table.node[scored.rows], return_inverse=True)[1]
+    limited = _limited(candidate := table.candidate[scored.rows], capacity)
+    rivals = np.column_stack([limited[:-1], limited[1:]])[np.diff(candidate[limited]) == 0]
+    links, n = node[np.vstack([rivals, scored.pairs])], node.max() + 1
     graph = scipy.sparse.coo_array((np.ones(len(links)), tuple(links.T)), (n, n))
-    part = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+    return np.asarray(scipy.sparse.csgraph.connected_components(graph, directed=False)[1][node])
+
+
+def _packed(part: Ints) -> tuple[Ints, Ints]:
+    """A new number for each node, so that a part's are consecutive, and where samples start."""
     starts = starts_of(np.bincount(part))
     starts = starts[np.unique(starts[:-1] // _PACKED_NODES, return_index=True)[1]]
-    return np.argsort(np.argsort(part, kind="stable")), np.append(starts, n)
+    return np.argsort(np.argsort(part, kind="stable")), np.append(starts, len(part))
 
 
 def _spread(matrix: Any, places: Ints, count: int) -> Any:

@@ -1,5 +1,6 @@
 """Choosing among candidates, from a table with a row for each node and candidate."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self, cast
@@ -13,7 +14,7 @@ from maxsum.core.system.seeds import Seed
 from maxsum.learning.candidates.design import Design
 from maxsum.learning.candidates.large_parts import LabelledParts
 from maxsum.learning.candidates.rows import UNKNOWN_ROW, CandidateRows, Keys
-from maxsum.learning.candidates.samples import CandidateSamples
+from maxsum.learning.candidates.samples import CandidateSamples, Scored, by_length
 from maxsum.learning.candidates.scoring import (
     CandidateReading,
     can_learn_siblings,
@@ -107,24 +108,26 @@ class CandidateClassifier(TableEstimator):
 
     def predict(self, X: Any, *, pairs: Any = None) -> Ints:
         """1 for each row of `X` that the best choice takes, given `pairs`, and 0 for the others."""
-        query, found = self._asked(_WithPairs(X, pairs))
-        try:
-            labels = query.labels(self.weights_)
-        except NoLabellingError as error:
-            raise NoLabellingError(
-                f"the nodes cannot each get a candidate within the capacity ({error}): use "
-                "optional=True, or give them more candidates"
-            ) from None
-        query.warn_if_unproved("ms.solve")
-        return 1 * (labels[found.node] == found.label)[np.argsort(found.rows)]
+        chosen, batches = self._batches(_WithPairs(X, pairs))
+        for query, found in batches:
+            try:
+                chosen[found.rows] = query.labels(self.weights_)[found.node] == found.label
+            except NoLabellingError as error:
+                raise NoLabellingError(
+                    f"the nodes cannot each get a candidate within the capacity ({error}): use "
+                    "optional=True, or give them more candidates"
+                ) from None
+            query.warn_if_unproved("ms.solve")
+        return chosen.astype(np.int64)
 
     def predict_proba(self, X: Any, *, pairs: Any = None) -> Floats:
         """The calibrated probabilities of 0 and 1 for each row of `X`, given all the others and
         `pairs`. What a node's rows leave is its probability of taking none."""
-        query, found = self._asked(_WithPairs(X, pairs))
-        nodes = node_marginals(query, self.weights_, self.temperature_)[0]
-        query.warn_if_estimated(stacklevel=3)
-        chosen = nodes[found.node, found.label][np.argsort(found.rows)].clip(0, 1)
+        chosen, batches = self._batches(_WithPairs(X, pairs))
+        for query, found in batches:
+            nodes = node_marginals(query, self.weights_, self.temperature_)[0]
+            query.warn_if_estimated(stacklevel=3)
+            chosen[found.rows] = nodes[found.node, found.label].clip(0, 1)
         return np.column_stack([1 - chosen, chosen])
 
     def score(
@@ -184,7 +187,10 @@ class CandidateClassifier(TableEstimator):
             self._scorer = row_scorer(models, inputs, table, labels, weights)
             scores = np.diff(self._scorer.scores([inputs], [], grow=True))[:, 0]
             rows = plausible_rows(table, scores, labels, reading.is_optional)
-        arranged = partial(self._arranged, table, matrix, scores, pairs)
+
+        def arranged(own_rows: Ints) -> CandidateSamples:
+            return self._arranged(table, reading.scored(table, matrix, scores, pairs, own_rows))
+
         found = arranged(rows)
         options = replace(given.options, model=replace(given.options.model, node_model=None))
 
@@ -252,29 +258,34 @@ class CandidateClassifier(TableEstimator):
         columns = self._columns_of(X, self._reading.columns)
         return columns, CandidateRows(columns, self._reading.keys)
 
-    def _arranged(self, table: CandidateRows, *inputs: Any) -> CandidateSamples:
-        reading = self._reading
-        scored = reading.scored(table, *inputs)
-        return CandidateSamples(table, scored, reading.capacity, reading.is_optional)
+    def _arranged(self, table: CandidateRows, scored: Scored) -> CandidateSamples:
+        return CandidateSamples(table, scored, self._reading.capacity, self._reading.is_optional)
 
-    def _found(self, given: Any, y: Any = None) -> tuple[Ints, CandidateSamples]:
-        """The labels of the rows, if `y` is given, and the samples."""
+    def _scored(self, given: Any, y: Any = None) -> tuple[CandidateRows, Scored, Ints]:
+        """The last is the rows' labels, which are unknown without `y`."""
         X, pairs = given if isinstance(given, _WithPairs) else _WithPairs(given)
-        (columns, table), schema = self._table(X), self._reading.rows.schema
-        scores = np.zeros(len(matrix := schema.matrix(columns)))
+        (columns, table), reading = self._table(X), self._reading
+        scores = np.zeros(len(matrix := reading.rows.schema.matrix(columns)))
         if self._scorer is not None:
             inputs = self._model_input(X, matrix)
             scores = np.diff(self._scorer.scores([inputs], [], grow=False))[:, 0]
-        pairs = None if pairs is None else read_table(pairs)
-        labels = np.full(len(scores), UNKNOWN_ROW)
-        labels = labels if y is None else table.labels(y, self._reading.capacity)
-        if not len(rows := table.learnable(labels, self._reading.is_optional)):
+        labels = (
+            np.full(len(scores), UNKNOWN_ROW) if y is None else table.labels(y, reading.capacity)
+        )
+        if not len(rows := table.learnable(labels, reading.is_optional)):
             raise InputError("there is nothing to learn from: y chooses no row")
-        return labels, self._arranged(table, matrix, scores, pairs, rows)
+        pairs = None if pairs is None else read_table(pairs)
+        return table, reading.scored(table, matrix, scores, pairs, rows), labels
 
-    def _asked(self, given: Any) -> tuple[Query, CandidateSamples]:
-        found = self._found(given)[1]
-        return self._ask(*self._as_samples(found)), found
+    def _batches(self, given: Any) -> tuple[Floats, Iterator[tuple[Query, CandidateSamples]]]:
+        """A zero for each row, and the questions that cover them all."""
+        table, scored, _ = self._scored(given)
+        parts = (
+            self._arranged(table, own) for own in by_length(table, scored, self._reading.capacity)
+        )
+        return np.zeros(len(table.node)), (
+            (self._ask(*self._as_samples(own)), own) for own in parts
+        )
 
     def _as_samples(self, found: CandidateSamples) -> tuple[Samples, Joint, Vocabulary]:
         """Another table may have longer lists of candidates, and so more labels."""
@@ -285,14 +296,14 @@ class CandidateClassifier(TableEstimator):
         return read_samples(found.samples(), "chain"), form, classes
 
     def _query(self, X: Any) -> Query:
-        return self._asked(X)[0]
+        return self._ask(*self._as_samples(self._arranged(*self._scored(X)[:2])))
 
     def _samples(self, X: Any, form: Parametrisation) -> Samples:
-        return self._as_samples(self._found(X)[1])[0]
+        return self._as_samples(self._arranged(*self._scored(X)[:2]))[0]
 
     def _labelled_query(self, X: Any, y: Any, *_: Any) -> tuple[Query, Ints, int]:
-        labels, found = self._found(X, y)
-        return self._with_truth(found, labels)
+        table, scored, labels = self._scored(X, y)
+        return self._with_truth(self._arranged(table, scored), labels)
 
     def _with_truth(self, found: CandidateSamples, labels: Ints) -> tuple[Query, Ints, int]:
         given = self._as_samples(found)

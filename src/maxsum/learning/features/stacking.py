@@ -97,12 +97,12 @@ class NodeScores(Transformed):
                 with suppress(ValueError):
                     trials.append(tried(model, hops, step))
         scores = [_centred(trial.logs[known]) for trial in trials]
-        eligible = np.arange(len(trials))
         if rivals is not None:
             # Trees may tell the few near rows from the many far ones, and yet tie all the near.
             hits = [_n_ranked_first(own[:, 1], labels[known], rivals[known]) for own in scores]
-            eligible = np.flatnonzero(np.array(hits) >= hits[0])
-        best = trials[eligible[_best([scores[i] for i in eligible], labels[known], folds[known])]]
+            kept = [i for i, count in enumerate(hits) if count >= hits[0]]
+            trials, scores = [trials[i] for i in kept], [scores[i] for i in kept]
+        best = trials[_best(scores, labels[known], folds[known])]
         model, own.hops, logs, own._clones = best if step <= _WIDEST_STEP else tried(*best[:2], 1)
         rows = inputs[own.hops]
         own.mixing = _mixing(_centred(logs[known]), labels[known], folds[known])
@@ -201,7 +201,7 @@ def _n_ranked_first(scores: Floats, truth: Ints, rivals: Ints) -> int:
     """How many rows of the second class score above all their rivals."""
     highest = np.full(rivals.max() + 1, -np.inf)
     np.maximum.at(highest, rivals[truth == 0], scores[truth == 0])
-    return np.count_nonzero((truth == 1) & (scores > highest[rivals]))
+    return int(np.count_nonzero((truth == 1) & (scores > highest[rivals])))
 
 
 def _is_clear_gain(gains: Floats, folds: Ints) -> bool:
