@@ -95,8 +95,10 @@ def _constraints() -> None:
     teams, sizes = _problem(ms.Graph.complete(90), 3), ms.Count(None, 0, at_least=9, at_most=9)
     tables = [teams.table(e) for e in range(teams.graph.n_edges)]
     ms.solve(ms.Problem(teams.graph, teams.unary, tables, factors=[sizes]), work_limit=2e7)
-    sets = [ms.Count(rng.permutation(70)[:5], 1, at_most=1) for _ in range(40)]
-    ms.solve(ms.Problem(ms.Graph(70), packing.unary, factors=sets), work_limit=2e7)
+    for n, size, count in (70, 5, 40), (150, 4, 200):
+        sets = [ms.Count(rng.permutation(n)[:size], 1, at_most=1) for _ in range(count)]
+        gains = (1 + rng.random((n, 1))) * [0, 1]
+        ms.solve(ms.Problem(ms.Graph(n), gains, factors=sets), work_limit=1e8)
     ms.conflict(ms.Problem(ms.Graph(3), np.eye(3, 2), factors=[ms.AllDifferent(None)]))
     ms.solve(
         ms.Problem(ms.Graph.grid(2, 2), np.eye(4, 9), -(np.subtract.outer(*[range(9)] * 2) ** 2))
