@@ -164,3 +164,38 @@ def test_many_candidates_need_no_tables_and_do_as_well_as_padding(term, monkeypa
     assert result.bound >= expected.score
     assert result.bound - result.score < 1.2 * (expected.bound - expected.score)
     assert ms.energy(problem, result.phi) <= result.bound
+
+
+def test_cfn_keeps_a_count_over_nodes_that_are_numbered_from_one(tmp_path):
+    once = [ms.Count(None, 1, at_most=1)]
+    problem = ms.Problem(ms.Graph(2), [[0, 5], [0, 1]], factors=once, node_names=[1, 2])
+    ms.write(problem, tmp_path / "p.cfn")
+    again = ms.read(tmp_path / "p.cfn")
+    for labels in itertools.product(range(2), repeat=2):
+        assert again.score(labels) == problem.score(labels)
+
+
+def test_cfn_refuses_a_bracket_for_a_name(tmp_path):
+    with pytest.raises(ms.InputError, match="from a bracket"):
+        ms.write(ms.Problem(ms.Graph(1), [[0, 1]], label_names=["[", "]"]), tmp_path / "p.cfn")
+
+
+def test_a_conflict_of_nodes_and_edges_is_in_names():
+    unary, names = [[-np.inf, 0], [-np.inf, 0], [0, 0]], [2, 1, 0]
+    table = [[0, 0], [0, -np.inf]]
+    found = ms.conflict(ms.Problem(ms.Graph(3, [(0, 1)]), unary, table, node_names=names))
+    assert sorted(own.nodes for own in found) == [[1], [2], [2, 1]]
+
+
+def test_errors_speak_of_nodes_by_name():
+    misfit = [ms.Table([1, 0], {(0, 7): 1})]
+    with pytest.raises(ms.InputError, match="node 0 has labels 0 to 2"):
+        ms.Problem(ms.Graph(2), [[0, 1], [0, 1, 2]], factors=misfit, node_names=[1, 0])
+    with pytest.raises(ms.InputError, match="by position"):
+        ms.Problem(ms.Graph(2), [[0, 1], [1, np.nan]], node_names=[1, 0])
+    with pytest.raises(ms.InputError, match="and not names"):
+        ms.solve(small(), start=["a", "b", "c"])
+
+
+def test_a_count_takes_a_tuple_of_names():
+    assert small([ms.Count(None, ("a", "c"), at_most=0)]).score([0, 1, 0]) == -np.inf

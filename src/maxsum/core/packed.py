@@ -116,6 +116,8 @@ class PackedProblem:
 
     def complete(self, labels: ArrayLike) -> Ints:
         """Check a user's labelling, to which a `LoweredProblem` adds its auxiliary nodes."""
+        if self.origin.label_names and _has_names(labels):
+            raise InputError("a labelling lists each node's position in its labels, and not names")
         chosen = as_integers(labels, "labels")
         if chosen.shape != (self.n_variables,):
             raise InputError(f"labels must have shape ({self.n_variables},), not {chosen.shape}")
@@ -175,3 +177,8 @@ def _has_steps_of(starts: Ints, k: int) -> bool:
     for v, start in enumerate(starts):
         differences |= start ^ (v * k)
     return differences == 0
+
+
+def _has_names(labels: Any) -> bool:
+    is_listed = isinstance(labels, list | tuple) and any(isinstance(x, str) for x in labels)
+    return is_listed or isinstance(labels, dict)

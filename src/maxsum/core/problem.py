@@ -120,8 +120,8 @@ class Problem:
         """The terms besides the nodes and edges, in the form that `Problem` takes them.
 
         Each has the kind and the name that it was given. Tables hold scores, even if costs were
-        given. A file's global cost function that none of the five kinds can express has only
-        `nodes` and `name` to read.
+        given. A file's factors go by position, and not by name. A global cost function that none
+        of the five kinds can express has only `nodes` and `name` to read.
         """
         return self._packed.statements
 
@@ -275,9 +275,8 @@ def _pack(
     unary, pairwise = with_masked_forbidden(unary, sign), with_masked_forbidden(pairwise, sign)
     is_pairwise = factors is None or (type(factors) in (tuple, list) and not factors)
     nodes = None if node_names is None else as_node_names(node_names, graph.n_nodes)
-    if label_names is None:
+    if nodes is None and label_names is None:
         own = PackedProblem(graph._simple, pack_scores(graph, unary, pairwise, sign, is_pairwise))
-        own.origin = own.origin if nodes is None else Origin(nodes)
     else:
         names = label_names, Naming(nodes, None)
         scores, lists = pack_named(graph, unary, pairwise, sign, *names, is_pairwise)

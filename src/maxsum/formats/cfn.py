@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from functools import partial
 
 import numpy as np
 
@@ -245,11 +244,16 @@ class _Parser:
         given = NamedArguments(
             self.tokens, bound, self.at, describe(name, keyword), nodes, counts[nodes]
         )
-        given.number_of = partial(_number, names=self.variables, prefix="x", count=len(counts))
+        given.number_of = self._named_variable
         self.others.skim(keyword, given, title if isinstance(title, str) else None)
         self.at = given.at
         self._close(f"the parameters of {name}")
         self._close(f"a function{_ORDER}")
+
+    def _named_variable(self, place: int) -> int | None:
+        """A bare number is a position, even if some variable has its digits for a name."""
+        word = self.words.get(place)
+        return None if word is None else _number(word, self.variables, "x", len(self.counts))
 
     def _costs(self, function: int, default: int) -> None:
         tokens, arity, start = self.tokens, self.arities[-1], self.firsts[-1]

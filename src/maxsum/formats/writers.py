@@ -271,7 +271,9 @@ def _spaced(items: list[float | str]) -> str:
 
 def _all_quoted(names: Names) -> list[str]:
     """CFN has only strings, so a number is written as its text."""
-    texts = [*map(str, names)]
+    texts = [str.__str__(name) if isinstance(name, str) else str(name) for name in names]
+    if brackets := sorted({*"[]{}"}.intersection(texts)):
+        raise InputError(f"CFN cannot tell the name {brackets[0]!r} from a bracket: rename it")
     if len(set(texts)) < len(texts):
         twice = next(text for text, count in Counter(texts).items() if count > 1)
         raise InputError(f"CFN cannot tell the number {twice} from the string {twice!r}")

@@ -19,7 +19,7 @@ from maxsum.core.factors.restating import restated
 from maxsum.core.factors.statements import AllDifferent, Automaton, Count, Table, as_nodes
 from maxsum.core.names import LabelLists, Naming, hint, is_name, shown
 
-_SETS = set, frozenset, list
+_SETS = set, frozenset, list, tuple, range, np.ndarray
 
 
 def bound_by_name(naming: Naming, statement: Any, n_labels: Ints, sign: float) -> list[Factor]:
@@ -29,15 +29,22 @@ def bound_by_name(naming: Naming, statement: Any, n_labels: Ints, sign: float) -
         given = [naming.node(node) for node in given]
     nodes = as_nodes(range(n) if given is None else given, n, naming.node_names)
     counts, lists = n_labels[nodes], naming.label_names
+    names = [naming.node_name(v) for v in nodes.tolist()]
+    statement = replace(statement, nodes=names)
     if isinstance(lists, LabelLists):
         scope = _NamedScope(naming, lists, nodes, counts)
         parts, stated = scope.bound(statement, sign)
     else:
         parts = [statement._bound(nodes, counts, sign)]
         stated = restated(parts[0])
-    names = [naming.node_name(v) for v in nodes.tolist()]
     stated = replace(stated, nodes=names, name=statement.name)
     return [replace(part, stated=stated) for part in parts]
+
+
+def stated_by_name(naming: Naming, table: Factor) -> Factor:
+    """For a dense table that no user has stated."""
+    names = [naming.node_name(v) for v in table.nodes.tolist()]
+    return replace(table, stated=replace(restated(table), nodes=names))
 
 
 class _NamedScope:

@@ -39,6 +39,10 @@ class _Statement(ABC):
         elif isinstance(self.nodes, Iterable) and not isinstance(self.nodes, np.ndarray | range):
             object.__setattr__(self, "nodes", list(self.nodes))  # an iterator serves only once
 
+    def _called(self, nodes: Ints, i: int) -> Any:
+        """What the user calls `nodes[i]`, which may be a name."""
+        return self.nodes[i] if isinstance(self.nodes, list) else nodes[i]
+
     @abstractmethod
     def _bound(self, nodes: Ints, counts: Ints, sign: float) -> Factor:
         """The factor on these checked nodes, with these numbers of labels."""
@@ -74,7 +78,7 @@ class Table(_Statement):
         tuples = as_integers(keys, "the tuples").reshape(len(keys), len(nodes))
         if (i := first_true((tuples < 0) | (tuples >= counts))) is not None:
             row, column = divmod(i, len(nodes))
-            extent = f"node {nodes[column]} has labels 0 to {counts[column] - 1}"
+            extent = f"node {self._called(nodes, column)} has labels 0 to {counts[column] - 1}"
             raise InputError(f"the tuple {keys[row]} does not fit: {extent}")
         scores = _as_scores([*self.scores.values(), self.default], "scores and default", sign)
         if scores.ndim != 1 or len(set(keys)) < len(keys):
@@ -156,7 +160,7 @@ class Linear(_Statement):
         rows = [as_integers(row, f"terms[{i}]") for i, row in enumerate(self.terms)]
         for i, row in enumerate(rows):
             if row.shape != (counts[i],):
-                labels = f"each of the {counts[i]} labels of node {nodes[i]}"
+                labels = f"each of the {counts[i]} labels of node {self._called(nodes, i)}"
                 raise InputError(f"terms[{i}] must have a number for {labels}, not {row.shape}")
         if sum(np.abs(row.astype(float)).max() for row in rows) >= LARGEST_SUM:
             raise InputError("the terms can add up to 2^52: divide them by a common factor")

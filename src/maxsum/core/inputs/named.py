@@ -1,5 +1,7 @@
-"""Node and edge scores whose labels have names, checked and packed."""
+"""Node and edge scores whose nodes or labels have names, checked and packed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -32,14 +34,18 @@ def pack_named(
     label_names: Any,
     nodes: Naming,
     may_be_lean: bool,
-) -> tuple[CandidateField | Field | Layout, LabelLists]:
+) -> tuple[CandidateField | Field | Layout, LabelLists | None]:
     """Tables go by position, and so does a penalty where names and positions agree."""
-    label_start, values = pack_unary(unary, graph.n_nodes, sign)
+    with _by_position():
+        if label_names is None:
+            return pack_scores(graph, unary, pairwise, sign, may_be_lean), None
+        label_start, values = pack_unary(unary, graph.n_nodes, sign)
     counts = np.diff(label_start)
     lists = as_label_lists(label_names, counts, nodes)
     number = _as_numbers(lists, pairwise) if isinstance(pairwise, Distance) else None
     if number is None or not graph.n_edges or (lists.is_shared and _has_unit_steps(number)):
-        return pack_scores(graph, unary, pairwise, sign, may_be_lean), lists
+        with _by_position():
+            return pack_scores(graph, unary, pairwise, sign, may_be_lean), lists
     weight = np.broadcast_to(penalty_weights(pairwise, graph), graph.n_edges).copy()
     if graph._merged:
         weight = np.bincount(graph._merged[1], weight).astype(float)
@@ -61,6 +67,15 @@ def pack_named(
         if widths(field).max() <= LARGEST_SCORE:
             return field, lists
     return candidate_layout(field), lists
+
+
+@contextmanager
+def _by_position() -> Iterator[None]:
+    """An error about the arrays numbers their entries, which could be taken for names."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} (nodes and labels go by position here)") from None
 
 
 def _as_numbers(lists: LabelLists, term: Distance) -> Floats:

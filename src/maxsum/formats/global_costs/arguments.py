@@ -117,7 +117,7 @@ class Arguments:
 class NamedArguments(Arguments):
     """In CFN, arguments may have names, and lists and their items have brackets."""
 
-    number_of: Callable[[str], int | None]  # a variable, by its name
+    number_of: Callable[[int], int | None]  # the variable that the token at a place names
 
     def tag(self, tag: str) -> None:
         self.at += self.tokens.text(self.at).lower().removesuffix(":") == tag
@@ -151,7 +151,7 @@ class NamedArguments(Arguments):
         return self.tokens.text(self.at) in CLOSERS
 
     def variable(self) -> int:
-        if (v := self.number_of(self.tokens.text(self.at))) is None:
+        if (v := self.number_of(self.at)) is None:
             return super().variable()
         self.at += 1
         return v

@@ -9,6 +9,7 @@ import numpy as np
 from maxsum.core.arrays import Ints, split_at
 from maxsum.core.errors import NoLabellingError, UnprovedWarning
 from maxsum.core.factors.base import Factor
+from maxsum.core.factors.naming import stated_by_name
 from maxsum.core.factors.tables import DenseTable
 from maxsum.core.graph import Graph
 from maxsum.core.names import LabelLists
@@ -151,5 +152,7 @@ def _as_factors(problem: PackedProblem) -> PackedProblem:
         replace(own, name=nodes_in_words(problem, own.nodes.tolist()))
         for own in paced(factors + edge_factors(hard), 1e4)
     )
+    if problem.origin.node_names and problem.origin.has_costs is None:
+        named = tuple(stated_by_name(problem.naming, own) for own in named)
     free = packed(Problem(Graph(len(counts)), hard.per_node(np.zeros(counts.sum()))))
     return PackedProblem(free.graph, free.layout, problem.origin, named)
