@@ -12,7 +12,6 @@ from maxsum.core.arrays import Floats, Ints, as_count
 from maxsum.core.errors import InputError, NoLabellingError
 from maxsum.core.system.seeds import Seed
 from maxsum.learning.candidates.design import Design
-from maxsum.learning.candidates.large_parts import LabelledParts
 from maxsum.learning.candidates.rows import UNKNOWN_ROW, CandidateRows, Keys
 from maxsum.learning.candidates.samples import CandidateSamples, Scored, by_length
 from maxsum.learning.candidates.scoring import (
@@ -25,6 +24,7 @@ from maxsum.learning.candidates.scoring import (
 from maxsum.learning.decoding.query import Query
 from maxsum.learning.decoding.questions import node_marginals
 from maxsum.learning.estimators.estimator import TrainingSet
+from maxsum.learning.estimators.large_parts import LabelledParts
 from maxsum.learning.estimators.parameters import keep_parameters
 from maxsum.learning.estimators.table_estimator import TableEstimator, names_of
 from maxsum.learning.estimators.table_models import candidates
