@@ -13,13 +13,13 @@ from maxsum.core.arrays import EPSILON, Floats, Ints
 from maxsum.core.factors.base import Factor
 from maxsum.core.kernels.jit import kernel
 from maxsum.core.kernels.random import new_seed
+from maxsum.core.kernels.union_find import find_root
 from maxsum.inference.assignment.cooling import cool
 from maxsum.inference.assignment.ejection import LONGEST_CHAIN, ChainWalk
 from maxsum.inference.assignment.pairs import Pairs, pull, reading_work, sparse_pairs
 from maxsum.inference.assignment.resources import (
     Choices,
     Resources,
-    find_root,
     new_holders,
 )
 from maxsum.inference.assignment.rows import SideRows, rows_of

@@ -13,6 +13,7 @@ from maxsum.core.factors.assignment import Distinct
 from maxsum.core.factors.base import Factor
 from maxsum.core.factors.linear import Sum
 from maxsum.core.kernels.jit import inline, kernel
+from maxsum.core.kernels.union_find import find_root
 from maxsum.core.layout import Layout, pair_score
 from maxsum.core.system.metering import paced
 
@@ -104,14 +105,6 @@ def with_conflicts(layout: Layout, choices: Choices, resources: Resources) -> Re
                 np.append(resources.high, ones),
             )
     return resources
-
-
-@inline
-def find_root(root: Ints, i: int) -> int:
-    while root[i] != i:
-        root[i] = root[root[i]]
-        i = root[i]
-    return i
 
 
 @kernel

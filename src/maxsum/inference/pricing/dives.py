@@ -5,7 +5,8 @@ from collections.abc import Generator
 import numpy as np
 
 from maxsum.core.arrays import Flags, Floats, Ints, ranges
-from maxsum.core.kernels.jit import inline, kernel
+from maxsum.core.kernels.jit import kernel
+from maxsum.core.kernels.union_find import find_root
 from maxsum.core.layout import heaviest_labels
 from maxsum.inference.lp.matrix import Matrix
 from maxsum.inference.pricing.bound import CALL_WORK, Lagrangian, Part
@@ -124,13 +125,6 @@ def _joined_nodes(lagrangian: Lagrangian, count: int, rng: np.random.Generator) 
     return is_in
 
 
-@inline
-def _find(leader: Ints, i: int) -> int:
-    while leader[i] != i:
-        leader[i] = i = leader[leader[i]]
-    return i
-
-
 @kernel
 def _mark_first_of_groups(
     matrix: Matrix, starts: Ints, nodes: Ints, leader: Ints, is_first: Flags
@@ -138,7 +132,7 @@ def _mark_first_of_groups(
     """A group is some of these nodes, joined by rows. Union-find keeps its lowest number."""
     for i, v in enumerate(nodes):
         for row in matrix.rows[matrix.start[starts[v]] : matrix.start[starts[v + 1]]]:
-            a, b = _find(leader, i), _find(leader, len(nodes) + row)
+            a, b = find_root(leader, i), find_root(leader, len(nodes) + row)
             leader[max(a, b)] = min(a, b)
     for i in range(len(nodes)):
         is_first[i] = leader[i] == i

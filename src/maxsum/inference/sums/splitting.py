@@ -10,6 +10,7 @@ import numpy as np
 
 from maxsum.core.arrays import Floats, Ints, ranges, starts_of
 from maxsum.core.kernels.jit import inline, kernel
+from maxsum.core.kernels.union_find import find_root
 from maxsum.inference.elimination.factor_graph import FactorGraph, new_factor_graph
 from maxsum.inference.elimination.ordering import GENEROUS, EliminationPlan, plan_in_order
 
@@ -90,15 +91,6 @@ def _links(plan: EliminationPlan, original: Ints) -> tuple[Ints, Ints, Ints, Int
 
 
 @inline
-def _holder(into: Ints, table: int) -> int:
-    """The latest table that this one has gone into."""
-    while into[table] != table:
-        into[table] = into[into[table]]
-        table = into[table]
-    return table
-
-
-@inline
 def _merge(
     factors: FactorGraph, tables: _Parts, part: int, other: int, v: int, keep: bool
 ) -> float:
@@ -127,7 +119,7 @@ def _divide(factors: FactorGraph, order: Ints, most_entries: float, tables: _Par
         slots, first = factors.slots[factors.start[v] : factors.start[v + 1]], n_tables
         n_waiting = widest = 0
         for slot in slots:
-            table = _holder(tables.into, factors.owner[slot])
+            table = find_root(tables.into, factors.owner[slot])
             if tables.seen[table] != v:
                 tables.seen[table], tables.waiting[n_waiting] = v, table
                 n_waiting, widest = n_waiting + 1, max(widest, tables.scope[table, 0])
@@ -149,5 +141,5 @@ def _divide(factors: FactorGraph, order: Ints, most_entries: float, tables: _Par
         for part in range(first, n_tables):
             tables.original[part - n_factors] = v
         for slot in slots:
-            tables.copy[slot] = _holder(tables.into, factors.owner[slot]) - n_factors
+            tables.copy[slot] = find_root(tables.into, factors.owner[slot]) - n_factors
     return n_tables - n_factors
