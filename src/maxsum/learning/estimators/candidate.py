@@ -229,24 +229,27 @@ class CandidateClassifier(TableEstimator):
             raise InputError("X has no feature columns, beside those of group, node and candidate")
         if pairs is not None and not len(table.pairs(pairs)[0]):
             raise InputError("pairs has no two rows of different nodes to learn from")
-        is_linear = self.node_model is None or (self._is_auto and n_chosen < _FEWEST_FOR_MODEL)
         self._reading = CandidateReading(
             *(list(columns), keys, capacity, bool(self.optional), Design.of(features)),
             is_frame_for_model=is_frame(X) and not self._is_auto and self.node_model is not None,
-            has_features=bool(is_linear or n_chosen >= _ENOUGH_CHOICES),
+            has_features=bool(self._is_linear(labels) or n_chosen >= _ENOUGH_CHOICES),
             has_siblings=can_learn_siblings(table, labels, capacity),
             pairs=None if pairs is None else Design.of(pair_features(pairs, keys)),
         )
         return table, labels
 
+    def _is_linear(self, labels: Ints) -> bool:
+        are_few = np.count_nonzero(labels == 1) < _FEWEST_FOR_MODEL
+        return self.node_model is None or bool(self._is_auto and are_few)
+
     def _row_models(self, labels: Ints) -> list[Any]:
-        if self._is_auto and np.count_nonzero(labels == 1) < _FEWEST_FOR_MODEL:
+        if self._is_linear(labels):
             return []
         if self._is_auto:
             n = int((labels >= 0).sum())
             return candidates(self._reading.rows.schema, n, n_runs=0, has_trends=False)
         given = self.node_model
-        return given if isinstance(given, list) else [] if given is None else [given]
+        return given if isinstance(given, list) else [given]
 
     def _model_input(self, X: Any, matrix: Floats) -> Any:
         if not self._reading.is_frame_for_model:
